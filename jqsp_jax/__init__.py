@@ -1,0 +1,32 @@
+"""Predict, explain and select by web-service quality, from sparse measurements.
+
+This file lists what is public. Each name is imported on first use, so that `jqsp --help` and the parts
+that need no JAX start at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_PUBLIC = {
+    "errors": ["InputError"],
+    "data.measurements": ["Measurements"],
+    "data.reading": ["read"],
+    "data.simulator": ["simulate"],
+    "data.splits": ["split"],
+    "models.interface": ["Predictor"],
+    "models.model": ["Model", "fit", "load"],
+    "training.run": ["Fit", "Run"],
+    "evaluation.scoring": ["evaluate"],
+}
+_MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

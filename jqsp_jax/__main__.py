@@ -1,0 +1,3 @@
+from jqsp_jax.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `jqsp` command: it parses, calls the API and prints."""

@@ -1,0 +1,51 @@
+"""What commands print. Results go to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def print_table(table: pd.DataFrame, title: str | None = None) -> None:
+    """Prints aligned columns. Cells are never cut short or read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, dtype in table.dtypes.items():
+        shown.add_column(printable(name), justify="right" if dtype.kind in "iuf" else "left")
+    for row in table.itertuples(index=False):
+        shown.add_row(*map(printable, row))
+    if title:
+        click.echo(printable(title))
+    Console(markup=False, emoji=False, highlight=False, width=10_000).print(shown)
+
+
+def printable(cell: object) -> str:
+    """A number to four significant digits, or text with its control characters spelt out."""
+    if isinstance(cell, float):
+        return "" if cell != cell else f"{cell:.0f}" if 1e4 <= abs(cell) < 1e12 else f"{cell:.4g}"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in ("" if cell is None else str(cell)))
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float, dict[str, float]], None]]:
+    """Yields a callback for `Run.progress`. The bar shows only on a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    texts = [TextColumn(f"{{task.{field}}}", markup=False) for field in ("description", "fields[note]")]
+    columns = texts[0], BarColumn(), TimeRemainingColumn(), texts[1]
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task(label, total=1, note="")
+        yield lambda done, entry: bar.update(
+            task, completed=done, note="  ".join(f"{name} {printable(value)}" for name, value in entry.items())
+        )

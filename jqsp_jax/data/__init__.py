@@ -1,0 +1,1 @@
+"""Tables to measurements: ids, attributes, context, splits, data sets and the simulator."""

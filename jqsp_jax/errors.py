@@ -1,0 +1,25 @@
+"""The one error that a user's mistake raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+_LISTED = 15
+
+
+class InputError(ValueError):
+    """A mistake in a file, argument or setting. The message names the place and the fix."""
+
+
+def listing(names: Iterable[object]) -> str:
+    """The first few names, for a message."""
+    first = [str(name) for name in islice(names, _LISTED + 1)]
+    return ", ".join(first[:_LISTED]) + (", ..." if len(first) > _LISTED else "")
+
+
+def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    known = list(known)
+    nearest = get_close_matches(name, known, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {listing(known) or '(none)'}."
+    return InputError(f"unknown {kind} {name!r}; {hint} {advice}".rstrip())

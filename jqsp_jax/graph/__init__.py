@@ -1,0 +1,5 @@
+"""Measurements as a `jraph.GraphsTuple`."""
+
+from jqsp_jax.graph.qos import build_graph, hide, node_counts, padded, padded_size
+
+__all__ = ["build_graph", "hide", "node_counts", "padded", "padded_size"]

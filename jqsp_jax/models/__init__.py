@@ -1,0 +1,1 @@
+"""Predictors, the interface that they share, and the model file."""

@@ -1,0 +1,1 @@
+"""Ranking services, by one attribute or by a preference net."""

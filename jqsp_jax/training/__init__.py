@@ -1,0 +1,1 @@
+"""The one jitted training loop: optimiser, validation, stopping and devices."""

@@ -1,0 +1,31 @@
+"""Compiling a function for one device, or for several with `jax.pmap`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jqsp_jax.errors import InputError
+from jqsp_jax.nn.shard import Shard
+
+
+def on_devices(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """Compiles `function(shard, *arguments)`. Every device gets all arguments and must give one result."""
+    shard = Shard(count)
+    if count == 1:
+        return jax.jit(partial(function, shard))
+    if count > jax.device_count():
+        raise InputError(
+            f"{count} devices were asked for, but JAX has {jax.device_count()} ({jax.default_backend()}); "
+            f"ask for fewer, or set JAX_NUM_CPU_DEVICES={count} to divide the CPU"
+        )
+    if jax.process_count() > 1 and count != jax.device_count():
+        raise InputError(f"a fit across processes uses all {jax.device_count()} devices, not {count}")
+    mapped = jax.pmap(
+        lambda _, arguments: function(shard, *arguments), shard.axis, in_axes=(0, None), out_axes=None
+    )
+    # pmap takes the number of devices from a mapped argument.
+    slots = np.zeros(count // jax.process_count())
+    return lambda *arguments: mapped(slots, arguments)

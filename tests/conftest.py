@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from jqsp_jax.cli.main import jqsp as command
+
+jax.config.update("jax_num_cpu_devices", 2)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("runs with --slow")
+    if item.get_closest_marker("real_data") and "JQSP_DATA" not in os.environ:
+        pytest.skip("set JQSP_DATA to the folder of real data sets")
+    if item.get_closest_marker("gpus") and (jax.default_backend() != "gpu" or jax.device_count() < 2):
+        pytest.skip("needs two GPUs")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    return Path(os.environ["JQSP_DATA"])
+
+
+@pytest.fixture(scope="session")
+def jqsp():
+    """Runs a command in this process, checks its exit code and returns click's result."""
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(command, [str(part) for part in arguments], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
