@@ -40,6 +40,8 @@ def with_cold_fallback(scorer: Scorer, data: Measurements) -> Scorer:
 class Memoriser:
     """The base of predictors that train nothing, and work straight from the measurements."""
 
+    joint = False
+
     def fit(self, data: Measurements, run: Run) -> Fit:
         return Fit({})
 
