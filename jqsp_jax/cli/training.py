@@ -1,0 +1,63 @@
+"""`jqsp fit` and `jqsp update`."""
+
+from typing import Any
+
+import click
+
+from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option
+from jqsp_jax.cli.output import progress_bar
+from jqsp_jax.cli.reading import context_options, reading_options
+from jqsp_jax.files import check_output
+
+_output_option = click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+
+
+@click.command()
+@click.argument("data")
+@_output_option
+@reading_options
+@click.option("--model", default="jqsp-plus", show_default=True, metavar="NAME", help="A model, or package:Name.")
+@click.option("--effort", type=click.Choice(["quick", "standard", "best"]), help="Time against accuracy.")
+@click.option("--seed", default=0, show_default=True, help="The source of all randomness.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", callback=parse_settings, help="A setting.")
+@click.option("--devices", default=1, show_default=True, help="How many devices share each step.")
+def fit(
+    data: str,
+    output: str,
+    model: str,
+    effort: str | None,
+    seed: int,
+    settings: dict[str, str],
+    devices: int,
+    **reading: Any,
+) -> None:
+    """Fit a model to measurements.
+
+    DATA is a table with a row per measurement, or a WS-DREAM or MovieLens folder.
+    """
+    import jqsp_jax as jq
+    from jqsp_jax.models.registry import find_predictor
+
+    check_output(output, [data, reading["users"], reading["services"]])
+    predictor = find_predictor(model, **settings, **({"effort": effort} if effort else {}))
+    measurements = jq.read(data, **reading)
+    with progress_bar(model) as progress:
+        fitted = jq.fit(measurements, predictor, seed=seed, devices=devices, progress=progress)
+    fitted.save(output)
+    click.echo(f"Saved {fitted.name} to {output}", err=True)
+
+
+@click.command()
+@model_argument
+@click.argument("data")
+@_output_option
+@context_options
+@predictor_option
+def update(model_path: str, data: str, output: str, predictor: str | None, **context: Any) -> None:
+    """Add measurements, users and services with no retraining."""
+    import jqsp_jax as jq
+
+    check_output(output, [data, context["users"], context["services"]])
+    model = jq.load(model_path, predictor).update(data, **context)
+    model.save(output)
+    click.echo(f"Saved {model.name} to {output}, with {len(model.data):,} measured pairs", err=True)

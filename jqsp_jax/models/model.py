@@ -1,0 +1,260 @@
+"""A fitted model: a predictor, what it learned, and the measurements that it predicts from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.names import Side
+from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.data.reading import read_more, read_pairs
+from jqsp_jax.data.tables import Source
+from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.files import PathLike
+from jqsp_jax.models.file import read_model, write_model
+from jqsp_jax.models.interface import (
+    Forecast,
+    HasDistribution,
+    HasVectors,
+    Inspectable,
+    Predictor,
+    Rows,
+    Scorer,
+    Updatable,
+    Values,
+)
+from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
+from jqsp_jax.storage import Tree
+from jqsp_jax.training.run import History, Run
+
+Ability = TypeVar("Ability")
+_PAIRS_PER_TABLE = 1 << 18
+_COLD = np.array(["", "user", "service", "both"], dtype=object)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `fit` returns. It never changes: `update` and `described` return new models.
+
+    Attributes:
+        predictor: The method, with its settings.
+        data: The measurements and context that predictions draw on.
+        state: What the predictor learned.
+        history: The loss and the validation error during training.
+    """
+
+    predictor: Predictor
+    data: Measurements
+    state: Tree
+    history: History = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.predictor)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name}, {self.data!r})"
+
+    def predict(
+        self,
+        pairs: Source | None = None,
+        *,
+        level: float = 0.9,
+        users: Source | None = None,
+        services: Source | None = None,
+        allow_unknown: bool = False,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
+        """One row per pair, in the order given and in the units of the training data.
+
+        Args:
+            pairs: A table of user and service ids. Without one, every pair.
+            level: The chance that a pair's value lies between the `_low` and `_high` columns.
+            users, services: Context tables that describe newcomers.
+            allow_unknown: Treat an id found nowhere as a newcomer with no description.
+        """
+        model = self.described(users, services, encoding=encoding)
+        tables = model.stream(pairs, level=level, allow_unknown=allow_unknown, encoding=encoding)
+        predictions = pd.concat(tables, ignore_index=True)
+        return predictions.set_axis(pairs.index) if isinstance(pairs, pd.DataFrame) else predictions
+
+    def stream(
+        self,
+        pairs: Source | None = None,
+        *,
+        level: float = 0.9,
+        allow_unknown: bool = False,
+        encoding: str | None = None,
+    ) -> Iterator[pd.DataFrame]:
+        """As `predict`, in tables of bounded size."""
+        _check_level(level)
+        if pairs is None:
+            width = len(self.data.services)
+            spans = _spans(len(self.data.users) * width)
+            return (self._table(*np.divmod(span, width), level) for span in spans)
+        user_ids, service_ids = read_pairs(pairs, self.data, encoding=encoding)
+        model = self._knowing(user_ids, service_ids) if allow_unknown else self
+        user, service = model.rows("user", user_ids), model.rows("service", service_ids)
+        return (model._table(user[span], service[span], level) for span in _spans(len(user)))
+
+    def update(
+        self,
+        more: Source | Measurements,
+        *,
+        users: Source | None = None,
+        services: Source | None = None,
+        encoding: str | None = None,
+    ) -> Model:
+        """The model with new measurements, users and services. A pair's new value replaces its old one."""
+        predictor = self._able(Updatable, "be updated")
+        if isinstance(more, Measurements):
+            data = self.data.merged(more).described(users, services, encoding=encoding)
+        else:
+            data = self.data.merged(read_more(more, self.data, users=users, services=services, encoding=encoding))
+        return replace(self, data=data, state=predictor.update(self.state, data))
+
+    def described(
+        self, users: Source | None = None, services: Source | None = None, *, encoding: str | None = None
+    ) -> Model:
+        """The model that also knows the users and services of these context tables."""
+        if users is None and services is None:
+            return self
+        return replace(self, data=self.data.described(users, services, encoding=encoding))
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file, atomically. It holds the measurements and the context too."""
+        write_model(path, self.predictor, self.data, self.state, self.history)
+
+    def has(self, ability: type) -> bool:
+        """Whether the predictor has one of the optional abilities of `jqsp_jax.models.interface`."""
+        return isinstance(self.predictor, ability)
+
+    def vectors(self) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]:
+        """A vector for each row of `data.users` and of `data.services`."""
+        return self._able(HasVectors, "give vectors").vectors(self.state, self.data)
+
+    def inspect(self) -> Tree:
+        """Learned quantities by name, such as attention weights."""
+        return self._able(Inspectable, "be inspected").inspect(self.state, self.data)
+
+    def rows(self, side: Side, ids: Iterable[Any]) -> Rows:
+        """The rows of these ids among the users or the services."""
+        ids = ids if isinstance(ids, pd.Series | pd.Index | np.ndarray) else list(ids)
+        nodes = self._nodes(side)
+        rows = nodes.rows(ids)
+        if (rows < 0).any():
+            missing = pd.unique(np.asarray(ids, dtype=object)[rows < 0])
+            others = f"Also unknown: {listing(missing[1:])}. " if len(missing) > 1 else ""
+            raise unknown(side, str(missing[0]), nodes.ids, f"{others}Describe a newcomer with --{side}s.")
+        return rows
+
+    def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
+        """Which users, or services, have no measurement."""
+        return self._cold[side]
+
+    def score(self, user: Rows, service: Rows) -> Values:
+        """Predictions for pairs given as rows."""
+        return self._scorer(*self._checked(user, service))
+
+    def forecast(self, user: Rows, service: Rows, level: float = 0.9) -> Forecast:
+        """The median, mean and interval of pairs given as rows."""
+        _check_level(level)
+        return self._forecaster(*self._checked(user, service), level)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self.predictor.scorer(self.state, self.data)
+
+    @cached_property
+    def _forecaster(self) -> Callable[[Rows, Rows, float], Forecast]:
+        return self._able(HasDistribution, "give intervals").forecaster(self.state, self.data)
+
+    @cached_property
+    def _cold(self) -> dict[Side, Bool[np.ndarray, " node"]]:
+        ends: dict[Side, Rows] = {"user": self.data.user, "service": self.data.service}
+        return {side: np.bincount(rows, minlength=len(self._nodes(side))) == 0 for side, rows in ends.items()}
+
+    def _nodes(self, side: Side) -> Nodes:
+        return {"user": self.data.users, "service": self.data.services}[side]
+
+    def _able(self, ability: type[Ability] | Any, action: str) -> Any:
+        if not self.has(ability):
+            raise InputError(f"{self.name} cannot {action}; these models can: {listing(models_with(ability))}")
+        return self.predictor
+
+    def _checked(self, user: Rows, service: Rows) -> tuple[Rows, Rows]:
+        """JAX would answer for a row out of range, with another node's values."""
+        user, service = np.asarray(user), np.asarray(service)
+        for side, rows, nodes in (("user", user, self.data.users), ("service", service, self.data.services)):
+            if len(rows) and not 0 <= rows.min() <= rows.max() < len(nodes):
+                raise InputError(f"{side} rows must lie between 0 and {len(nodes) - 1}")
+        return user.astype(np.int32), service.astype(np.int32)
+
+    def _knowing(self, user_ids: Any, service_ids: Any) -> Model:
+        users, services = self.data.users.extended(user_ids), self.data.services.extended(service_ids)
+        if (len(users), len(services)) == (len(self.data.users), len(self.data.services)):
+            return self
+        return replace(self, data=replace(self.data, users=users, services=services))
+
+    def _table(self, user: Rows, service: Rows, level: float) -> pd.DataFrame:
+        if self.has(HasDistribution):
+            parts = dict(zip(("", "_mean", "_low", "_high"), self.forecast(user, service, level), strict=True))
+        else:
+            parts = {"": self.score(user, service)}
+        parts["_measured"] = self.data.lookup(user, service)
+        names = list(enumerate(self.data.attribute_names))
+        columns = {"user": self.data.users.ids[user], "service": self.data.services.ids[service]}
+        columns |= {name: parts[""][:, a] for a, name in names}
+        columns |= {name + end: values[:, a] for a, name in names for end, values in parts.items() if end}
+        cold = pd.array(_COLD, dtype="str")[self.cold("user")[user] + 2 * self.cold("service")[service]]
+        return pd.DataFrame(columns | {"cold": cold})
+
+
+def fit(
+    data: Measurements,
+    model: str | Predictor | type[Predictor] = DEFAULT,
+    /,
+    *,
+    seed: int = 0,
+    devices: int = 1,
+    progress: Callable[[float, dict[str, float]], None] = Run.progress,
+    **settings: Any,
+) -> Model:
+    """Fits a model to measurements.
+
+    Args:
+        model: A built-in name, `package:Name`, or a predictor of your own.
+        devices: How many devices share each training step.
+        progress: Called after each validation with the share done and the newest history entry.
+        **settings: The model's settings, such as `effort="quick"`.
+    """
+    if not isinstance(data, Measurements):
+        raise InputError(f"fit takes measurements, not a {type(data).__name__}; pass it through `read` first")
+    predictor = find_predictor(model, **settings)
+    for name, values in zip(data.attribute_names, data.values.T, strict=True):
+        if np.isnan(values).all():
+            raise InputError(f"the training data has no value of {name}; leave that attribute out")
+    fitted = predictor.fit(data, Run(seed, devices, progress))
+    return Model(predictor, data, fitted.state, fitted.history)
+
+
+def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = None) -> Model:
+    """Opens a saved model. Loading imports no code that the file names, so pass any `predictor` of your own."""
+    return Model(*read_model(path, predictor))
+
+
+def _check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"the level must lie between 0 and 1, such as 0.9, not {level}")
+
+
+def _spans(total: int) -> Iterator[Rows]:
+    for start in range(0, max(total, 1), _PAIRS_PER_TABLE):
+        yield np.arange(start, min(start + _PAIRS_PER_TABLE, total))
