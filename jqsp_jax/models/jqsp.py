@@ -1,0 +1,167 @@
+"""JQSP, the joint predictor of Liu, Ding, Kang, Cao and Xiao (2022), doi:10.11959/j.issn.1000-436x.2022107."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jaxtyping import Array, Float
+
+from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.splits import hold_out
+from jqsp_jax.errors import InputError
+from jqsp_jax.graph.chunks import in_chunks
+from jqsp_jax.graph.qos import build_graph, padded, padded_size
+from jqsp_jax.graph.rows import with_rows
+from jqsp_jax.models.interface import Rows, Scorer, Values
+from jqsp_jax.models.jqsp_inspection import inspect_network
+from jqsp_jax.models.jqsp_task import JqspData, JqspTask
+from jqsp_jax.models.means import with_cold_fallback
+from jqsp_jax.nn.anfm import Anfm
+from jqsp_jax.nn.fusion import WeightedFusion
+from jqsp_jax.nn.jqsp import JqspNetwork
+from jqsp_jax.nn.mgcn import Mgcn
+from jqsp_jax.settings import require, settings_of
+from jqsp_jax.storage import Tree
+from jqsp_jax.training.loop import Plan, train
+from jqsp_jax.training.run import Fit, Run
+
+Slot = type[nn.Module] | nn.Module
+_SLOTS = ("encoder", "fusion", "decoder")
+
+
+@dataclass(frozen=True)
+class Jqsp:
+    """Embeds users and services by graph convolution, and predicts all attributes of a pair at once.
+
+    Attributes:
+        components: How many components each encoder splits a node into.
+        width: The width of a node's vector, and of the decoder's interaction layer.
+        attention_width: The width of the decoder's self-attention.
+        hidden: The widths of the decoder's dense layers.
+        self_attention: Whether the decoder's attention weights are learned, or uniform.
+        l0: The weight of the penalty on open gates.
+        dropout: The share of each node's vector that training drops.
+        rate, gate_rate: Adam's peak rate for the weights, and its constant rate for the gates.
+        steps: The length of training. By default it grows with the number of pairs.
+        folds: Each step hides one pair in this many, and predicts those from the rest.
+        validation: The share of pairs held out to choose the weights to keep.
+        encoder, fusion, decoder: Flax modules, called as `JqspNetwork` describes. An instance is used as it
+            is. A class gets each of its fields that is named like a setting, or `outputs` for the number
+            of attributes.
+    """
+
+    components: int = 3
+    width: int = 64
+    attention_width: int = 32
+    hidden: tuple[int, ...] = (64, 32)
+    self_attention: bool = True
+    l0: float = 1e-3
+    dropout: float = 0.1
+    rate: float = 1e-2
+    gate_rate: float = 5e-2
+    steps: int | None = None
+    folds: int = 5
+    validation: float = 0.05
+    encoder: Slot = Mgcn
+    fusion: Slot = WeightedFusion
+    decoder: Slot = Anfm
+
+    def __post_init__(self) -> None:
+        positive = "components width attention_width hidden rate gate_rate steps validation"
+        require(self, positive=positive, non_negative="l0", share="dropout validation")
+        if self.folds < 2:
+            raise InputError(f"setting folds cannot be {self.folds}: it must be 2 or more")
+        for name in _SLOTS:
+            part = getattr(self, name)
+            if not issubclass(part if isinstance(part, type) else type(part), nn.Module):
+                raise InputError(f"setting {name} cannot be {part!r}: it takes a flax.linen module")
+
+    def network(self, attributes: int) -> JqspNetwork:
+        """The Flax module that these settings describe, for this many attributes."""
+        offered = settings_of(self) | {"outputs": attributes}
+
+        def build(part: Any) -> Any:
+            if not isinstance(part, type):
+                return part
+            return part(
+                **{field.name: offered[field.name] for field in fields(part) if field.name in offered}
+            )
+
+        return JqspNetwork(build(self.encoder), build(self.fusion), build(self.decoder), self.dropout)
+
+    def task(self, attributes: int) -> JqspTask:
+        """The initialiser, sampler, loss and optimiser that `fit` hands to the training loop."""
+        return JqspTask(self.network(attributes), self.l0, self.rate, self.gate_rate, self.folds)
+
+    def fit(self, data: Measurements, run: Run) -> Fit:
+        state = {
+            "low": np.nanmin(data.values, axis=0),
+            "high": np.nanmax(data.values, axis=0),
+            "users": len(data.users),
+            "services": len(data.services),
+        }
+        graph = _graph(state, data)
+        edges = len(graph.senders)
+        held_out = np.flatnonzero(hold_out(data, self.validation, run.seed))
+        room = padded_size(max(len(held_out), int(self.validation * edges) + 1))
+        plan = Plan(self.steps or _default_steps(len(data)), checks=10)
+        task = self.task(len(data.attributes))
+        trained = train(task, JqspData(graph, padded(held_out, room, edges)), plan, run)
+        return Fit(state | {"variables": trained.state}, trained.history)
+
+    def scorer(self, state: Tree, data: Measurements) -> Scorer:
+        network, variables = self.network(len(data.attributes)), jax.device_put(state["variables"])
+        users, services = self.vectors(state, data)
+
+        def decode(user: Rows, service: Rows) -> Array:
+            return _decode(network, variables, users[user], services[service])
+
+        def score(user: Rows, service: Rows) -> Values:
+            scaled = np.clip(in_chunks(decode, user, service), 0, 1)
+            values: Values = state["low"] + scaled * (state["high"] - state["low"])
+            return values
+
+        return with_cold_fallback(score, data)
+
+    def vectors(
+        self, state: Tree, data: Measurements
+    ) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service width"]]:
+        """The fused vectors. A newcomer's is zero."""
+        users, services = _encode(self.network(len(data.attributes)), state["variables"], _graph(state, data))
+        return padded(np.asarray(users), len(data.users)), padded(np.asarray(services), len(data.services))
+
+    def inspect(self, state: Tree, data: Measurements) -> Tree:
+        """The share of closed gates, and the weights of fusion, components, neighbours and the decoder."""
+        return inspect_network(
+            self.network(len(data.attributes)), state["variables"], _graph(state, data), data
+        )
+
+
+def _default_steps(pairs: int) -> int:
+    return int(np.clip(4 * pairs**0.5, 300, 2000))
+
+
+def _graph(state: Tree, data: Measurements) -> jraph.GraphsTuple:
+    """The graph of min-max scaled values. It leaves out newcomers, for whom the weights have no row."""
+    span = state["high"] - state["low"]
+    graph = build_graph(data, (data.values - state["low"]) / np.where(span > 0, span, 1))
+    nodes = {side: {"measured": node["measured"][: state[f"{side}s"]]} for side, node in graph.nodes.items()}
+    senders = np.minimum(graph.senders, state["users"] - 1)
+    receivers = np.minimum(graph.receivers, state["services"] - 1)
+    return with_rows(graph._replace(nodes=nodes, senders=senders, receivers=receivers))
+
+
+@partial(jax.jit, static_argnums=0)
+def _encode(network: JqspNetwork, variables: Tree, graph: jraph.GraphsTuple) -> Any:
+    return network.apply(variables, graph, method="encode")
+
+
+@partial(jax.jit, static_argnums=0)
+def _decode(network: JqspNetwork, variables: Tree, users: Array, services: Array) -> Any:
+    pairs = jnp.arange(len(users))
+    return network.apply(variables, users, services, pairs, pairs, method="decode")
