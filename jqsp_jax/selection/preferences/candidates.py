@@ -1,0 +1,106 @@
+"""From a table's cells to patterns."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jqsp_jax.data.attributes import Attribute, kind_of
+from jqsp_jax.data.tables import Table
+from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.selection.preferences.fields import inside
+from jqsp_jax.selection.preferences.net import Net, Patterns, Preference
+
+_log = logging.getLogger(__name__)
+Codes = Int[np.ndarray, " row"]
+
+
+def read_patterns(net: Net, table: Table) -> Patterns:
+    """Each row's pattern."""
+    columns = []
+    for name, preference in net.preferences.items():
+        with inside(f"{net.name}: attribute {name!r}"):
+            column = table.column(preference.column)
+            codes = (_binned if preference.bins else _listed)(preference, table, column)
+            columns.append(_fill_blanks(codes, preference, table, column))
+    return np.array(columns, np.int32).T
+
+
+def distinct_rows(rows: Int[np.ndarray, "row column"]) -> tuple[Int[np.ndarray, "distinct column"], Codes]:
+    """As `np.unique(rows, axis=0, return_inverse=True)`, but by hashing, which is many times faster."""
+    key, span = np.zeros(len(rows), np.int64), 1
+    for column in rows.T:
+        size = int(column.max(initial=0)) + 1
+        if span * size >= 2**63:
+            key, span = pd.factorize(key)[0], len(rows)
+        key, span = key * size + column, span * size
+    position, keys = pd.factorize(key)
+    example = np.empty(len(keys), int)
+    example[position] = np.arange(len(rows))
+    return rows[example], position
+
+
+def tie_keys(net: Net, table: Table) -> list[Float[np.ndarray, " row"]]:
+    """For each `tie_break` column, numbers that sort the rows. A blank is NaN, and so comes last."""
+    with inside(f"{net.name}: tie_break"):
+        return [
+            (-1 if entry.startswith("-") else 1) * _sortable(table, table.column(entry.removeprefix("-")))
+            for entry in net.tie_break
+        ]
+
+
+def _numbers(table: Table, column: str) -> Float[np.ndarray, " row"]:
+    values, kind = table.numbers(column), kind_of(column)
+    # Logs mark a failed call with -1 or 0, which must not pass for the fastest response.
+    return values if kind == "other" else np.where(Attribute(column, kind).unmeasured(values), np.nan, values)
+
+
+def _sortable(table: Table, column: str) -> Float[np.ndarray, " row"]:
+    try:
+        return _numbers(table, column)
+    except InputError:
+        codes, texts = table.codes(column)
+        # Numbers with a stray word or a unit are a mistake; names sort alphabetically.
+        if texts.str.fullmatch(r"[-+]?[\d.,]+ ?\D*").any():
+            raise
+        return np.append(texts.str.casefold().argsort().argsort(), np.nan)[codes]
+
+
+def _binned(preference: Preference, table: Table, column: str) -> Codes:
+    values = _numbers(table, column)
+    return np.where(np.isnan(values), -1, np.searchsorted(preference.bins, values, side="right"))
+
+
+def _listed(preference: Preference, table: Table, column: str) -> Codes:
+    codes, texts = table.codes(column)
+    exact = {value: code for code, value in enumerate(preference.values)}
+    folded = {value.casefold(): code for value, code in exact.items()}
+    found = np.array([exact.get(text, folded.get(text.casefold(), -1)) for text in texts.tolist()], int)
+    unlisted = found < 0
+    if preference.other is not None:
+        if len(texts) > 1 and unlisted.all():
+            _log.info(
+                "%s: every candidate counts as %r, since the net lists none of: %s",
+                *(preference.name, preference.other, listing(map(repr, texts))),
+            )
+        found[unlisted] = exact[preference.other]
+    elif unlisted.any():
+        first = int(unlisted.argmax())
+        with inside(table.where(int(np.argmax(codes == first)), column)):
+            advice = "List it in prefer, or set other to the value that stands for anything unlisted."
+            raise unknown("value", texts[first], preference.values, advice)
+    return np.append(found, -1)[codes]
+
+
+def _fill_blanks(codes: Codes, preference: Preference, table: Table, column: str) -> Codes:
+    blank = codes < 0
+    if not blank.any():
+        return codes
+    if preference.other is None:
+        raise InputError(
+            f"{table.where(int(blank.argmax()), column)} has no value, or a mark such as -1 for none; "
+            "fill it in, drop the row, or set other to the value that stands for it"
+        )
+    _log.info("%s: %d with no value count as %r.", preference.name, blank.sum(), preference.other)
+    return np.where(blank, preference.values.index(preference.other), codes)

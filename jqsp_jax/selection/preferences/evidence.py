@@ -1,0 +1,202 @@
+"""Rankings and logs of choices, read as pairs of a preferred service and another."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from jqsp_jax.data.columns import find_column, read_ids, read_success
+from jqsp_jax.data.names import ID_NAMES, id_stem
+from jqsp_jax.data.tables import Source, Table, read_table
+from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.selection.preferences.fields import inside
+
+Ranking = Source | Iterable[object]
+Choices = Source | Iterable[tuple[object, Iterable[object]]]
+Rows = Int[np.ndarray, " row"]
+Pairs = Int[np.ndarray, "pair 2"]
+
+_MOST_PAIRS = 20_000_000
+_CHOSEN = ("chosen", "selected", "picked")
+_OFFERED = ("offered", "offers", "options", "candidates")
+_OCCASION = ("choice", "offer", "decision", "round", "session", "request")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the user did.
+
+    Attributes:
+        rows: The candidates that take part.
+        ids: Their ids.
+        pairs: The preferred service and the other, as positions in `rows`.
+        ranks: Each one's rank, if the evidence is a ranking.
+    """
+
+    rows: Rows
+    ids: pd.Index
+    pairs: Pairs
+    ranks: Float[np.ndarray, " row"] | None = None
+
+
+@dataclass(frozen=True)
+class _Catalogue:
+    """The candidates' ids, in the order of their rows."""
+
+    name: str
+    column: str
+    ids: pd.Index
+
+    def rows(self, table: Table, column: str, advice: str = "") -> Rows:
+        codes, ids = read_ids(table, column)
+        found = self.ids.get_indexer(ids)[codes]
+        if (found < 0).any():
+            row = int(found.argmin())
+            with inside(table.where(row, column)):
+                raise unknown(
+                    "service", ids[codes[row]], self.ids[:10_000], f"It is not in {self.name}. {advice}"
+                )
+        return found
+
+
+def read_evidence(
+    candidates: Table,
+    ranking: Ranking | None,
+    choices: Choices | None,
+    service_column: str | None,
+    encoding: str | None,
+) -> Evidence:
+    """The pairs of whichever of `ranking` and `choices` is given."""
+    if (ranking is None) == (choices is None):
+        raise InputError("give either a ranking or a log of choices (--ranking or --choices), and not both")
+    column = candidates.column(service_column) if service_column else _id_column(candidates)
+    codes, ids = read_ids(candidates, column)
+    _refuse_repeats(candidates, column, codes, "listed twice; give each candidate its own id")
+    catalogue = _Catalogue(candidates.name, column, ids)
+
+    if isinstance(ranking, str | os.PathLike | pd.DataFrame):
+        return _ranking(read_table(ranking, encoding=encoding), catalogue)
+    if ranking is not None:
+        return _ranking(_numbered("the ranking", pd.DataFrame({column: list(ranking)})), catalogue)
+    if isinstance(choices, str | os.PathLike | pd.DataFrame):
+        pairs = _log_of_choices(read_table(choices, encoding=encoding), catalogue)
+    else:
+        listed = [(chosen, list(offered)) for chosen, offered in choices or ()]
+        log = _numbered("the choices", pd.DataFrame(listed, columns=["chosen", "offered"], dtype=object))
+        pairs = _row_per_choice(log, "chosen", log.frame["offered"], catalogue)
+    rows, positions = np.unique(pairs, return_inverse=True)
+    return Evidence(rows, ids[rows], positions.reshape(-1, 2))
+
+
+def _ranking(table: Table, catalogue: _Catalogue) -> Evidence:
+    if table.columns[0] in catalogue.ids and table.columns[0] != catalogue.column:
+        raise InputError(
+            f"{table.name} starts with the id {table.columns[0]!r}; add a header row, such as 'service'"
+        )
+    column = table.find(catalogue.column) or (
+        table.columns[0] if len(table.columns) == 1 else _id_column(table)
+    )
+    rows, rank_column = catalogue.rows(table, column), _named(table, ("rank", "position", "place", "order"))
+    _refuse_repeats(table, column, rows, "ranked twice; keep one of its rows")
+    _check_size(table, len(rows) * (len(rows) - 1) // 2)
+    ranks = (
+        table.numbers(rank_column)
+        if rank_column and rank_column != column
+        else np.arange(len(rows), dtype=float)
+    )
+    if np.isnan(ranks).any():
+        raise InputError(
+            f"{table.where(int(np.isnan(ranks).argmax()))} has no rank; give it one, or drop the row"
+        )
+    return Evidence(rows, catalogue.ids[rows], np.argwhere(ranks[:, None] < ranks), ranks)
+
+
+def _log_of_choices(table: Table, catalogue: _Catalogue) -> Pairs:
+    chosen, offered = _named(table, (*_CHOSEN, "choice")), _named(table, _OFFERED)
+    if chosen and offered:
+        return _row_per_choice(table, chosen, table.text(offered).str.split("|"), catalogue)
+    if chosen and len(table.columns) == 1:
+        _check_size(table, len(table) * (len(catalogue.ids) - 1))
+        rows = catalogue.rows(table, chosen)
+        choice, other = np.nonzero(rows[:, None] != np.arange(len(catalogue.ids)))
+        return np.column_stack([rows[choice], other])
+    flag, occasion = _named(table, _CHOSEN), _named(table, _OCCASION)
+    if flag and occasion:
+        return _row_per_service(table, occasion, flag, catalogue)
+    raise InputError(
+        f"{table.name} needs the columns chosen and offered (ids joined by |), or choice, service and chosen "
+        f"(yes or no); it has {listing(table.columns)}"
+    )
+
+
+def _row_per_choice(table: Table, chosen: str, offers: pd.Series, catalogue: _Catalogue) -> Pairs:
+    cells = offers.explode()
+    choice, column = cells.index.to_numpy(), str(offers.name)
+    offered = Table.of(table.name, cells.set_axis(table.row_numbers[choice]).to_frame(column))
+    rows, picks = (
+        catalogue.rows(offered, column, "Join the offered ids with |."),
+        catalogue.rows(table, chosen),
+    )
+    missing = np.bincount(choice[rows == picks[choice]], minlength=len(table)) == 0
+    if missing.any():
+        row = int(missing.argmax())
+        raise InputError(
+            f"{table.where(row)}: {catalogue.ids[picks[row]]!r} was chosen but not offered; add it there"
+        )
+    return _chosen_against_the_rest(choice, rows, picks)
+
+
+def _row_per_service(table: Table, occasion: str, flag: str, catalogue: _Catalogue) -> Pairs:
+    (choice, names), is_chosen = read_ids(table, occasion), read_success(table, flag) == 1
+    rows = catalogue.rows(table, table.find(catalogue.column) or _id_column(table))
+    counts = np.bincount(choice[is_chosen], minlength=len(names))
+    if (counts != 1).any():
+        first = int(np.argmax(counts != 1))
+        raise InputError(
+            f"{table.where(int(np.argmax(choice == first)))}: {occasion} {names[first]!r} has {counts[first]} "
+            "chosen services; mark exactly one of those offered"
+        )
+    picks = np.empty(len(names), int)
+    picks[choice[is_chosen]] = rows[is_chosen]
+    return _chosen_against_the_rest(choice, rows, picks)
+
+
+def _chosen_against_the_rest(choice: Rows, offered: Rows, picks: Int[np.ndarray, " choice"]) -> Pairs:
+    counts = (offered != picks[choice]) & ~_repeated(choice, offered)
+    return np.column_stack([picks[choice], offered])[counts]
+
+
+def _id_column(table: Table) -> str:
+    is_named = any(id_stem(column) in ID_NAMES["service"] for column in table.columns)
+    return (not is_named and _named(table, ("id", "name", "candidate", "pattern"))) or find_column(
+        table, "service"
+    )
+
+
+def _named(table: Table, stems: tuple[str, ...]) -> str | None:
+    """The column named like the earliest of `stems`."""
+    return next((column for stem in stems for column in table.columns if id_stem(column) == stem), None)
+
+
+def _numbered(name: str, cells: pd.DataFrame) -> Table:
+    return Table(name, cells, pd.RangeIndex(1, len(cells) + 1))
+
+
+def _repeated(*columns: Rows) -> Bool[np.ndarray, " row"]:
+    return pd.DataFrame(dict(enumerate(columns))).duplicated().to_numpy()
+
+
+def _refuse_repeats(table: Table, column: str, rows: Rows, problem: str) -> None:
+    if (repeated := _repeated(rows)).any():
+        row = int(repeated.argmax())
+        raise InputError(f"{table.where(row, column)}: {table.text(column)[row]!r} is {problem}")
+
+
+def _check_size(table: Table, pairs: int) -> None:
+    if pairs > _MOST_PAIRS:
+        raise InputError(
+            f"{table.name} makes {pairs:,} pairs, and the limit is {_MOST_PAIRS:,}; give fewer rows"
+        )
