@@ -1,0 +1,44 @@
+"""A model of your own: a log-scale bias for each user and each service.
+
+From this folder, enter it in the benchmark and sweep its setting:
+
+    jqsp benchmark DATA -o results --models own_model:LogBiases,imean,pmf --sweep shrinkage=0.1,1,10
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jqsp_jax.training.run import Fit
+
+
+@dataclass(frozen=True)
+class LogBiases:
+    """value = exp(centre + user's bias + service's bias), fitted by alternating ridge regression."""
+
+    shrinkage: float = 1.0
+    passes: int = 10
+    joint = False  # each attribute is fitted alone; the report says so
+
+    def fit(self, data, run):
+        seen = data.values > 0  # NaN marks an unmeasured value
+        logs = np.log(np.where(seen, data.values, 1.0))
+        centre = logs.mean(axis=0, where=seen)
+
+        def biases(node, count, residual):
+            total, size = np.zeros((2, count, len(centre)))
+            np.add.at(total, node, residual * seen)
+            np.add.at(size, node, seen)
+            return total / (size + self.shrinkage)
+
+        users = np.zeros((len(data.users), len(centre)))
+        for _ in range(self.passes):
+            services = biases(data.service, len(data.services), logs - centre - users[data.user])
+            users = biases(data.user, len(data.users), logs - centre - services[data.service])
+        return Fit({"centre": centre, "users": users, "services": services})
+
+    def scorer(self, state, data):
+        # Newcomers may have been appended since the fit. They get a bias of 0.
+        users = np.pad(state["users"], [(0, len(data.users) - len(state["users"])), (0, 0)])
+        services = np.pad(state["services"], [(0, len(data.services) - len(state["services"])), (0, 0)])
+        return lambda user, service: np.exp(state["centre"] + users[user] + services[service])

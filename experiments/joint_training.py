@@ -1,0 +1,57 @@
+"""Does joint training help, at equal numbers of measured pairs?
+
+    python experiments/joint_training.py wsdream
+
+Each model is fitted twice on every split: on both attributes together, and on each one alone. The two see the
+very same pairs, and are scored on the same rows, so the second attribute brings no further pair with it.
+"""
+
+import pandas as pd
+from claims import beats, compare, evidence_table
+from study_options import parse, show, stop_unless_complete
+
+import jqsp_jax as jq
+from jqsp_jax.evaluation.benchmark import benchmark
+from jqsp_jax.evaluation.markup import Section
+from jqsp_jax.evaluation.sections import percent
+
+
+def paired_table(runs, models):
+    rows = []
+    for model in models:
+        joint, alone = f"{model} joint", f"{model} alone"
+        for (attribute, density), cell in runs.groupby(["attribute", "density"]):
+            means, found = cell.groupby("model")[["mae", "rmse"]].mean(), compare(cell, joint, alone)
+            errors = ["{:#.4g} / {:#.4g}".format(*means.loc[way]) for way in (alone, joint)]
+            gain, p = "{:+.1f}% / {:+.1f}%".format(*found.gain), "{:.2g} / {:.2g}".format(*found.p)
+            rows.append([model, attribute, percent(density), *errors, gain, p])
+    header = ["Model", "Attribute", "Density", "Alone", "Joint", "Joint lower by", "p"]
+    return Section("Joint against separate training", header, rows, 3, "Cells are MAE / RMSE.")
+
+
+def main():
+    arguments = parse(__doc__, "joint-training", densities=[0.05, 0.1, 0.3], models=["jqsp", "jqsp-plus"])
+    data = jq.read(arguments.data)
+    options = {
+        "models": arguments.models,
+        "densities": arguments.densities,
+        "report": False,
+        **arguments.options,
+    }
+    # One folder for both, which may be that of paper_table.py: its joint runs are then reused.
+    results = {
+        way: benchmark(data, arguments.output, separate=way == "alone", **options)
+        for way in ("joint", "alone")
+    }
+    stop_unless_complete(*results.values())
+    runs = pd.concat(
+        result.runs.assign(model=result.runs["model"] + f" {way}") for way, result in results.items()
+    )
+    claims = {
+        f"It helps {model}": [(f"{model} joint", beats, f"{model} alone")] for model in arguments.models
+    }
+    show(paired_table(runs, arguments.models), evidence_table(runs, claims))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""The main table of the JQSP paper, its Gains, and the evidence for its claims C1 to C9.
+
+    python experiments/paper_table.py wsdream
+    python experiments/paper_table.py wsdream --models uipcc,pmf,dnm,jqsp --densities 0.05 --runs 3
+
+The folder holds rtMatrix.txt, tpMatrix.txt, userlist.txt and wslist.txt; see `jqsp download wsdream`.
+"""
+
+from claims import ABLATIONS, BASELINES, TABLE_CLAIMS, evidence_table
+from study_options import PAPER_DENSITIES, parse, show, stop_unless_complete
+
+import jqsp_jax as jq
+from jqsp_jax.evaluation.benchmark import benchmark
+from jqsp_jax.evaluation.markup import Section
+from jqsp_jax.evaluation.sections import overview, percent, published
+
+MODELS = [*BASELINES, *ABLATIONS, "jqsp", "jqsp-no-l0", "jqsp-no-attention", "jqsp-plus"]
+
+
+def gains(results):
+    """JQSP's Gains over DNM, with the one figure that the paper states (C4)."""
+    ours = results.summary.query("model == 'jqsp'")
+    rows = [
+        [f"{attribute} {metric.upper()}", *(f"{gain:+.2f}%" for gain in cells[f"{metric}_gain"])]
+        for attribute, cells in ours.groupby("attribute", sort=False)
+        for metric in ("mae", "rmse")
+    ]
+    note = "C4: the paper states +28.94% for TP RMSE at 30%."
+    if results.published.empty:
+        note += " That is for the full set, so it is not testable on this data."
+    return Section(
+        "Gains of jqsp over dnm", ["Error", *map(percent, ours["density"].unique())], rows, 1, note
+    )
+
+
+def main():
+    arguments = parse(__doc__, "paper-table", densities=PAPER_DENSITIES, models=MODELS)
+    data = jq.read(arguments.data)
+    grid = {"models": arguments.models, "densities": arguments.densities}
+    results = benchmark(data, arguments.output, **grid, **arguments.options)
+    stop_unless_complete(results)
+    show(*(overview(results, name) for name in data.attribute_names))
+    if {"jqsp", "dnm"} <= set(arguments.models):
+        show(gains(results))
+    if not results.published.empty:
+        show(*(published(results, name) for name in data.attribute_names))
+    show(evidence_table(results.runs, TABLE_CLAIMS))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""The command line that the benchmark scripts share. Each script resumes from the runs in its folder."""
+
+import argparse
+import logging
+import sys
+
+from jqsp_jax.evaluation.markup import to_markdown
+
+PAPER_DENSITIES = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
+
+
+def parse(description, output, *, runs=5, densities=None, models=None):
+    """The script's arguments. Their `options` go straight into `benchmark`."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", help="the data folder")
+    parser.add_argument("-o", "--output", default=f"results/{output}", help="default: %(default)s")
+    parser.add_argument("--runs", type=int, default=runs, help="default: %(default)s")
+    if densities:
+        parser.add_argument(
+            "--densities", type=_list_of(float), default=densities, help="default: %(default)s"
+        )
+    if models:
+        parser.add_argument("--models", type=_list_of(str), default=models, help="default: %(default)s")
+    parser.add_argument("--set", action="append", default=[], metavar="[MODEL.]KEY=VALUE", help="a setting")
+    parser.add_argument("--jobs", type=int, default=1, help="processes at once, one per GPU")
+    parser.add_argument("--shard", type=_list_of(int, "/"), metavar="I/N", help="do one of N parts")
+    arguments = parser.parse_args()
+    arguments.options = {name: getattr(arguments, name) for name in ("runs", "jobs", "shard")}
+    arguments.options["settings"] = dict(text.partition("=")[::2] for text in arguments.set)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("jqsp_jax").setLevel(logging.INFO)
+    return arguments
+
+
+def stop_unless_complete(*results):
+    """A shard that finishes before the others has no tables to print."""
+    if any(result.missing for result in results):
+        sys.exit()
+
+
+def show(*sections):
+    for section in sections:
+        print(to_markdown(section))
+
+
+def _list_of(kind, separator=","):
+    return lambda text: [kind(part) for part in text.split(separator)]

@@ -1,0 +1,139 @@
+"""`jqsp benchmark`."""
+
+from typing import Any
+
+import click
+
+from jqsp_jax.cli.options import parse_settings
+from jqsp_jax.cli.output import print_table
+from jqsp_jax.cli.reading import reading_options
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _parse_densities(ctx: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    return None if text is None else [click.FLOAT.convert(part, option, ctx) for part in _listed(text)]
+
+
+def _parse_shard(ctx: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal()):
+        raise click.BadParameter(f"{text!r} is not I/N, such as 2/8")
+    return int(index), int(count)
+
+
+def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    rivals = [text.partition("=") for text in texts]
+    if not all(map(all, rivals)):
+        raise click.BadParameter("write each as NAME=FOLDER")
+    return {name: folder for name, _, folder in rivals}
+
+
+@click.command()
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="DIR", help="Where the runs and the report go.")
+@click.option("--models", metavar="A,B", help="Names, or package:Name.  [default: the seven main models]")
+@click.option(
+    "--densities", metavar="D,E", callback=_parse_densities, help="Training shares.  [default: 0.05,0.1]"
+)
+@click.option(
+    "--test", "tests", multiple=True, metavar="TABLE", help="Train on all of DATA, and test on this."
+)
+@click.option("--weight", metavar="COLUMN", help="The column that says how much each test pair counts.")
+@click.option("--runs", default=5, show_default=True, help="How many splits, each with its own seed.")
+@click.option("--seed", default=0, show_default=True, help="The first run's seed.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="[MODEL.]KEY=VALUE",
+    callback=parse_settings,
+    help="A setting.",
+)
+@click.option(
+    "--sweep",
+    multiple=True,
+    metavar="[MODEL.]KEY=V1,V2",
+    callback=parse_settings,
+    help="Values to choose among.",
+)
+@click.option(
+    "--context/--no-context", default=True, help="Let models that can read the context tables do so."
+)
+@click.option("--separate", is_flag=True, help="Fit joint models once per attribute.")
+@click.option("--export-splits", is_flag=True, help="Write each split's tables to DIR/splits.")
+@click.option(
+    "--outside",
+    multiple=True,
+    metavar="NAME=FOLDER",
+    callback=_parse_outside,
+    help="Predictions made elsewhere.",
+)
+@click.option("--gains-over", metavar="MODEL", help="The model that Gains refer to.  [default: dnm]")
+@click.option("--jobs", default=1, show_default=True, help="Processes at once, one per GPU.")
+@click.option("--shard", metavar="I/N", callback=_parse_shard, help="Do one of N parts of the grid.")
+@reading_options
+def benchmark(
+    data: str,
+    output: str,
+    models: str | None,
+    densities: list[float] | None,
+    tests: tuple[str, ...],
+    weight: str | None,
+    runs: int,
+    seed: int,
+    settings: dict[str, str],
+    sweep: dict[str, str],
+    context: bool,
+    separate: bool,
+    export_splits: bool,
+    outside: dict[str, str],
+    gains_over: str | None,
+    jobs: int,
+    shard: tuple[int, int] | None,
+    **reading: Any,
+) -> None:
+    """Compare models on identical splits.
+
+    Finished runs are kept in DIR, so the same command resumes after an interruption, and a larger grid
+    does only what is new.
+    """
+    import pandas as pd
+
+    import jqsp_jax as jq
+    from jqsp_jax.data.reading import read_more
+    from jqsp_jax.evaluation import benchmark as bench
+    from jqsp_jax.evaluation.report import prepare
+    from jqsp_jax.evaluation.sections import sections
+
+    prepare(output, [data, *tests, reading["users"], reading["services"]])
+    measurements = jq.read(data, weight=None if tests else weight, **reading)
+    results = bench.benchmark(
+        measurements,
+        output,
+        models=bench.DEFAULT_MODELS if models is None else _listed(models),
+        densities=densities,
+        test=[read_more(test, measurements, weight=weight, encoding=reading["encoding"]) for test in tests]
+        or None,
+        runs=runs,
+        seed=seed,
+        settings=settings,
+        sweep={key: _listed(values) for key, values in sweep.items()},
+        context=context,
+        separate=separate,
+        outside=outside,
+        export_splits=export_splits,
+        gains_over=gains_over,
+        jobs=jobs,
+        shard=shard,
+    )
+    if results.missing:
+        return
+    for section in sections(results):
+        print_table(pd.DataFrame(section.rows, columns=list(section.header)), section.title)
+        click.echo(f"{section.note}\n")
+    click.echo(f"Wrote the tables and plots to {output}; start with report.md", err=True)

@@ -1,0 +1,36 @@
+"""Published errors on the full WS-DREAM dataset 1. They say nothing about any other data."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+from jqsp_jax.data.measurements import Measurements
+
+_SHAPE = (339, 5825)
+# The official MAE over the official NMAE. No checksum of the set is known, so this is its signature.
+_MEANS = {"time": 0.907, "rate": 47.5}
+
+
+def published_figures(data: Measurements, densities: Sequence[float]) -> pd.DataFrame:
+    """`mae`, `rmse` and `source` by attribute, density and model; no rows unless `data` is the full set."""
+    with (files(__package__) / "published.csv").open(encoding="utf-8") as file:
+        table = pd.read_csv(file)
+    columns = zip(data.attributes, data.values.T, strict=True)
+    names = {
+        attribute.kind: attribute.name
+        for attribute, values in columns
+        if _is_full(data, attribute.kind, values)
+    }
+    table = table[table["kind"].isin(names) & table["density"].isin(densities)]
+    return table.assign(kind=table["kind"].map(names)).rename(columns={"kind": "attribute"})
+
+
+def _is_full(data: Measurements, kind: str, values: np.ndarray) -> bool:
+    return (
+        (len(data.users), len(data.services)) == _SHAPE
+        and kind in _MEANS
+        and np.count_nonzero(~np.isnan(values)) > 0.9 * _SHAPE[0] * _SHAPE[1]
+        and abs(np.nanmean(values) / _MEANS[kind] - 1) < 0.01
+    )

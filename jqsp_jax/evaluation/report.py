@@ -1,0 +1,65 @@
+"""Writing a benchmark's report: tables as CSV, Markdown and LaTeX, and figures as PNG and PDF."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from jqsp_jax.data.writing import write_table
+from jqsp_jax.errors import InputError
+from jqsp_jax.evaluation.markup import to_latex, to_markdown
+from jqsp_jax.evaluation.results import Results
+from jqsp_jax.evaluation.sections import overview, sections
+from jqsp_jax.files import PathLike, check_output, replacing
+
+_FILES = ("summary.csv", "runs.csv", "sweeps.csv", "report.md", "report.tex")
+
+
+def prepare(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Makes the output folder, and refuses one that cannot be written or where an input would be lost."""
+    make_folder(Path(folder, "runs"))
+    inputs = list(inputs)
+    for path in [*(Path(folder, name) for name in _FILES), *Path(folder).glob("splits/*.csv")]:
+        check_output(path, inputs)
+
+
+def make_folder(path: Path) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
+    return path
+
+
+def write_report(results: Results, folder: PathLike) -> None:
+    """Writes each file atomically, over that of an earlier report."""
+    folder = make_folder(Path(folder))
+    for name, table in {"summary": results.summary, "runs": results.runs, "sweeps": results.sweeps}.items():
+        if len(table):
+            write_table(table, folder / f"{name}.csv")
+    tables = [overview(results, name) for name in results.summary["attribute"].unique()] + sections(results)
+    images = [
+        f"![{name}](plots/{name}.png)\n" for name in _write_plots(results, make_folder(folder / "plots"))
+    ]
+    documents = {
+        "report.md": ["# Benchmark\n", "## Tables\n", *map(to_markdown, tables), "## Figures\n", *images],
+        "report.tex": ["% Needs \\usepackage{booktabs, adjustbox}.\n", *map(to_latex, tables)],
+    }
+    for name, parts in documents.items():
+        with replacing(folder / name) as draft:
+            draft.write_text("\n".join(parts), encoding="utf-8")
+
+
+def _write_plots(results: Results, folder: Path) -> list[str]:
+    # matplotlib is slow to import, and a shard or a worker may never draw.
+    from matplotlib import rc_context
+
+    from jqsp_jax.evaluation.plots import STYLE, figures
+
+    names = []
+    with rc_context(STYLE):
+        for name, figure in figures(results):
+            names.append(name)
+            for suffix in ("png", "pdf"):
+                with replacing(folder / f"{name}.{suffix}") as draft:
+                    figure.savefig(draft)
+                figure.set_layout_engine("none")  # the first format has found the layout
+    return names

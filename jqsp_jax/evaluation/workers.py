@@ -1,0 +1,68 @@
+"""Working on the cells of a study in several processes, each with a GPU of its own if there are any."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from multiprocessing.queues import SimpleQueue
+
+from jqsp_jax.evaluation.study import Cell, Outcome, Study
+
+_SPAWN = multiprocessing.get_context("spawn")  # JAX does not survive a fork
+_study: Study
+
+
+def run_cells(study: Study, cells: Sequence[Cell], jobs: int) -> Iterator[tuple[Cell, Outcome]]:
+    """Yields the cells as they finish."""
+    if jobs == 1 or not cells:
+        yield from map(study.run, cells)
+        return
+    # Counting GPUs starts JAX on all of them, so a short-lived process does it.
+    with ProcessPoolExecutor(1, _SPAWN) as pool:
+        count = pool.submit(_count_gpus).result()
+    places: SimpleQueue[dict[str, str]] = _SPAWN.SimpleQueue()
+    for place in gpu_places(jobs, count, os.environ.get("CUDA_VISIBLE_DEVICES")):
+        places.put(place)
+    pool = ProcessPoolExecutor(min(jobs, len(cells)), _SPAWN, _start, (study, places))
+    try:
+        for finished in as_completed([pool.submit(_run, cell) for cell in cells]):
+            yield finished.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def gpu_places(jobs: int, gpus: int, visible: str | None) -> list[dict[str, str]]:
+    """Each job's environment. Jobs take the visible GPUs in turn, and share them if there are too few."""
+    if not gpus:
+        return [{}] * jobs
+    names = visible.split(",") if visible else list(map(str, range(gpus)))
+    shared = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    return [{"CUDA_VISIBLE_DEVICES": names[job % gpus], **shared} for job in range(jobs)]
+
+
+def _count_gpus() -> int:
+    import jax
+
+    return jax.local_device_count() if jax.default_backend() == "gpu" else 0
+
+
+def _start(study: Study, places: "SimpleQueue[dict[str, str]]") -> None:
+    global _study
+    _study = study
+    os.environ.update(places.get())
+    # Neither Ctrl-C nor a killed parent may leave a worker holding its GPU.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _run(cell: Cell) -> tuple[Cell, Outcome]:
+    return _study.run(cell)

@@ -1,0 +1,128 @@
+"""The report and the command."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import rc_context
+from matplotlib.image import imread
+
+from jqsp_jax.data.simulator import simulate
+from jqsp_jax.data.splits import split
+from jqsp_jax.evaluation.benchmark import benchmark
+from jqsp_jax.evaluation.markup import Best, Section, to_latex, to_markdown
+from jqsp_jax.evaluation.plots import STYLE, figures
+from jqsp_jax.evaluation.sections import sections
+from jqsp_jax.models.interface import Forecast
+from jqsp_jax.models.means import UserMean
+
+EXAMPLES = Path(__file__).parents[2] / "experiments/examples"
+AWKWARD = r"_[a]|$\b$ 5%"
+
+
+@dataclass(frozen=True)
+class Quantiles(UserMean):
+    """Its intervals come from all training values, so they are calibrated."""
+
+    def forecaster(self, state, data):
+        def forecast(user, service, level):
+            bounds = np.nanquantile(data.values, [0.5, 0.5, 0.5 - level / 2, 0.5 + level / 2], axis=0)
+            return Forecast(*np.repeat(bounds[:, None], len(user), axis=1))
+
+        return forecast
+
+
+@pytest.fixture(scope="module")
+def data():
+    return simulate(20, 50, attributes=("rt",))
+
+
+@pytest.fixture(scope="module")
+def results(data, tmp_path_factory):
+    options = {"densities": [0.3, 0.6], "runs": 2, "sweep": {"rank": [1, 2]}, "settings": {"iterations": 5}}
+    models = {AWKWARD: Quantiles, "pmf": "pmf"}
+    return benchmark(data, tmp_path_factory.mktemp("runs"), models=models, report=False, **options)
+
+
+def test_text_stays_text():
+    section = Section("a & b", ["Model", "MAE"], [[AWKWARD, Best("1 ± 2")], ["<i>\nx", "3"]])
+    assert r"| \_\[a\]\|\$\\b\$ 5% | **1 ± 2** |" + "\n" + r"| \<i\> x | 3 |" in to_markdown(section)
+    assert r"\_{[}a]\textbar{}\$\textbackslash{}b\$ 5\% & \textbf{1 $\pm$ 2} \\" in to_latex(section)
+
+
+def test_tables_show_the_summary_and_mark_the_best(results):
+    errors = sections(results)[0]
+    for row, (_, expected) in zip(errors.rows, results.summary.iterrows(), strict=True):
+        cell = row[errors.header.index("MAE")]
+        assert list(map(float, cell.split(" ± "))) == pytest.approx(
+            [expected["mae"], expected["mae_sd"]], abs=1e-3
+        )
+        rivals = results.summary[results.summary["density"] == expected["density"]]
+        assert isinstance(cell, Best) == (expected["mae"] == rivals["mae"].min())
+
+
+def test_published_figures_stand_beside_ours(results):
+    assert "rt: published figures" not in [section.title for section in sections(results)]
+    row = {
+        "attribute": "rt",
+        "density": 0.3,
+        "model": "pmf",
+        "mae": 0.4082,
+        "rmse": 1.1206,
+        "source": "official",
+    }
+    results = replace(results, published=pd.DataFrame([row]))
+    (shown,) = next(section for section in sections(results) if section.title == "rt: published figures").rows
+    ours = results.summary.query("published_mae == 0.4082")["mae"].item()
+    assert shown[:4] == ("30%", "pmf", "official", "0.4082")
+    assert float(shown[4]) == pytest.approx(ours, rel=1e-3)
+
+
+def test_plots_draw_the_results(results):
+    with rc_context(STYLE):
+        drawn = dict(figures(results))
+        drawn["calibration"].draw_without_rendering()  # fails if the label is read as a formula
+    assert list(drawn) == ["errors", "sweep-rank", "training", "calibration"]
+    assert [text.get_text() for text in drawn["errors"].legends[0].get_texts()] == [AWKWARD, "pmf"]
+    pmf = drawn["errors"].axes[0].containers[1].lines[0]
+    assert list(pmf.get_ydata()) == results.summary.query("model == 'pmf'")["mae"].tolist()
+    level, coverage = drawn["calibration"].axes[0].lines[1].get_data()
+    assert coverage == pytest.approx(level, abs=0.06)
+
+
+def test_the_example_model_goes_through_the_command(data, jqsp, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    train, test = split(data, density=0.3)
+    train.frame().to_csv(tmp_path / "train.csv", index=False)
+    test.frame().to_csv(tmp_path / "test.csv", index=False)
+    models = ["--models", "own_model:LogBiases,umean", "--set", "shrinkage=0.5", "--runs", 1]
+    shown = jqsp(
+        "benchmark", tmp_path / "train.csv", "--test", tmp_path / "test.csv", "-o", tmp_path, *models
+    )
+
+    own, mean = pd.read_csv(tmp_path / "summary.csv")["mae"]
+    assert own < 0.9 * mean
+    for text in (
+        shown.stdout,
+        (tmp_path / "report.md").read_text("utf-8"),
+        (tmp_path / "report.tex").read_text("utf-8"),
+    ):
+        assert f"{own:.4f}" in text
+    assert imread(tmp_path / "plots/errors.png").std() > 0
+    assert (tmp_path / "plots/errors.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_command_refuses_to_destroy_or_misread(data, jqsp, tmp_path):
+    data.frame().to_csv(tmp_path / "runs.csv", index=False)
+    command = ["benchmark", tmp_path / "runs.csv", "-o"]
+    assert "is an input" in jqsp(*command, tmp_path, code=2).stderr
+    assert "cannot make the folder" in jqsp(*command, tmp_path / "runs.csv", code=2).stderr
+    for option, value in [
+        ("--densities", "5%"),
+        ("--shard", "2"),
+        ("--sweep", "rank"),
+        ("--outside", "mine"),
+    ]:
+        assert option in jqsp(*command, tmp_path / "out", option, value, code=2).stderr

@@ -1,0 +1,157 @@
+"""Stored runs: what is reused, what never is, and what a kill leaves behind."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import invalidate_caches
+
+import pandas as pd
+import pytest
+
+from jqsp_jax.data.simulator import simulate
+from jqsp_jax.evaluation import store
+from jqsp_jax.evaluation.benchmark import benchmark
+from jqsp_jax.evaluation.fingerprints import predictor_digest
+from jqsp_jax.models.means import UserMean
+from jqsp_jax.models.registry import MODELS, find_predictor
+
+OWN_MODEL = """
+import os
+from dataclasses import dataclass
+
+from jqsp_jax.models.means import UserMean
+
+import own_part
+
+
+@dataclass(frozen=True)
+class Own(UserMean):
+    def fit(self, data, run):
+        if run.seed == 2 and "SIGNAL" in os.environ:
+            os.kill(os.getpid(), int(os.environ["SIGNAL"]))
+        return super().fit(data, run)
+"""
+
+
+@pytest.fixture(scope="module")
+def data():
+    return simulate(12, 30)
+
+
+@pytest.fixture
+def trials(monkeypatch):
+    """The seeds of the runs that were really done."""
+    seeds, run_trial = [], store.run_trial
+
+    def noted(recipe, split, **options):
+        seeds.append(split.seed)
+        return run_trial(recipe, split, **options)
+
+    monkeypatch.setattr(store, "run_trial", noted)
+    return seeds
+
+
+@pytest.fixture
+def bench(data, tmp_path):
+    return partial(
+        benchmark, folder=tmp_path, data=data, models=["upcc"], densities=[0.4], runs=1, report=False
+    )
+
+
+@pytest.fixture
+def own_model(tmp_path, monkeypatch):
+    (tmp_path / "own.py").write_text(OWN_MODEL)
+    (tmp_path / "own_part.py").write_text("FACTOR = 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    invalidate_caches()
+    yield "own:Own"
+    for module in ("own", "own_part"):
+        sys.modules.pop(module, None)
+
+
+def test_a_larger_grid_does_only_what_is_new(bench, trials, tmp_path):
+    first = bench(runs=2)
+    pd.testing.assert_frame_equal(bench(runs=3).runs.query("seed < 2").reset_index(drop=True), first.runs)
+    assert trials == [0, 1, 2]
+    record = json.loads(next(tmp_path.glob("runs/*seed-1-*.json")).read_text())
+    assert (record["format"], record["model"], record["seed"]) == (1, "upcc", 1)
+    assert (record["settings"]["neighbours"], record["versions"]["pandas"]) == (10, pd.__version__)
+
+
+def test_changed_data_or_settings_are_never_reused(data, bench, trials):
+    bench()
+    bench(data=data.without_context(), settings={"neighbours": "10"})
+    assert len(trials) == 1
+    values = data.values.copy()
+    values[-1] *= 1.001
+    bench(data=replace(data, values=values))
+    bench(settings={"neighbours": 2})
+    assert len(trials) == 3
+
+
+def test_changed_code_is_never_reused(bench, trials, own_model, tmp_path):
+    counts = []
+    for file in (None, "unrelated.py", "own.py", "own_part.py"):
+        if file:
+            with (tmp_path / file).open("a") as source:
+                source.write("FACTOR = 2\n")
+        bench(models=[own_model])
+        counts.append(len(trials))
+    assert counts == [1, 1, 2, 3]
+
+
+def test_code_that_cannot_be_identified_is_never_reused(bench, trials):
+    @dataclass(frozen=True)
+    class Local(UserMean):
+        pass
+
+    bench(models=[Local])
+    bench(models=[Local])
+    assert len(trials) == 2
+
+
+def test_every_built_in_model_has_a_digest_of_its_own():
+    digests = {predictor_digest(find_predictor(name)) for name in MODELS}
+    assert len(digests - {None}) == len(MODELS)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text[:40], lambda text: text.replace('"format": 1', '"format": 2')]
+)
+def test_an_unreadable_run_is_done_again(bench, trials, tmp_path, damage):
+    mae = bench().runs["mae"].tolist()
+    (file,) = tmp_path.glob("runs/*.json")
+    file.write_text(damage(file.read_text()))
+    assert (bench().runs["mae"].tolist(), len(trials)) == (mae, 2)
+
+
+@pytest.mark.parametrize("indices", [(0, 1, 2), (1, 2, 3)])
+def test_shards_do_each_run_once(bench, trials, tmp_path, indices):
+    grid = partial(bench, models=["umean", "imean"], runs=2)
+    parts = [grid(shard=(index, 3)) for index in indices]
+    assert (sorted(trials), [part.missing > 0 for part in parts]) == ([0, 0, 1, 1], [True, True, False])
+    assert parts[-1].runs["mae"].tolist() == grid(folder=tmp_path / "whole").runs["mae"].tolist()
+
+
+@pytest.mark.parametrize("kill", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.slow)])
+def test_a_killed_benchmark_resumes(data, jqsp, trials, own_model, tmp_path, kill, monkeypatch):
+    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.write_report", lambda results, folder: None)
+    data.frame().to_parquet(tmp_path / "data.parquet")
+    arguments = ["benchmark", tmp_path / "data.parquet", "-o", tmp_path, "--models", own_model]
+    arguments += ["--densities", "0.4", "--runs", "4"]
+    environment = os.environ | {"SIGNAL": str(int(getattr(signal, kill)))}
+    killed = subprocess.run([sys.executable, "-m", "jqsp_jax", *arguments], cwd=tmp_path, env=environment)
+    assert killed.returncode != 0
+    assert "2 of 4 cells are stored" in jqsp(*arguments).stderr
+    assert trials == [2, 3]
+
+
+@pytest.mark.slow
+def test_jobs_give_what_one_process_gives(bench, trials, tmp_path):
+    together = bench(runs=3, jobs=2).runs["mae"].tolist()
+    assert not trials
+    assert together == bench(runs=3, folder=tmp_path / "alone").runs["mae"].tolist()

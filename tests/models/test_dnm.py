@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from gradients import check_gradients
+
+from jqsp_jax.data.reading import read
+from jqsp_jax.data.simulator import simulate
+from jqsp_jax.data.splits import split
+from jqsp_jax.errors import InputError
+from jqsp_jax.evaluation.scoring import evaluate
+from jqsp_jax.models.dnm import Dnm
+from jqsp_jax.models.model import fit
+from jqsp_jax.nn.dnm import DnmNetwork
+
+SMALL = Dnm(width=16, shared=16, head=16, batch=128, epochs=12)
+NETWORK = DnmNetwork(user_codes=5, service_codes=7, attributes=2, width=3, shared=4, head=3)
+
+
+@pytest.fixture(scope="module")
+def data():
+    return simulate(30, 120)
+
+
+@pytest.fixture(scope="module")
+def small_case():
+    random = np.random.default_rng(0)
+    user, service = random.integers(5, size=(6, 2)), random.integers(7, size=(6, 3))
+    shapes = jax.eval_shape(NETWORK.init, jax.random.PRNGKey(0), user, service)
+    variables = jax.tree.map(lambda leaf: random.normal(size=leaf.shape).astype(np.float32), shapes)
+    return variables, user, service, random.integers(2, size=(6, 3)) * 2.0
+
+
+@pytest.fixture
+def compilations():
+    events = []
+
+    def note(event, duration, **details):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            events.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
+def train_mode(variables, *inputs):
+    return NETWORK.apply(variables, *inputs, mutable=["batch_stats"])[0]
+
+
+def test_the_network_is_the_papers(small_case):
+    variables, user, service, dropout = small_case
+    weights = variables["params"]
+
+    def norm(x, number):
+        own = weights[f"BatchNorm_{number}"]
+        return (x - x.mean(axis=0)) / np.sqrt(x.var(axis=0) + 1e-5) * own["scale"] + own["bias"]
+
+    def dense(x, number):
+        return x @ weights[f"Dense_{number}"]["kernel"]
+
+    p, q = (
+        weights["users"]["embedding"][user].sum(axis=1),
+        weights["services"]["embedding"][service].sum(axis=1),
+    )
+    shared = norm(dense(norm(p + q + p * q, 0) * dropout, 0), 1).clip(0)
+    # In each head the outer layer is built, and so numbered, first.
+    heads = [dense(norm(dense(shared, 2 * a + 2), a + 2).clip(0), 2 * a + 1) for a in range(2)]
+    np.testing.assert_allclose(jax.jit(train_mode)(*small_case), np.hstack(heads), atol=1e-4)
+
+
+def test_gradients(small_case):
+    variables, *inputs = jax.device_put(small_case)
+    check_gradients(lambda params: train_mode({**variables, "params": params}, *inputs), variables["params"])
+
+
+def test_it_learns_more_than_the_means_in_any_unit_and_compiles_once(data, compilations):
+    train, test = split(data, density=0.5, seed=0)
+    model = fit(train, SMALL)
+    assert (evaluate(model, test)["mae"] < evaluate(fit(train, "imean"), test)["mae"]).all()
+
+    assert compilations
+    compilations.clear()
+    rescaled = fit(replace(train, values=train.values * 1024), SMALL).score(test.user, test.service)
+    np.testing.assert_allclose(rescaled, 1024 * model.score(test.user, test.service))
+    fit(split(data, density=0.5, seed=1)[0], SMALL, seed=1).score(test.user, test.service)
+    assert not compilations
+
+
+def test_two_devices_train_as_one_does(data):
+    train, _ = split(data, density=0.5, seed=0)
+    one, two = (fit(train, SMALL, epochs=1, devices=devices).history[0] for devices in (1, 2))
+    assert two == pytest.approx(one, rel=0.02)
+    with pytest.raises(InputError, match="does not divide"):
+        fit(train, SMALL, batch=33, devices=2)
+
+
+@pytest.mark.real_data
+@pytest.mark.slow
+def test_it_is_a_fair_rival_on_the_sample(real_data):
+    folder = real_data / "wsdream"
+    context = {"users": folder / "userlist.txt", "services": folder / "wslist.txt"}
+    model = fit(read(folder / "train.csv.gz", attributes=["rt"], **context), "dnm")
+    assert evaluate(model, folder / "test-rt.csv.gz", weight="weight").loc["rt", "mae"] <= 0.45
