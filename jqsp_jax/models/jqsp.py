@@ -1,4 +1,4 @@
-"""JQSP, the joint predictor of Liu, Ding, Kang, Cao and Xiao (2022), doi:10.11959/j.issn.1000-436x.2022107."""
+"""JQSP, as published by Liu, Ding, Kang, Cao and Xiao (2022), doi:10.11959/j.issn.1000-436x.2022107."""
 
 from dataclasses import dataclass, fields
 from functools import partial
@@ -15,7 +15,7 @@ from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.splits import hold_out
 from jqsp_jax.errors import InputError
 from jqsp_jax.graph.chunks import in_chunks
-from jqsp_jax.graph.qos import build_graph, padded, padded_size
+from jqsp_jax.graph.qos import build_graph, padded
 from jqsp_jax.graph.rows import with_rows
 from jqsp_jax.models.interface import Rows, Scorer, Values
 from jqsp_jax.models.jqsp_inspection import inspect_network
@@ -98,21 +98,17 @@ class Jqsp:
         """The initialiser, sampler, loss and optimiser that `fit` hands to the training loop."""
         return JqspTask(self.network(attributes), self.l0, self.rate, self.gate_rate, self.folds)
 
+    def prepare(self, data: Measurements, seed: int) -> JqspData:
+        """What the task trains on: the graph of min-max scaled values, and the validation edges."""
+        graph = _graph(_extent(data), data)
+        edges, held_out = len(graph.senders), np.flatnonzero(hold_out(data, self.validation, seed))
+        # The room follows the padded graph, so that splits of one density share their programs.
+        return JqspData(graph, padded(held_out, int(self.validation * edges) + 1, edges))
+
     def fit(self, data: Measurements, run: Run) -> Fit:
-        state = {
-            "low": np.nanmin(data.values, axis=0),
-            "high": np.nanmax(data.values, axis=0),
-            "users": len(data.users),
-            "services": len(data.services),
-        }
-        graph = _graph(state, data)
-        edges = len(graph.senders)
-        held_out = np.flatnonzero(hold_out(data, self.validation, run.seed))
-        room = padded_size(max(len(held_out), int(self.validation * edges) + 1))
         plan = Plan(self.steps or _default_steps(len(data)), checks=10)
-        task = self.task(len(data.attributes))
-        trained = train(task, JqspData(graph, padded(held_out, room, edges)), plan, run)
-        return Fit(state | {"variables": trained.state}, trained.history)
+        trained = train(self.task(len(data.attributes)), self.prepare(data, run.seed), plan, run)
+        return Fit(_extent(data) | {"variables": trained.state}, trained.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
         network, variables = self.network(len(data.attributes)), jax.device_put(state["variables"])
@@ -144,6 +140,11 @@ class Jqsp:
 
 def _default_steps(pairs: int) -> int:
     return int(np.clip(4 * pairs**0.5, 300, 2000))
+
+
+def _extent(data: Measurements) -> Tree:
+    low, high = np.nanmin(data.values, axis=0), np.nanmax(data.values, axis=0)
+    return {"low": low, "high": high, "users": len(data.users), "services": len(data.services)}
 
 
 def _graph(state: Tree, data: Measurements) -> jraph.GraphsTuple:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.graph.chunks import in_chunks
 from jqsp_jax.graph.qos import padded
-from jqsp_jax.graph.rows import Rows
+from jqsp_jax.graph.rows import Rows, attribute_graph
 from jqsp_jax.nn.gates import closed_share
 from jqsp_jax.nn.jqsp import JqspNetwork
 from jqsp_jax.storage import Tree
@@ -37,16 +37,16 @@ def inspect_network(
             zip(data.attribute_names, sown["fusion/weights"].tolist(), strict=True)
         )
     counts = {"user": len(data.users), "service": len(data.services)}
-    for a, name in enumerate(data.attribute_names):
-        for side, rows in zip(counts, graph.globals["rows"][a], strict=True):
-            if (weights := sown.get(f"encoder_{a}/{side}_attention/attention")) is not None:
-                by_side = found.setdefault("attention_weights", {}).setdefault(name, {})
-                by_side[side] = _by_pair(weights, rows, len(data))
-            if (weights := sown.get(f"encoder_{a}/{side}_combiner/components")) is not None:
-                by_side = found.setdefault("component_weights", {}).setdefault(name, {})
-                by_side[side] = padded(weights, counts[side])
-    sown = in_chunks(lambda u, s: _decode(network, variables, users[u], services[s]), data.user, data.service)
-    return found | {"decoder_weights": weights for weights in sown.values()}
+    for side, count in counts.items():
+        for a, weights in enumerate(sown.get(f"encoder/{side}_attention/attention", [])):
+            by_side = found.setdefault("attention_weights", {}).setdefault(data.attribute_names[a], {})
+            by_side[side] = _by_pair(weights, attribute_graph(graph, a).globals[side], len(data))
+        for a, weights in enumerate(sown.get(f"encoder/{side}_combiner/components", [])):
+            by_side = found.setdefault("component_weights", {}).setdefault(data.attribute_names[a], {})
+            by_side[side] = padded(weights, count)
+    return found | in_chunks(
+        lambda u, s: _decode(network, variables, users[u], services[s]), data.user, data.service
+    )
 
 
 def _by_pair(
@@ -73,5 +73,7 @@ def _encode(network: JqspNetwork, variables: Tree, graph: jraph.GraphsTuple) -> 
 @partial(jax.jit, static_argnums=0)
 def _decode(network: JqspNetwork, variables: Tree, users: Array, services: Array) -> dict[str, Array]:
     pairs = jnp.arange(len(users))
-    sown = _sown(network, variables, "decode", users, services, pairs, pairs)[1]
-    return {path: weights for path, weights in sown.items() if path == "decoder/attention/attention"}
+    weights = _sown(network, variables, "decode", users, services, pairs, pairs)[1].get(
+        "decoder/attention/attention"
+    )
+    return {} if weights is None else {"decoder_weights": weights}

@@ -19,7 +19,7 @@ from jqsp_jax.training.schedule import cosine
 
 
 class JqspData(NamedTuple):
-    """The graph of all training pairs, and the edges kept for validation, padded with an index past the end."""
+    """The graph of all training pairs, and its validation edges, padded with an index past the end."""
 
     graph: jraph.GraphsTuple
     validation: Int[Array | np.ndarray, " pair"]
@@ -37,16 +37,18 @@ class JqspTask:
 
     def initialise(self, key: PRNGKeyArray, data: JqspData) -> Tree:
         pair = jnp.zeros(1, int)
-        return dict(self.network.init(key, data.graph, pair, pair))
+        return dict(self.network.init(_light(key), data.graph, pair, pair))
 
     def sample(self, key: PRNGKeyArray, data: JqspData) -> tuple[JqspData, Int[Array, "1 pair"]]:
-        return data, draw_edges(key, data.graph, self.folds)[None]
+        return data, draw_edges(_light(key), data.graph, self.folds)[None]
 
     def loss(
         self, variables: Tree, shared: JqspData, batch: Int[Array, " pair"], key: PRNGKeyArray, shard: Shard
     ) -> tuple[Float[Array, ""], Tree]:
         graph, targets = take_targets(shared.graph, batch, withheld=shared.validation)
-        loss, terms = jqsp_objective(variables, self.network, graph, targets, key, l0=self.l0, shard=shard)
+        loss, terms = jqsp_objective(
+            variables, self.network, graph, targets, _light(key), l0=self.l0, shard=shard
+        )
         return loss, terms.mutable
 
     def validate(self, variables: Tree, data: JqspData) -> Float[Array, ""]:
@@ -57,6 +59,11 @@ class JqspTask:
         weights = optax.adam(cosine(self.rate, steps, warm_up=0.05))
         gates = optax.chain(optax.adam(self.gate_rate), optax.stateless_with_tree_map(_within_limit))
         return optax.partition({False: weights, True: gates}, is_gate)
+
+
+def _light(key: PRNGKeyArray) -> PRNGKeyArray:
+    """The key for XLA's own generator. On the CPU, each Threefry draw takes four times as long to compile."""
+    return jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), 4), impl="unsafe_rbg")
 
 
 def _within_limit(update: Array, log_alpha: Array) -> Array:

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, Int
 
-from jqsp_jax.graph.rows import attribute_graph
+from jqsp_jax.graph.rows import ATTRIBUTE_AXES
 from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.sparse import ONE_DEVICE
 
 
 class JqspNetwork(nn.Module):
@@ -15,8 +16,8 @@ class JqspNetwork(nn.Module):
     Training draws from the "noise" stream. Each part can be any module that is called the same way.
 
     Attributes:
-        encoder: `(graph, train=, shard=) -> (users, services)`, both `[node, width]`. It is copied for
-            each attribute, and sees a graph with that attribute alone.
+        encoder: `(graph, train=, shard=) -> (users, services)`, both `[node, width]`. Each attribute has
+            its own parameters, stacked along a first axis, and sees only its own column of the edges.
         fusion: `[attribute, node, width] -> [node, any width]`. Users and services go through it together.
         decoder: `(users, services, user rows, service rows) -> [pair, attribute]`.
         dropout: The share of each fused vector that training drops.
@@ -34,26 +35,28 @@ class JqspNetwork(nn.Module):
         service: Int[Array, " pair"],
         *,
         train: bool = False,
-        shard: Shard = Shard(),
+        shard: Shard = ONE_DEVICE,
     ) -> Float[Array, "pair attribute"]:
         return self.decode(*self.encode(graph, train=train, shard=shard), user, service)
 
     @nn.compact
     def encode(
-        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = Shard()
+        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
         """The fused vector of every user and every service (equations 1-11)."""
         values, mask = graph.edges["value"], graph.edges["mask"]
         # The decoder's global bias lives here because its start, the mean value, needs the graph.
         self.param("offset", lambda _: jnp.sum(values) / jnp.maximum(mask.sum(), 1))
-        parts = [
-            self.encoder.copy(name=f"encoder_{a}")(attribute_graph(graph, a), train=train, shard=shard)
-            for a in range(mask.shape[1])
-        ]
-        nodes = self.fusion(jnp.stack([jnp.concatenate(part) for part in parts]))
+        encode_each = nn.vmap(
+            lambda encoder, graph: encoder(graph, train=train, shard=shard),
+            variable_axes={True: 0},
+            split_rngs={True: True},
+            in_axes=(ATTRIBUTE_AXES,),
+        )
+        users, services = encode_each(self.encoder, graph)
+        nodes = self.fusion(jnp.concatenate([users, services], axis=1))
         nodes = nn.Dropout(self.dropout, deterministic=not train, rng_collection="noise")(nodes)
-        users = len(parts[0][0])
-        return nodes[:users], nodes[users:]
+        return nodes[: users.shape[1]], nodes[users.shape[1] :]
 
     def decode(
         self,

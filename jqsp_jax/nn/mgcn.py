@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from jqsp_jax.nn.gates import HardConcrete
 from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.sparse import SLOPE, Side, attention, attention_sum, sides, value_sum
+from jqsp_jax.nn.sparse import ONE_DEVICE, SLOPE, Side, attention, attention_sum, sides, value_sum
 
 _glorot = nn.initializers.glorot_uniform
 
@@ -30,7 +30,7 @@ class Decomposer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, near: Side, far: Side, *, train: bool = False, shard: Shard = Shard()
+        self, near: Side, far: Side, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> Float[Array, "node component width"]:
         rows = len(far.measured)
         start = nn.initializers.normal((2 / rows) ** 0.5)
@@ -52,7 +52,7 @@ class NeighbourAttention(nn.Module):
         nodes: Float[Array, "node component width"],
         neighbours: Float[Array, "neighbour component width"],
         *,
-        shard: Shard = Shard(),
+        shard: Shard = ONE_DEVICE,
     ) -> Float[Array, "node component width"]:
         _, components, width = nodes.shape
         kernel = self.param("kernel", _glorot(), (components, 2 * width))
@@ -93,7 +93,7 @@ class Mgcn(nn.Module):
 
     @nn.compact
     def __call__(
-        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = Shard()
+        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
         by_user, by_service = sides(graph, shard)
         size, score = (self.components, self.width), nn.Dense(1, kernel_init=_glorot(), name="score")

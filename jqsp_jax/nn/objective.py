@@ -11,6 +11,7 @@ from jqsp_jax.graph.qos import hide
 from jqsp_jax.nn.gates import l0_penalty
 from jqsp_jax.nn.jqsp import JqspNetwork
 from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.sparse import ONE_DEVICE
 
 
 class Targets(NamedTuple):
@@ -59,7 +60,7 @@ def take_targets(
 
 
 def squared_error(
-    predicted: Float[Array, "pair attribute"], targets: Targets, shard: Shard = Shard()
+    predicted: Float[Array, "pair attribute"], targets: Targets, shard: Shard = ONE_DEVICE
 ) -> Float[Array, ""]:
     """The mean over the measured targets of all devices (equation 27)."""
     total = jnp.sum(jnp.square(predicted - targets.value) * targets.mask)
@@ -74,7 +75,7 @@ def jqsp_objective(
     key: PRNGKeyArray,
     *,
     l0: float = 1e-3,
-    shard: Shard = Shard(),
+    shard: Shard = ONE_DEVICE,
 ) -> tuple[Float[Array, ""], Terms]:
     """The squared error plus `l0` times the expected share of open gates (equation 28), and its parts.
 

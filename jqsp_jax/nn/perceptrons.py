@@ -6,7 +6,7 @@ import jraph
 from jaxtyping import Array, Float, Int
 
 from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.sparse import Side, sides, value_sum
+from jqsp_jax.nn.sparse import ONE_DEVICE, Side, sides, value_sum
 
 _glorot = nn.initializers.glorot_uniform()
 
@@ -18,7 +18,7 @@ class MlpEncoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = Shard()
+        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
         def embed(name: str, near: Side, far: Side) -> Array:
             kernel = self.param(f"{name}_kernel", _glorot, (len(far.measured), self.width))

@@ -19,6 +19,7 @@ from jqsp_jax.nn.shard import Shard
 
 SLOPE = 0.2
 """The slope of LeakyReLU below zero."""
+ONE_DEVICE = Shard()
 _BLOCKS = 4
 _LOWEST = -1e30  # finite, so that a node with no edge gives no NaN
 
@@ -35,17 +36,17 @@ class Side(NamedTuple):
 
 
 def sides(graph: jraph.GraphsTuple, shard: Shard) -> tuple[Side, Side]:
-    """The users' and the services' views of a graph of one attribute, made by `graph.with_rows`."""
+    """The users' and the services' views of a graph of one attribute, as an encoder gets it."""
     graph = jax.tree.map(jnp.asarray, graph)
 
-    def side(name: str, index: int) -> Side:
-        rows = shard.take(graph.globals["rows"][0][index])
+    def side(name: str) -> Side:
+        rows = shard.take(graph.globals[name])
         rows = jax.tree.map(lambda x: jnp.pad(x, [(0, -len(x) % _BLOCKS)] + [(0, 0)] * (x.ndim - 1)), rows)
-        mask = rows.filled & _at(graph.edges["mask"][:, 0], rows.edge)
-        value = jnp.where(mask, _at(graph.edges["value"][:, 0], rows.edge), 0)
+        mask = rows.filled & _at(graph.edges["mask"], rows.edge)
+        value = jnp.where(mask, _at(graph.edges["value"], rows.edge), 0)
         return Side(graph.nodes[name]["measured"], rows.node, rows.neighbour, rows.edge, mask, value)
 
-    return side("user", 0), side("service", 1)
+    return side("user"), side("service")
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -111,8 +112,7 @@ def _attention_sum_backward(
     own_grad = jnp.vecdot(grad, _weighted_sum(near, sloped, table)) - centre * _total(near, sloped)
 
     logit = _at(own, far.neighbour) + _at(other, far.node)[:, None]
-    log_weights = logit * _slope(logit) - _at(log_total, far.neighbour)
-    weights = jnp.exp(jnp.where(far.mask[..., None], log_weights, _LOWEST))
+    weights = _masked_exp(far, jax.nn.leaky_relu(logit, SLOPE) - _at(log_total, far.neighbour))
     sloped = weights * _slope(logit)
     other_grad = jnp.vecdot(table, _weighted_sum(far, sloped, grad))
     other_grad -= _total(far, sloped * _at(centre, far.neighbour))
@@ -124,12 +124,12 @@ attention_sum.defvjp(_attention_sum_forward, _attention_sum_backward)
 
 def _softmax(shard: Shard, near: Side, own: Array, other: Array) -> tuple[Array, Array]:
     """The weights, and the log of each node's denominator, from which the far side can rebuild them."""
-    logit, mask = _at(own, near.node)[:, None] + _at(other, near.neighbour), near.mask[..., None]
-    score = jnp.where(mask, logit * _slope(logit), _LOWEST)
-    peak = jnp.full_like(own, _LOWEST).at[near.node].max(reduce(jnp.maximum, jnp.unstack(score, axis=1)))
+    score = jax.nn.leaky_relu(_at(own, near.node)[:, None] + _at(other, near.neighbour), SLOPE)
+    slots = jnp.unstack(jnp.where(near.mask[..., None], score, _LOWEST), axis=1)
+    peak = jnp.full_like(own, _LOWEST).at[near.node].max(reduce(jnp.maximum, slots))
     if shard.axis:
         peak = jax.lax.pmax(peak, shard.axis)
-    weights = jnp.exp(score - _at(peak, near.node)[:, None]) * mask
+    weights = _masked_exp(near, score - _at(peak, near.node)[:, None])
     # The largest term is 1, so the floor touches only nodes with no edge.
     total = jnp.maximum(shard.sum(_total(near, weights)), 1)
     return weights / _at(total, near.node)[:, None], peak + jnp.log(total)
@@ -147,6 +147,11 @@ def _weighted_sum(side: Side, weights: Array, table: Array) -> Array:
 
     blocks = [x.reshape(_BLOCKS, -1, *x.shape[1:]) for x in (side.node, side.neighbour, weights)]
     return jax.lax.scan(add_block, jnp.zeros((len(side.measured), *table.shape[1:]), table.dtype), blocks)[0]
+
+
+def _masked_exp(side: Side, exponent: Array) -> Array:
+    # Only a masked edge can have an exponent above 0, where it might overflow.
+    return jnp.exp(jnp.minimum(exponent, 0)) * side.mask[..., None]
 
 
 def _total(side: Side, terms: Array) -> Array:
