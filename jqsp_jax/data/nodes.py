@@ -1,8 +1,23 @@
 """The users, or the services: their ids and what the context table says about them."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from ipaddress import ip_network
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
+
+from jqsp_jax.data.fields import POSITION, Field, FieldKind, Role, infer_fields, read_field
+from jqsp_jax.data.tables import Table, factorize
+from jqsp_jax.errors import InputError
+
+_ADDRESS = (
+    r"^(?:[\w+.-]+://)?(?:[^/@]*@)?(?P<host>\[[^\]]*\]|[^/:?#]*)[^/?#]*(?P<folder>[^?#]*/)?(?P<file>[^?#]*)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,9 +26,30 @@ class Nodes:
 
     Attributes:
         context: One row per node, indexed by its id. Ids and cells are text; a blank cell is missing.
+        fields: What each column holds. They are fixed when first read, and newcomers do not change them.
     """
 
     context: pd.DataFrame
+    fields: tuple[Field, ...] = ()
+
+    @classmethod
+    def of(cls, ids: Iterable[object]) -> "Nodes":
+        """Nodes with no context, in the order given."""
+        return cls(pd.DataFrame(index=_as_ids(ids)))
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, kinds: Mapping[str, FieldKind] | None = None) -> "Nodes":
+        """Nodes from a frame indexed by id, in its order. Columns that `kinds` leaves out are inferred."""
+        ids, kinds = _as_ids(frame.index), kinds or {}
+        if ids.has_duplicates:
+            raise InputError(f"the id {ids[ids.duplicated()][0]!r} is repeated; give each id one row")
+        table = Table.of("the DataFrame", frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+        fields = tuple(
+            field if kinds.get(field.name, field.kind) == field.kind else Field(field.name, kinds[field.name])
+            for field in infer_fields(table, table.columns)
+        )
+        cells = {field.name: read_field(table, field.name, field.kind).array for field in fields}
+        return cls(pd.DataFrame(cells, index=ids), fields)
 
     @property
     def ids(self) -> pd.Index:
@@ -21,3 +57,126 @@ class Nodes:
 
     def __len__(self) -> int:
         return len(self.context)
+
+    @property
+    def has_context(self) -> bool:
+        return any(field.kind != "unused" for field in self.fields)
+
+    def rows(self, ids: Iterable[object]) -> Int[np.ndarray, " id"]:
+        """The row of each id, or -1 where there is none. `7`, `7.0` and `"7"` are one id."""
+        codes, texts = factorize(_as_series(ids))
+        return np.append(self.ids.get_indexer(texts), -1).astype(np.int32)[codes]
+
+    def extended(self, ids: Iterable[object]) -> "Nodes":
+        """With a blank node appended for each id that is new, in sorted order."""
+        _, texts = factorize(_as_series(ids))
+        new = texts[self.ids.get_indexer(texts) < 0]
+        return (
+            replace(self, context=self.context.reindex(self.ids.append(sorted_ids(new))))
+            if len(new)
+            else self
+        )
+
+    def without_context(self) -> "Nodes":
+        return Nodes(self.context[[]])
+
+    def categories(self) -> dict[str, pd.Series]:
+        """The category columns, then an address's host, folder and file, and an IP address's subnet."""
+        given = self._of_kind("category")
+        return given | {name: cells for name, cells in self._derived.items() if name not in given}
+
+    def numbers(self) -> dict[str, Float[np.ndarray, " node"]]:
+        return {name: np.array(cells.astype(float)) for name, cells in self._of_kind("number").items()}
+
+    def texts(self) -> dict[str, pd.Series]:
+        """Addresses and free text."""
+        return self._of_kind("text")
+
+    def sets(self) -> dict[str, pd.Series]:
+        """Columns whose cells list members, joined by `|`."""
+        return self._of_kind("set")
+
+    def role(self, role: Role) -> pd.Series | None:
+        """The column with this role, given or derived."""
+        given = self._given(role)
+        return self._derived.get(role) if given is None else given
+
+    def position(self) -> Float[np.ndarray, "node 2"]:
+        """Latitude and longitude in degrees; both are NaN where either is missing."""
+        latitude, longitude = (list(self._of_kind(kind).values()) for kind in ("latitude", "longitude"))
+        if latitude and longitude:
+            degrees = np.stack([latitude[0].astype(float), longitude[0].astype(float)], axis=1)
+        elif joined := list(self._of_kind("position").values()):
+            degrees = joined[0].str.extract(POSITION).astype(float).to_numpy()
+        else:
+            degrees = np.full((len(self), 2), np.nan)
+        return np.where(np.isnan(degrees).any(axis=1, keepdims=True), np.nan, degrees)
+
+    def unit_vectors(self) -> Float[np.ndarray, "node 3"]:
+        """Positions on the unit sphere; zeros where the position is missing."""
+        return np.nan_to_num(on_sphere(self.position()))
+
+    def to_tree(self) -> dict[str, Any]:
+        columns = [self.ids, *(self.context[field.name] for field in self.fields)]
+        cells = json.dumps([column.to_numpy(object, na_value=None).tolist() for column in columns])
+        # As bytes, because the header of a saved file is too small for a large catalogue.
+        return {"fields": [astuple(f) for f in self.fields], "cells": np.frombuffer(cells.encode(), np.uint8)}
+
+    @classmethod
+    def from_tree(cls, tree: Mapping[str, Any]) -> "Nodes":
+        fields = tuple(Field(*field) for field in tree["fields"])
+        ids, *columns = json.loads(tree["cells"].tobytes())
+        cells = {field.name: column for field, column in zip(fields, columns, strict=True)}
+        return cls(pd.DataFrame(cells, index=pd.Index(ids, dtype="str"), dtype="str"), fields)
+
+    def _of_kind(self, kind: FieldKind) -> dict[str, pd.Series]:
+        return {field.name: self.context[field.name] for field in self.fields if field.kind == kind}
+
+    def _given(self, role: Role) -> pd.Series | None:
+        return next((self.context[field.name] for field in self.fields if field.role == role), None)
+
+    @cached_property
+    def _derived(self) -> dict[str, pd.Series]:
+        derived = {}
+        if (address := self._given("address")) is not None:
+            parts = address.str.lower().str.extract(_ADDRESS)
+            if self._given("host") is None:
+                derived["host"] = parts["host"]
+            derived["folder"] = parts["host"] + parts["folder"].fillna("/")
+            derived["file"] = parts["file"]
+        if (ip := self._given("ip")) is not None and self._given("subnet") is None:
+            derived["subnet"] = ip.map({text: _subnet(text) for text in ip.dropna().unique()}).astype("str")
+        return {name: cells.where(cells != "").rename(name) for name, cells in derived.items()}
+
+
+def on_sphere(degrees: Float[np.ndarray, "node 2"]) -> Float[np.ndarray, "node 3"]:
+    latitude, longitude = np.radians(degrees).T
+    across = np.cos(latitude)
+    return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], axis=1)
+
+
+def sorted_ids(ids: pd.Index) -> pd.Index:
+    """Whole numbers by value, then other ids by code point."""
+    digits = np.where(ids.str.fullmatch("[0-9]+"), ids.str.len(), np.inf)
+    by_text = ids.argsort()
+    return ids[by_text[np.argsort(digits[by_text], kind="stable")]]
+
+
+def _as_series(ids: Iterable[object]) -> pd.Series:
+    if isinstance(ids, pd.Series | pd.Index | np.ndarray):
+        return pd.Series(ids)
+    return pd.Series(list(ids), dtype=object)  # as objects, or a float among them would round long integers
+
+
+def _as_ids(ids: Iterable[object]) -> pd.Index:
+    codes, texts = factorize(_as_series(ids))
+    if (codes < 0).any():
+        raise InputError(f"id number {codes.argmin() + 1} is blank; give every node an id")
+    return texts[codes]
+
+
+def _subnet(ip: str) -> str | None:
+    try:
+        return str(ip_network((ip, 48 if ":" in ip else 24), strict=False))
+    except ValueError:
+        return None

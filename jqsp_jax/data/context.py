@@ -1,0 +1,130 @@
+"""Joining context to nodes, by id: from a table of its own, or from columns of the measurements."""
+
+import logging
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jqsp_jax.data.attributes import kind_of
+from jqsp_jax.data.columns import Layout, find_column, read_ids
+from jqsp_jax.data.fields import infer_fields, read_field
+from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key, names_a_moment, words
+from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.data.tables import Table
+from jqsp_jax.errors import InputError, listing
+
+logger = logging.getLogger(__name__)
+
+# What a call returned is measured, even where it happens to be the same for every call to a service.
+_OUTCOME = (
+    r".*(weight|status|errors?|result|outcome|reason|message|response|httpcode|fail|success|loss|jitter).*"
+)
+
+
+def describe(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: bool = False) -> Nodes:
+    """`nodes` with a context table joined, and its new ids appended. A filled cell replaces the one held.
+
+    Args:
+        id_name: What the measurements call the id column.
+        first: Whether the context is being read for fitting. Only then do new columns become fields.
+    """
+    id_column = _id_column(table, side, id_name)
+    codes, ids = read_ids(table, id_column)
+    if len(ids) < len(table):
+        row = int(pd.Series(codes).duplicated().argmax())
+        earlier = table.row_numbers[int(np.argmax(codes == codes[row]))]
+        raise InputError(
+            f"{table.where(row)}: {side} {ids[codes[row]]!r} is also in row {earlier}; keep one row"
+        )
+    known = int((nodes.rows(ids) >= 0).sum())
+    if first and not known:
+        raise InputError(
+            f"{table.name}: no id in column {id_column!r} ({listing(ids[:3]) or 'no rows'}) is a {side} of the "
+            f"measurements ({listing(nodes.ids[:3])}); use the same ids in both"
+        )
+    matched = {table.find(field.name) for field in nodes.fields}
+    others = [column for column in table.columns if column != id_column and column not in matched]
+    note = f"{table.name}: describes {known:,} of {len(nodes):,} {side}s, and {len(ids) - known:,} more"
+    if first:
+        nodes = with_fields(nodes, table, others)
+    elif others:
+        note += f"; ignored, as not in the fitted context: {listing(others)}"
+    logger.info("%s", note)
+    return join(nodes, table, id_column, [field.name for field in nodes.fields])
+
+
+def with_fields(nodes: Nodes, table: Table, columns: list[str]) -> Nodes:
+    """`nodes` with a blank field for each of these columns."""
+    taken = {field.role for field in nodes.fields}
+    new = [
+        replace(field, role=None) if field.role in taken else field for field in infer_fields(table, columns)
+    ]
+    blank = pd.DataFrame(index=nodes.ids, columns=columns, dtype="str")
+    return Nodes(pd.concat([nodes.context, blank], axis=1), (*nodes.fields, *new))
+
+
+def join(nodes: Nodes, table: Table, id_column: str, names: Collection[str]) -> Nodes:
+    """`nodes` with the cells that `table` holds for the named fields."""
+    codes, ids = read_ids(table, id_column)
+    nodes = nodes.extended(ids)
+    context = nodes.context.copy()
+    for field in nodes.fields:
+        if field.name in names and (column := table.find(field.name)):
+            cells = read_field(table, column, field.kind).set_axis(ids[codes]).dropna()
+            cells = cells[~cells.index.duplicated(keep="last")]
+            context[field.name] = cells.reindex(context.index).fillna(context[field.name])
+    return replace(nodes, context=context)
+
+
+def distinct_rows(table: Table, columns: Sequence[str]) -> Table:
+    """The first row with each combination of these columns, which is all that context needs of a long log."""
+    codes = pd.DataFrame({column: table.codes(column)[0] for column in columns})
+    return table.take(~codes.duplicated().to_numpy())
+
+
+def find_context(table: Table, layout: Layout, taken: Collection[str | None]) -> Layout:
+    """`layout` with the columns of a measurement table that describe its users and its services.
+
+    Such a column has one value per user, or per service. It must also be named after that side, or hold
+    something other than a quantity and keep its value over several partners.
+    """
+    free = [
+        column
+        for column in table.columns
+        if column not in (*taken, layout.user, layout.service, layout.success)
+        and kind_of(column) == "other"
+        and not names_a_moment(column)
+        and not re.fullmatch(_OUTCOME, key(column))
+    ]
+    found: dict[Side, list[str]] = {side: [] for side in SIDES}
+    nodes = {side: read_ids(table, layout.id_column(side))[0] for side in SIDES if free}
+    for column in free:
+        codes, texts = table.codes(column)
+        sides = [side for side in SIDES if len(texts) and _is_constant(codes, nodes[side])]
+        if named := [side for side in SIDES if id_stem("".join(words(column)[:1])) in ID_NAMES[side]]:
+            sides = [side for side in sides if side in named]
+        elif len(sides) == 1:
+            field = infer_fields(distinct_rows(table, [column]), [column])[0]
+            repeats = (codes >= 0).sum() >= 2 * len(np.unique(nodes[sides[0]][codes >= 0]))
+            sides = sides if repeats and field.kind not in ("number", "unused") else []
+        if len(sides) == 1:
+            found[sides[0]].append(column)
+    return replace(layout, user_context=tuple(found["user"]), service_context=tuple(found["service"]))
+
+
+def _is_constant(codes: np.ndarray, nodes: np.ndarray) -> bool:
+    filled = codes >= 0
+    one_of = np.empty(nodes.max() + 1, codes.dtype)
+    one_of[nodes[filled]] = codes[filled]
+    return bool((one_of[nodes[filled]] == codes[filled]).all())
+
+
+def _id_column(table: Table, side: Side, id_name: str) -> str:
+    if found := table.find(id_name):
+        return found
+    if not any(id_stem(column) == side for column in table.columns) and (found := table.find("id")):
+        return found
+    return find_column(table, side)

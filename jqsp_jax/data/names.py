@@ -1,0 +1,39 @@
+"""What a column's name says, whatever its case and punctuation."""
+
+import re
+from typing import Literal
+
+Side = Literal["user", "service"]
+SIDES: tuple[Side, Side] = ("user", "service")
+
+# A side's own name comes first, and wins over the others.
+ID_NAMES: dict[Side, tuple[str, ...]] = {
+    "user": ("user", "client", "probe", "location"),
+    "service": ("service", "endpoint", "target", "url", "movie", "item"),
+}
+_MOMENTS = {"time", "timestamp", "ts", "date", "datetime", "day", "hour", "epoch", "at", "when", "utc"}
+
+
+def words(name: str) -> list[str]:
+    """`[User ID]`, `UserID` and `user_id` all give `["user", "id"]`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W_]+", spaced.casefold())
+
+
+def key(name: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return "".join(words(name)) or name
+
+
+def id_stem(name: str) -> str:
+    """The name without a closing `id` or `name`."""
+    return re.sub(r"(?<=.)(id|name)$", "", key(name))
+
+
+def names_an_id(name: str) -> bool:
+    return id_stem(name) in {"id", *ID_NAMES["user"], *ID_NAMES["service"]}
+
+
+def names_a_moment(name: str) -> bool:
+    """Whether a column is named like a timestamp: `date`, `start_time`, `created_at`."""
+    return not _MOMENTS.isdisjoint([key(name), *words(name)[-1:]])

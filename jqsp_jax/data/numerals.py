@@ -1,0 +1,77 @@
+"""Text to numbers, with either decimal mark and without guessing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from jqsp_jax.errors import InputError
+
+BLANKS = ("null", "nan", "n/a", "#n/a", "<na>", "none")
+"""Spellings of a missing cell, in lower case. `NA` is one only among numbers: it is also Namibia."""
+
+NO_NUMBER = (*BLANKS, "na", "-")
+_INFINITE = r"[-+]?inf(inity)?"
+
+
+def _numeral(mark: str, group: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)"
+    return rf"[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|{_INFINITE}"
+
+
+_WITH_POINT, _WITH_COMMA = _numeral(".", ","), _numeral(",", ".")
+_EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234: a fraction, or a thousand
+
+
+def _tidy(text: pd.Series) -> pd.Series:
+    """The cells that should be numbers, with typographic minus signs and spaces made plain."""
+    text = text.dropna().str.lower().str.replace("\u2212", "-").str.replace("[\u00a0\u202f]", " ", regex=True)
+    return text[~text.isin(NO_NUMBER)]
+
+
+def share_of_numbers(text: pd.Series) -> float:
+    """The share of the filled cells that are numbers."""
+    cells = _tidy(text)
+    return float(cells.str.fullmatch(f"{_WITH_POINT}|{_WITH_COMMA}").mean()) if len(cells) else 0.0
+
+
+def has_decimal_commas(text: pd.Series) -> bool:
+    """Whether these are numbers, of which some can only be read with a decimal comma."""
+    cells = _tidy(text)
+    return bool(cells.str.fullmatch(_WITH_COMMA).all() and not cells.str.fullmatch(_WITH_POINT).all())
+
+
+def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], str]) -> np.ndarray:
+    """Float64, with NaN for a blank.
+
+    Args:
+        text: Stripped cells, indexed from 0.
+        commas_nearby: Whether any column of the table has decimal commas, which settles `1,234`.
+        where: Names a row for a message.
+    """
+    if not commas_nearby:
+        with suppress(ValueError):  # plain numbers, the usual case, need no closer look
+            return np.array(text.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan))
+    cells = _tidy(text)
+
+    def refuse(bad: pd.Series, problem: str) -> None:
+        if bad.any():
+            row = int(bad.idxmax())
+            raise InputError(f"{where(row)}: {text[row][:60]!r} {problem}")
+
+    point, comma = cells.str.fullmatch(_WITH_POINT), cells.str.fullmatch(_WITH_COMMA)
+    refuse(~point & ~comma, "is not a number; write the number alone, with no unit, or leave the cell blank")
+    if not point.all() and not comma.all():
+        rarer = ~point if point.sum() >= comma.sum() else ~comma
+        refuse(rarer, "has another decimal mark than the rest of its column; use one mark throughout")
+    mark = "," if not point.all() or (comma.all() and commas_nearby) else "."
+    group = "." if mark == "," else ","
+    # A lone 1,234 is a thousand only where another cell, such as 1,234.5, shows that digits are grouped.
+    grouped, either = cells.str.contains(group, regex=False), cells.str.fullmatch(_EITHER)
+    if not (grouped & ~either).any():
+        refuse(
+            grouped, "has an ambiguous decimal mark; write it with no thousands separator, as 1234 or 1.2340"
+        )
+    plain = cells.str.replace(f"[{group} ']", "", regex=True).str.replace(",", ".")
+    return np.array(plain.astype(np.float64).reindex(text.index))

@@ -1,0 +1,86 @@
+"""Seeded splits. They move whole pairs, because one attribute of a pair can give another away."""
+
+import logging
+import math
+
+import numpy as np
+from jaxtyping import Bool
+
+from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.names import SIDES, Side
+from jqsp_jax.errors import InputError, unknown
+
+logger = logging.getLogger(__name__)
+
+
+def split(
+    data: Measurements, *, density: float | None = None, test: float | None = None, seed: int = 0
+) -> tuple[Measurements, Measurements]:
+    """Training and test pairs, which both keep all nodes. Give `density` or `test`.
+
+    Args:
+        density: The WS-DREAM protocol: train on this share of all users x services cells, and test on the
+            other pairs whose user and service both have a training pair. One seed's training sets are nested.
+        test: The share of the measured pairs to test on. None is dropped.
+    """
+    if density is not None and test is None:
+        cells = len(data.users) * len(data.services)
+        count = math.floor(round(_share("density", density) * cells, 6))  # 0.29 * 100 is 28.999...
+        advice = f"density {density:g} asks for {count:,} of the {len(data):,} pairs (density {len(data) / cells:.3g})"
+    elif test is not None and density is None:
+        count = len(data) - round(_share("test", test) * len(data))
+        advice = f"test={test:g} trains on {count:,} of the {len(data):,} pairs"
+    else:
+        raise InputError(
+            "give either density (a share of all cells to train on) or test (a share of the pairs)"
+        )
+    training = _choose(len(data), count, seed)
+    train, testing = data.take(training), ~training
+    if density is not None:
+        testing &= np.isin(data.user, train.user) & np.isin(data.service, train.service)
+    if not training.any() or not testing.any():
+        raise InputError(
+            f"{advice}, which leaves none to {'test' if training.any() else 'train'} on; change it"
+        )
+    if dropped := len(data) - count - int(testing.sum()):
+        logger.debug("left out %d test pairs whose user or service has no training pair", dropped)
+    return train, data.take(testing)
+
+
+def hold_out(data: Measurements, share: float, seed: int) -> Bool[np.ndarray, " pair"]:
+    """Marks this share of the pairs for validation."""
+    count = round(_share("the validation share", share) * len(data))
+    if not 0 < count < len(data):
+        needed = math.floor(0.5 / min(share, 1 - share)) + 1
+        raise InputError(
+            f"{len(data)} measured pairs are too few to hold out {share:.0%} for validation; "
+            f"measure at least {needed}, or fit a model that needs none, such as imean"
+        )
+    return _choose(len(data), count, seed)
+
+
+def split_cold(data: Measurements, side: Side, share: float, seed: int) -> tuple[Measurements, Measurements]:
+    """Training and test pairs, where the test holds every pair of this share of the users or the services."""
+    if side not in SIDES:
+        raise unknown("side", side, SIDES)
+    node = data.user if side == "user" else data.service
+    measured = np.unique(node)
+    count = round(_share("the cold share", share) * len(measured))
+    if not 0 < count < len(measured):
+        raise InputError(f"{len(measured)} measured {side}s are too few to hold out {share:.0%} of them")
+    cold = np.isin(node, measured[_choose(len(measured), count, seed)])
+    return data.take(~cold), data.take(cold)
+
+
+def _share(name: str, value: float) -> float:
+    if not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.05 for 5%; got {value}")
+    return value
+
+
+def _choose(size: int, count: int, seed: int) -> Bool[np.ndarray, " size"]:
+    if seed < 0:
+        raise InputError(f"the seed must be 0 or more; got {seed}")
+    chosen = np.zeros(size, bool)
+    chosen[np.random.default_rng(seed).permutation(size)[:count]] = True
+    return chosen

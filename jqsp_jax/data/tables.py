@@ -1,0 +1,121 @@
+"""The one reader of tables: CSV and its relatives, xlsx, Parquet or a DataFrame."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from jqsp_jax.data.cells import frame_cells, read_cells
+from jqsp_jax.data.names import key
+from jqsp_jax.data.numerals import has_decimal_commas, parse_numbers
+from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.files import PathLike
+
+Source = PathLike | pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells under a header, which know where they came from.
+
+    Attributes:
+        name: What messages call the table.
+        frame: The cells, indexed from 0. Those of a text file are text.
+        row_numbers: Each row's number in the file, as a spreadsheet shows it.
+    """
+
+    name: str
+    frame: pd.DataFrame
+    row_numbers: pd.Index
+
+    @classmethod
+    def of(cls, name: str, cells: pd.DataFrame) -> "Table":
+        """The table of `cells`, whose index holds the row numbers."""
+        if cells.columns.has_duplicates:
+            repeated = cells.columns[cells.columns.duplicated()][0]
+            raise InputError(f"{name} has two columns named {repeated!r}; rename one, or add a header row")
+        return cls(name, cells.reset_index(drop=True), cells.index)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.frame.columns)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def where(self, row: int, column: str | None = None) -> str:
+        """The place of a row, counted from 0, or of a cell, for a message."""
+        return f"{self.name}, row {self.row_numbers[row]}" + (f", column {column!r}" if column else "")
+
+    def find(self, name: str | None) -> str | None:
+        """The column with this name, or else the only one that differs in case and punctuation."""
+        if name is None or name in self.frame:
+            return name
+        alike = [column for column in self.columns if key(column) == key(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def column(self, name: str) -> str:
+        """As `find`, for a column that must be there."""
+        if (found := self.find(name)) is None:
+            raise unknown("column", name, self.columns, f"{self.name} has: {listing(self.columns)}")
+        return found
+
+    def take(self, mask: Bool[np.ndarray, " row"]) -> "Table":
+        return Table(self.name, self.frame[mask].reset_index(drop=True), self.row_numbers[mask])
+
+    def codes(self, column: str) -> tuple[Int[np.ndarray, " row"], pd.Index]:
+        """Each row's position among the column's distinct texts (-1 for a blank), and those texts."""
+        return factorize(self.frame[self.column(column)])
+
+    def text(self, column: str) -> pd.Series:
+        """The column as text; a blank cell is missing."""
+        codes, texts = self.codes(column)
+        return pd.Series(texts.array.take(codes, allow_fill=True), name=column)
+
+    def numbers(self, column: str) -> Float[np.ndarray, " row"]:
+        """The column as float64; a blank cell is NaN."""
+        cells = self.frame[self.column(column)]
+        if cells.dtype.kind in "biuf":
+            return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
+        if cells.dtype.kind == "m":
+            return np.array(cells.dt.total_seconds(), np.float64)
+        return parse_numbers(self.text(column), self._has_decimal_commas, lambda row: self.where(row, column))
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        texts = (cells.astype("str") for _, cells in self.frame.head(1000).items() if cells.dtype.kind == "O")
+        return any(text.str.contains(",").any() and has_decimal_commas(text) for text in texts)
+
+
+def read_table(source: Source, *, encoding: str | None = None) -> Table:
+    """Reads a file, by its suffix, or wraps a DataFrame. `encoding` overrides the one that is detected."""
+    if isinstance(source, pd.DataFrame):
+        return Table.of("the DataFrame", frame_cells(source))
+    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        raise InputError(f"a table is a path or a pandas DataFrame, not a {type(source).__name__}")
+    return Table.of(str(source), read_cells(Path(source).expanduser(), encoding))
+
+
+def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
+    """Codes and distinct texts, in which 7, 7.0 and " 7" are one. Only distinct values become text."""
+    if cells.dtype == object:  # may hold lists, and pandas takes True for 1
+        cells = cells.map(_as_text, na_action="ignore").astype("str")
+    codes, distinct = pd.factorize(cells)
+    spelt = (
+        distinct if distinct.dtype == "str" else pd.Index([_as_text(cell) for cell in distinct], dtype="str")
+    )
+    stripped = spelt.str.strip()
+    merged, texts = pd.factorize(stripped.where(stripped != ""))
+    return np.append(merged, -1).astype(np.int32)[codes], pd.Index(texts)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, list | tuple | set | np.ndarray):
+        return "|".join(sorted(map(_as_text, cell)))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return str(int(cell)) if isinstance(cell, float | np.floating) and float(cell).is_integer() else str(cell)

@@ -1,0 +1,69 @@
+"""The one writer of tables."""
+
+import gzip
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+
+from jqsp_jax.errors import InputError
+from jqsp_jax.files import PathLike, replacing
+
+_FORMULA = r"'*[=+@-]"
+_NEGATIVE_NUMBER = r"-\d+(\.\d+)?"
+
+
+def check_table_suffix(path: PathLike | None) -> None:
+    """Refuses a name that promises a format which is not written."""
+    if path is not None and Path(path).suffix.lower() in {".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".json"}:
+        raise InputError(f"cannot write {path}: tables are written as .csv, .csv.gz, .tsv or .parquet")
+
+
+def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None) -> None:
+    """Writes one frame, or many with the same columns one at a time, without the index.
+
+    The suffix chooses Parquet or CSV; None means CSV on standard output. In CSV, text that a spreadsheet
+    would run as a formula gets a leading apostrophe, which `read_table` removes.
+    """
+    check_table_suffix(path)
+    parts = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
+    if path is None:
+        _write_text(parts, sys.stdout, ",")
+        return
+    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
+    with replacing(path) as draft:
+        if suffixes[-1:] in ([".parquet"], [".pq"]):
+            _write_parquet(parts, draft)
+        else:
+            opener = gzip.open if suffixes[-1:] == [".gz"] else open
+            with opener(draft, "wt", encoding="utf-8", newline="") as file:
+                _write_text(parts, file, "\t" if ".tsv" in suffixes else ",")
+
+
+def _write_text(parts: Iterator[pd.DataFrame], file: IO[str], separator: str) -> None:
+    for number, part in enumerate(parts):
+        safe = part.assign(
+            **{str(name): _inert(cells) for name, cells in part.items() if cells.dtype.kind == "O"}
+        )
+        header = _inert(pd.Series(part.columns)).tolist() if number == 0 else False
+        safe.to_csv(file, sep=separator, index=False, header=header, lineterminator="\n")
+
+
+def _inert(cells: pd.Series) -> pd.Series:
+    text = cells.astype("str")
+    formula = text.str.match(_FORMULA)
+    return text.mask(formula & ~text.str.fullmatch(_NEGATIVE_NUMBER), "'" + text) if formula.any() else text
+
+
+def _write_parquet(parts: Iterator[pd.DataFrame], path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    first = next(parts, pd.DataFrame())
+    schema = pa.Schema.from_pandas(first, preserve_index=False)
+    with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for part in chain([first], parts):
+            writer.write_table(pa.Table.from_pandas(part, schema, preserve_index=False))

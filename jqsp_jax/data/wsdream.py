@@ -1,0 +1,118 @@
+"""WS-DREAM dataset 1: two matrices and two context tables, in a folder or a zip."""
+
+import lzma
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePosixPath
+from typing import IO
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from jaxtyping import Float
+
+from jqsp_jax.data.attributes import Attribute
+from jqsp_jax.data.cells import text_cells
+from jqsp_jax.data.context import describe
+from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.names import Side
+from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.data.tables import Table
+from jqsp_jax.errors import InputError, listing
+
+MAX_MEMBER_BYTES = 1 << 27  # the largest official file has about a tenth of this
+TIMEOUT_SECONDS = 20
+
+_MATRICES = {"rtMatrix.txt": Attribute("rt", "time"), "tpMatrix.txt": Attribute("tp", "rate")}
+_LISTS: dict[Side, str] = {"user": "userlist.txt", "service": "wslist.txt"}
+_FILES = {name.lower(): name for name in (*_MATRICES, *_LISTS.values())}
+_DAMAGE = (OSError, BadZipFile, EOFError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError)
+
+
+def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
+    """Reads whichever of the four files are there. Ids are row and column numbers, from 0."""
+    files = _read_files(path)
+    matrices = {name: _matrix(files[name], f"{path}/{name}") for name in _MATRICES if name in files}
+    if not matrices:
+        raise InputError(
+            f"{path} holds no {' or '.join(_MATRICES)}; give a WS-DREAM folder or zip, or a table"
+        )
+    shapes = {name: "{} x {}".format(*matrix.shape) for name, matrix in matrices.items()}
+    if len(set(shapes.values())) > 1:
+        sizes = " and ".join(f"{name} is {shape}" for name, shape in shapes.items())
+        raise InputError(f"{path}: {sizes}; the matrices must have one shape")
+    for name, matrix in matrices.items():
+        matrix[_MATRICES[name].unmeasured(matrix)] = np.nan
+        if _MATRICES[name].kind == "time":
+            matrix[matrix >= TIMEOUT_SECONDS] = np.nan
+    cube = np.stack([matrix.T for matrix in matrices.values()], axis=-1)
+    service, user = np.nonzero(~np.isnan(cube).all(axis=-1))
+    if not len(user):
+        raise InputError(f"{path}: no cell of the matrices holds a measured value")
+
+    def nodes(side: Side, count: int) -> Nodes:
+        numbered, name = Nodes.of(np.arange(count)), _LISTS[side]
+        if name not in files:
+            return numbered
+        table = Table.of(f"{path}/{name}", text_cells(files[name], f"{path}/{name}", encoding))
+        return describe(numbered, table, side, side, first=True)
+
+    return Measurements(
+        nodes("user", cube.shape[1]),
+        nodes("service", cube.shape[0]),
+        tuple(_MATRICES[name] for name in matrices),
+        user.astype(np.int32),
+        service.astype(np.int32),
+        cube[service, user],
+    )
+
+
+def _read_files(path: Path) -> dict[str, bytes]:
+    try:
+        if path.is_dir():
+            names = [file.relative_to(path).as_posix() for depth in ("*", "*/*") for file in path.glob(depth)]
+            return _read_members(path, names, lambda name: (path / name).open("rb"))
+        with ZipFile(path) as archive:
+            return _read_members(path, archive.namelist(), archive.open)
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file") from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"cannot read {path}: it is damaged or not a zip ({error}); fetch it again"
+        ) from error
+
+
+def _read_members(path: Path, names: Iterable[str], opener: Callable[[str], IO[bytes]]) -> dict[str, bytes]:
+    """The data set's files, from the outermost folder that holds a matrix. Nothing else is unpacked."""
+    members = {name: PurePosixPath(name.replace("\\", "/").lower()) for name in names}
+    folders = {member.parent for member in members.values() if _FILES.get(member.name) in _MATRICES}
+    outermost = sorted(f for f in folders if len(f.parts) == min(len(other.parts) for other in folders))
+    if len(outermost) > 1:
+        raise InputError(f"{path} holds several data sets ({listing(outermost)}); give the folder of one")
+    files = {}
+    for name, member in members.items():
+        if member.name in _FILES and member.parent in outermost:
+            with opener(name) as file:
+                files[_FILES[member.name]] = content = file.read(MAX_MEMBER_BYTES + 1)
+            if len(content) > MAX_MEMBER_BYTES:
+                raise InputError(f"{path}: {name} is over {MAX_MEMBER_BYTES >> 20} MiB; use a Parquet table")
+    return files
+
+
+def _matrix(content: bytes, name: str) -> Float[np.ndarray, "user service"]:
+    rows: list[np.ndarray] = []
+    for number, line in enumerate(content.removeprefix(b"\xef\xbb\xbf").splitlines(), start=1):
+        if not (cells := line.split()):
+            continue
+        if rows and len(cells) != len(rows[0]):
+            raise InputError(
+                f"{name}, row {number}: {len(cells)} values, but the first row has {len(rows[0])}"
+            )
+        try:
+            rows.append(np.fromiter(map(float, cells), np.float64, len(cells)))
+        except ValueError as error:
+            raise InputError(
+                f"{name}, row {number}: {str(error)[:90]}; write -1 for a missing value"
+            ) from error
+    if not rows:
+        raise InputError(f"{name} is empty; it needs a row of values per user")
+    return np.stack(rows)
