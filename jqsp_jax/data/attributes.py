@@ -49,6 +49,6 @@ _QUALIFIER = (
 
 
 def kind_of(name: str) -> Kind:
-    """The kind that a column's name tells, with or without a unit: `rt`, `Latency (ms)`, `throughput_kbps`."""
+    """The kind that a name tells, with or without a unit: `rt`, `Latency (ms)`, `throughput_kbps`."""
     stem = "".join(word for word in words(name) if not re.fullmatch(_QUALIFIER, word))
     return next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, stem)), "other")

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from jqsp_jax.data.names import names_an_id
 from jqsp_jax.errors import InputError
@@ -148,7 +149,7 @@ def _header_row(views: Sequence[Sequence[Row]], name: str) -> int:
 
 
 def _parse(text: pa.Buffer, separator: str, width: int, least: int, name: str, skipped: int) -> pd.DataFrame:
-    """Rows of `width` cells. Others pass if they have `least` cells and differ only by trailing separators."""
+    """Rows of `width` cells. Others pass if they have `least` cells and then only separators."""
     odd: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -233,8 +234,6 @@ def _workbook_cells(path: Path) -> pd.DataFrame:
 
 
 def _parquet_cells(path: Path) -> pd.DataFrame:
-    import pyarrow.parquet
-
     with path.open("rb") as file:
         about = pyarrow.parquet.read_metadata(file)
         if about.num_rows > MAX_PARQUET_ROWS:

@@ -42,8 +42,8 @@ def describe(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: boo
     known = int((nodes.rows(ids) >= 0).sum())
     if first and not known:
         raise InputError(
-            f"{table.name}: no id in column {id_column!r} ({listing(ids[:3]) or 'no rows'}) is a {side} of the "
-            f"measurements ({listing(nodes.ids[:3])}); use the same ids in both"
+            f"{table.name}: no id in column {id_column!r} ({listing(ids[:3]) or 'no rows'}) is a {side} "
+            f"of the measurements ({listing(nodes.ids[:3])}); use the same ids in both"
         )
     matched = {table.find(field.name) for field in nodes.fields}
     others = [column for column in table.columns if column != id_column and column not in matched]

@@ -1,6 +1,7 @@
 """A user's files to measurements."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data import wsdream
 from jqsp_jax.data.aggregation import combine
 from jqsp_jax.data.attributes import AVAILABILITY, Attribute
 from jqsp_jax.data.columns import (
@@ -22,9 +22,11 @@ from jqsp_jax.data.columns import (
 )
 from jqsp_jax.data.context import describe, distinct_rows, find_context, join, with_fields
 from jqsp_jax.data.measurements import Measurements, pair_keys, split_keys
+from jqsp_jax.data.movielens import is_movielens, read_movielens
 from jqsp_jax.data.names import SIDES, Side
 from jqsp_jax.data.nodes import Nodes, sorted_ids
 from jqsp_jax.data.tables import Source, Table, read_table
+from jqsp_jax.data.wsdream import read_wsdream
 from jqsp_jax.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
@@ -144,9 +146,9 @@ def read_pairs(
 
 def _open(source: Source, encoding: str | None) -> tuple[Table, dict[Side, Nodes]]:
     """The rows of measurements, and the nodes that a data set brings along."""
-    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if path is not None and (path.is_dir() or path.suffix.lower() == ".zip"):
-        data = wsdream.read_wsdream(path, encoding)
+        data = read_movielens(path) if is_movielens(path) else read_wsdream(path, encoding)
         ids = {
             "user": pd.Categorical.from_codes(data.user, data.users.ids),
             "service": pd.Categorical.from_codes(data.service, data.services.ids),

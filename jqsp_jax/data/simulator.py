@@ -80,7 +80,7 @@ def simulate(
     """Simulated measurements, with context. Memory grows with the pairs and the nodes, not with their grid.
 
     Args:
-        density: The share of all pairs that are called. A few calls time out, and leave no time or throughput.
+        density: The share of all pairs that are called. A few time out, and leave no time or throughput.
         attributes: Among `rt` (seconds), `tp` (kbps) and `reliability` (0 to 1).
     """
     _check(users, services, density, seed, attributes)
@@ -108,8 +108,8 @@ def _check(users: int, services: int, density: float, seed: int, attributes: Seq
             raise unknown("attribute", name, ATTRIBUTES)
     if not (0 < users <= MAX_NODES and 0 < services <= MAX_NODES and 0 < density <= 1 and seed >= 0):
         raise InputError(
-            f"simulate needs 1 to {MAX_NODES:,} users and services, a density above 0 and up to 1, and a seed "
-            f"of 0 or more; got {users:,}, {services:,}, {density} and {seed}"
+            f"simulate needs 1 to {MAX_NODES:,} users and services, a density above 0 and up to 1, and a "
+            f"seed of 0 or more; got {users:,}, {services:,}, {density} and {seed}"
         )
     if (pairs := round(users * services * density)) > MAX_PAIRS:
         size = 2 * pairs * (8 + 8 * len(attributes)) / 2**30

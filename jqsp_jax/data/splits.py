@@ -26,7 +26,9 @@ def split(
     if density is not None and test is None:
         cells = len(data.users) * len(data.services)
         count = math.floor(round(_share("density", density) * cells, 6))  # 0.29 * 100 is 28.999...
-        advice = f"density {density:g} asks for {count:,} of the {len(data):,} pairs (density {len(data) / cells:.3g})"
+        advice = (
+            f"density {density:g} takes {count:,} of {cells:,} cells, of which {len(data):,} are measured"
+        )
     elif test is not None and density is None:
         count = len(data) - round(_share("test", test) * len(data))
         advice = f"test={test:g} trains on {count:,} of the {len(data):,} pairs"

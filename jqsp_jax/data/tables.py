@@ -1,5 +1,6 @@
 """The one reader of tables: CSV and its relatives, xlsx, Parquet or a DataFrame."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -95,7 +96,7 @@ def read_table(source: Source, *, encoding: str | None = None) -> Table:
     """Reads a file, by its suffix, or wraps a DataFrame. `encoding` overrides the one that is detected."""
     if isinstance(source, pd.DataFrame):
         return Table.of("the DataFrame", frame_cells(source))
-    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+    if not isinstance(source, str | os.PathLike):
         raise InputError(f"a table is a path or a pandas DataFrame, not a {type(source).__name__}")
     return Table.of(str(source), read_cells(Path(source).expanduser(), encoding))
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import IO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, replacing
@@ -59,9 +61,6 @@ def _inert(cells: pd.Series) -> pd.Series:
 
 
 def _write_parquet(parts: Iterator[pd.DataFrame], path: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet
-
     first = next(parts, pd.DataFrame())
     schema = pa.Schema.from_pandas(first, preserve_index=False)
     with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
