@@ -13,14 +13,13 @@ from jqsp_jax.errors import InputError
 from jqsp_jax.rules.clustering import Clusters, cluster, starting_centres
 from jqsp_jax.rules.config import RuleConfig
 from jqsp_jax.rules.dictionary import Antecedents
-from jqsp_jax.rules.scaling import Scaling
+from jqsp_jax.rules.scaling import NORMAL_TERCILE, Scaling
 from jqsp_jax.rules.solver import Loss, solve, squared_loss
 from jqsp_jax.rules.system import FuzzyRules
 from jqsp_jax.rules.tasks import Tables, Tasks, read_tasks
 from jqsp_jax.settings import configure
 
 _log = logging.getLogger(__name__)
-_NORMAL_TERCILE = 0.43
 
 
 def fit_rules(inputs: Tables, targets: Tables, *, seed: int = 0, **settings: Any) -> FuzzyRules:
@@ -78,7 +77,7 @@ def fit_each(tasks: Tasks, configs: Iterable[RuleConfig], seed: int) -> Iterator
 def _cuts(inputs: Float[np.ndarray, "row input"], scaling: Scaling) -> Float[np.ndarray, "2 input"]:
     terciles = np.quantile(inputs, [1 / 3, 2 / 3], axis=0)
     # Where one value fills the middle third, a centre a hair away from it is still medium.
-    margin = np.where(terciles[0] == terciles[1], _NORMAL_TERCILE * scaling.scale, 0.0)
+    margin = np.where(terciles[0] == terciles[1], NORMAL_TERCILE * scaling.scale, 0.0)
     return np.stack([terciles[0] - margin, terciles[1] + margin])
 
 

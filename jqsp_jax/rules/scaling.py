@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Float
 
 Columns = Float[np.ndarray, "... column"]
+NORMAL_TERCILE = 0.43
+"""The middle third of a normal distribution lies within this many deviations of its mean."""
 
 
 class Scaling(NamedTuple):

@@ -1,0 +1,75 @@
+"""`jqsp explain`."""
+
+import json
+from typing import Literal
+
+import click
+
+from jqsp_jax.cli.output import print_table, printable
+from jqsp_jax.files import check_output
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL")
+@click.option("--user", metavar="ID", help="With --service: explain this one prediction.")
+@click.option("--service", metavar="ID", help="With --user: explain this one prediction.")
+@click.option("--users", metavar="TABLE", help="Context of users that the model has not seen.")
+@click.option("--services", metavar="TABLE", help="Context of services that the model has not seen.")
+@click.option("--rules", type=click.IntRange(1, 50), default=5, show_default=True, help="How many rules.")
+@click.option(
+    "--of",
+    type=click.Choice(["predictions", "measurements"]),
+    default="predictions",
+    show_default=True,
+    help="Explain the model, or describe the data that it was fitted on.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Decides the pairs drawn.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--plot", metavar="FILE", help="Also draw the rules, as PNG, SVG or PDF.")
+def explain(
+    model_file: str,
+    user: str | None,
+    service: str | None,
+    users: str | None,
+    services: str | None,
+    rules: int,
+    of: Literal["predictions", "measurements"],
+    seed: int,
+    as_json: bool,
+    plot: str | None,
+) -> None:
+    """Sum up a model in a few rules, or explain one prediction.
+
+    The rules are in the units of the measurements, and come with their R² on held-out pairs. For one pair,
+    this shows which inputs move its prediction, and the measurements that bear on it most directly.
+    """
+    if (user is None) != (service is None):
+        raise click.UsageError("give both --user and --service to explain one prediction, or neither")
+
+    from jqsp_jax.models.model import load
+    from jqsp_jax.rules import surrogate
+    from jqsp_jax.rules.wording import describe_pair, describe_rules
+
+    if plot is not None:
+        from jqsp_jax.rules.plot import check_plot_path, plot_rules
+
+        check_plot_path(plot)
+        check_output(plot, [model_file, users, services])
+    model = load(model_file).described(users=users, services=services)
+    explanation = surrogate.explain(model, of=of, seed=seed, rules=rules)
+    pair = None if user is None else explanation.pair(user, service)
+    if plot is not None:
+        plot_rules(explanation, plot, pair)
+    if as_json:
+        whole = explanation.to_dict() | ({"pair": pair.to_dict()} if pair else {})
+        click.echo(json.dumps(whole, indent=2))
+        return
+    for place, section in enumerate(
+        describe_pair(explanation, pair) if pair else describe_rules(explanation)
+    ):
+        if place:
+            click.echo()
+        for line in section.lines:
+            click.echo(printable(line))
+        if section.table is not None:
+            print_table(section.table)
