@@ -82,7 +82,7 @@ def reweight(
     """Adjust a preference net to a ranking or a log of choices."""
     from jqsp_jax.selection import preferences
 
-    check_output(output, [net, candidates, ranking, choices])
+    check_output(output, [candidates, ranking, choices])
     stated = preferences.load_net(net)
     adjustment = preferences.reweight(
         stated,

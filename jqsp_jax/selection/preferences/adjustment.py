@@ -65,7 +65,7 @@ class _Comparisons:
 
     @property
     def impossible(self) -> Bool[np.ndarray, " case"]:
-        return self.distinguishable & (self.differences <= 0).all(axis=1)
+        return np.asarray(self.distinguishable & (self.differences <= 0).all(axis=1))
 
     @property
     def depends_on_weights(self) -> Bool[np.ndarray, " case"]:

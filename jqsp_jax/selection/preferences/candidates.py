@@ -64,7 +64,7 @@ def _sortable(table: Table, column: str) -> Float[np.ndarray, " row"]:
         # Numbers with a stray word or a unit are a mistake; names sort alphabetically.
         if texts.str.fullmatch(r"[-+]?[\d.,]+ ?\D*").any():
             raise
-        return np.append(texts.str.casefold().argsort().argsort(), np.nan)[codes]
+        return np.append(texts.str.casefold().argsort().argsort(), np.nan).take(codes)
 
 
 def _binned(preference: Preference, table: Table, column: str) -> Codes:
@@ -82,7 +82,9 @@ def _listed(preference: Preference, table: Table, column: str) -> Codes:
         if len(texts) > 1 and unlisted.all():
             _log.info(
                 "%s: every candidate counts as %r, since the net lists none of: %s",
-                *(preference.name, preference.other, listing(map(repr, texts))),
+                preference.name,
+                preference.other,
+                listing(map(repr, texts)),
             )
         found[unlisted] = exact[preference.other]
     elif unlisted.any():
@@ -90,7 +92,7 @@ def _listed(preference: Preference, table: Table, column: str) -> Codes:
         with inside(table.where(int(np.argmax(codes == first)), column)):
             advice = "List it in prefer, or set other to the value that stands for anything unlisted."
             raise unknown("value", texts[first], preference.values, advice)
-    return np.append(found, -1)[codes]
+    return np.append(found, -1).take(codes)
 
 
 def _fill_blanks(codes: Codes, preference: Preference, table: Table, column: str) -> Codes:

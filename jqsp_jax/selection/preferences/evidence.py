@@ -52,7 +52,7 @@ class _Catalogue:
 
     def rows(self, table: Table, column: str, advice: str = "") -> Rows:
         codes, ids = read_ids(table, column)
-        found = self.ids.get_indexer(ids)[codes]
+        found: Rows = self.ids.get_indexer(ids)[codes]
         if (found < 0).any():
             row = int(found.argmin())
             with inside(table.where(row, column)):
@@ -156,8 +156,8 @@ def _row_per_service(table: Table, occasion: str, flag: str, catalogue: _Catalog
     if (counts != 1).any():
         first = int(np.argmax(counts != 1))
         raise InputError(
-            f"{table.where(int(np.argmax(choice == first)))}: {occasion} {names[first]!r} has {counts[first]} "
-            "chosen services; mark exactly one of those offered"
+            f"{table.where(int(np.argmax(choice == first)))}: {occasion} {names[first]!r} has "
+            f"{counts[first]} chosen services; mark exactly one of those offered"
         )
     picks = np.empty(len(names), int)
     picks[choice[is_chosen]] = rows[is_chosen]
@@ -165,8 +165,8 @@ def _row_per_service(table: Table, occasion: str, flag: str, catalogue: _Catalog
 
 
 def _chosen_against_the_rest(choice: Rows, offered: Rows, picks: Int[np.ndarray, " choice"]) -> Pairs:
-    counts = (offered != picks[choice]) & ~_repeated(choice, offered)
-    return np.column_stack([picks[choice], offered])[counts]
+    rejected = (offered != picks[choice]) & ~_repeated(choice, offered)
+    return np.column_stack([picks[choice[rejected]], offered[rejected]])
 
 
 def _id_column(table: Table) -> str:

@@ -60,7 +60,8 @@ def distinct(node: Any, key: str) -> tuple[str, ...]:
 
 
 def number(node: Any, key: str) -> float:
-    if isinstance(node, bool) or not isinstance(node, Real) or not abs(node) <= sys.float_info.max:
+    is_number = isinstance(node, Real) and not isinstance(node, bool)
+    if not (is_number and abs(node) <= sys.float_info.max):
         raise InputError(f"{key} takes finite numbers, not {node!r}")
     return float(node)
 

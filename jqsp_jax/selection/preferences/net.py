@@ -102,7 +102,7 @@ class Net:
         return found
 
     def scores(self, violations: Violations) -> Float[np.ndarray, " pattern"]:
-        return self.network(violations) if self.network else violations @ self.weight_vector
+        return np.asarray(self.network(violations) if self.network else violations @ self.weight_vector)
 
     def costs(self, violations: Violations) -> Violations:
         """What each attribute adds to the score."""

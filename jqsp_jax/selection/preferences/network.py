@@ -41,10 +41,10 @@ class Network:
         slope = np.divide(
             np.tanh(end) - np.tanh(start), end - start, out=tangent, where=abs(end - start) > 1e-8
         )
-        return violations * self._back(slope)
+        return np.asarray(violations * self._back(slope))
 
     def _drive(self, violations: Any) -> Any:
         return violations @ self.hidden + self.biases
 
     def _back(self, slope: Float[np.ndarray, "row unit"]) -> Float[np.ndarray, "row attribute"]:
-        return (slope * self.output) @ self.hidden.T
+        return np.asarray((slope * self.output) @ self.hidden.T)

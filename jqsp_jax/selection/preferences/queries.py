@@ -67,7 +67,7 @@ def _encode(net: Net, pattern: Mapping[str, Any]) -> Patterns:
 
 
 def _by_value(net: Net, cells: Mapping[str, Any]) -> Net:
-    """The net that reads, wherever `cells` names an attribute, that cell, and a label in place of a number."""
+    """The net that reads a cell named after an attribute, and takes a label in place of a number."""
     preferences = dict(net.preferences)
     for name in preferences.keys() & cells.keys():
         is_label = isinstance(cells[name], str) and cells[name] in preferences[name].values

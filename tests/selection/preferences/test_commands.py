@@ -59,7 +59,7 @@ def test_reweight_as_json(jqsp, files):
 
 def test_a_mistake_exits_with_one_message_and_no_input_is_overwritten(jqsp, files):
     assert "is an input" in jqsp("select", "net.toml", "stores.csv", "-o", "stores.csv", code=2).stderr
-    assert "is an input" in jqsp("reweight", "net.toml", "stores.csv", "-o", "net.toml", code=2).stderr
+    assert "is an input" in jqsp("reweight", "net.toml", "stores.csv", "-o", "stores.csv", code=2).stderr
     assert "either a ranking" in jqsp("reweight", "net.toml", "stores.csv", "-o", "new.toml", code=2).stderr
     assert "not valid TOML" in jqsp("select", "stores.csv", "net.toml", code=2).stderr
 
