@@ -9,7 +9,7 @@ from jqsp_jax.settings import configure
 
 DEFAULT = "jqsp-plus"
 MODELS = {
-    "jqsp-plus": "plus:JqspPlus",
+    "jqsp-plus": "plus.predictor:JqspPlus",
     "jqsp": "jqsp:Jqsp",
     "mlp-anfm": "ablations:MlpAnfm",
     "mgcn-mlp": "ablations:MgcnMlp",

@@ -39,3 +39,7 @@ class Shard:
     def mean(self, parts: T) -> T:
         """The mean over devices."""
         return parts if self.axis is None else jax.lax.pmean(parts, self.axis)
+
+    def join(self, rows: jax.Array, size: int) -> jax.Array:
+        """Undoes `take`: the slices of all devices as one array of `size` rows."""
+        return rows if self.axis is None else jax.lax.all_gather(rows, self.axis, tiled=True)[:size]

@@ -1,0 +1,1 @@
+"""jqsp-plus, the default model."""

@@ -1,0 +1,76 @@
+"""The network of jqsp-plus."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import jraph
+from jaxtyping import Array, Float
+
+from jqsp_jax.graph.surroundings import Pairs
+from jqsp_jax.nn.mixture import Mixture, MixtureHead
+from jqsp_jax.nn.statistics import Statistics
+from jqsp_jax.nn.windows import PairConvolution, window
+
+_KEY_WIDTH = 8
+
+
+class PlusNetwork(nn.Module):
+    """Predicts the distribution of each pair's values from the visible edges around it.
+
+    No weight belongs to a user or a service, so the same weights serve a graph that has grown.
+
+    Attributes:
+        raters: How many of the service's other users the pair attends over; 0 is none.
+        siblings: How many of the user's other services it attends over; 0 is none.
+    """
+
+    width: int = 128
+    layers: int = 2
+    raters: int = 24
+    siblings: int = 8
+    components: int = 4
+    mixture: int = 6
+
+    @nn.compact
+    def __call__(
+        self,
+        graph: jraph.GraphsTuple,
+        statistics: Statistics,
+        pairs: Pairs,
+        cells: Float[Array, "pair kind feature"],
+    ) -> Mixture:
+        graph, pairs = jax.tree.map(jnp.asarray, (graph, pairs))
+        users = _normalise(_Perceptron(self.width // 2, name="user")(statistics.user.features))
+        base = statistics.user.bias[pairs.user] + statistics.service.bias[pairs.service]
+        nearness = jnp.vecdot(
+            graph.nodes["user"]["position"][pairs.user], graph.nodes["service"]["position"][pairs.service]
+        )
+        service = statistics.service.features[pairs.service]
+        ends = jnp.concatenate([users[pairs.user], service], axis=1)
+        evidence = [ends, base, 2 * nearness[:, None], cells.reshape(len(base), -1)]
+
+        if self.raters:
+            neighbour, tokens, visible = window(graph, statistics, pairs, "service", self.raters)
+            keys = nn.Dense(_KEY_WIDTH, name="key")(users)[neighbour]
+            tokens = jnp.concatenate([tokens, keys], axis=-1)
+            evidence.append(PairConvolution(self.components, name="raters")(ends, tokens, visible))
+        if self.siblings:
+            _, tokens, visible = window(graph, statistics, pairs, "user", self.siblings)
+            evidence.append(PairConvolution(self.components // 2, name="siblings")(ends, tokens, visible))
+
+        state = nn.Dense(self.width, name="fusion")(jnp.concatenate(evidence, axis=1))
+        for layer in range(self.layers):
+            state += _Perceptron(self.width, name=f"layer_{layer}")(_normalise(state))
+        return MixtureHead(self.mixture, name="head")(_normalise(state), base)
+
+
+class _Perceptron(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "row feature"]) -> Float[Array, "row width"]:
+        return nn.Dense(self.width, name="output")(nn.silu(nn.Dense(self.width, name="hidden")(x)))
+
+
+def _normalise(x: Array) -> Array:
+    return x * jax.lax.rsqrt(jnp.mean(jnp.square(x), axis=-1, keepdims=True) + 1e-5)
