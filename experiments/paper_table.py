@@ -4,6 +4,7 @@
     python experiments/paper_table.py wsdream --models uipcc,pmf,dnm,jqsp --densities 0.05 --runs 3
 
 The folder holds rtMatrix.txt, tpMatrix.txt, userlist.txt and wslist.txt; see `jqsp download wsdream`.
+PMF's official penalty suits only the full set, so on any other data validation pairs choose it.
 """
 
 from claims import ABLATIONS, BASELINES, TABLE_CLAIMS, evidence_table
@@ -12,9 +13,11 @@ from study_options import PAPER_DENSITIES, parse, show, stop_unless_complete
 import jqsp_jax as jq
 from jqsp_jax.evaluation.benchmark import benchmark
 from jqsp_jax.evaluation.markup import Section
+from jqsp_jax.evaluation.published import published_figures
 from jqsp_jax.evaluation.sections import overview, percent, published
 
 MODELS = [*BASELINES, *ABLATIONS, "jqsp", "jqsp-no-l0", "jqsp-no-attention", "jqsp-plus"]
+PMF_PENALTIES = [1, 2, 5, 10, 20, 40, 100, 200, 400, 800]
 
 
 def gains(results):
@@ -37,6 +40,8 @@ def main():
     arguments = parse(__doc__, "paper-table", densities=PAPER_DENSITIES, models=MODELS)
     data = jq.read(arguments.data)
     grid = {"models": arguments.models, "densities": arguments.densities}
+    tuned = "pmf" in arguments.models and published_figures(data, PAPER_DENSITIES).empty
+    grid["sweep"] = {"pmf.penalty": PMF_PENALTIES} if tuned else {}
     results = benchmark(data, arguments.output, **grid, **arguments.options)
     stop_unless_complete(results)
     show(*(overview(results, name) for name in data.attribute_names))

@@ -14,7 +14,7 @@ def _listed(text: str) -> list[str]:
 
 
 def _parse_densities(ctx: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
-    return None if text is None else [click.FLOAT.convert(part, option, ctx) for part in _listed(text)]
+    return None if text is None else [click.FLOAT(part, option, ctx) for part in _listed(text)]
 
 
 def _parse_shard(ctx: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:

@@ -87,10 +87,12 @@ def benchmark(
 
     outcomes = _complete(study, outcomes, jobs, shard or (0, 1))
     done = [outcome for outcome in outcomes.values() if outcome is not None]
-    tables = [[row for outcome in done for row in outcome[part]] for part in range(len(Outcome._fields))]
+    scored = pd.DataFrame([row for outcome in done for row in outcome.runs] + outsiders)
     results = Results(
-        _ordered(pd.DataFrame(tables[0] + outsiders).reindex(columns=RUN_COLUMNS), data, labels),
-        *map(pd.DataFrame, tables[1:]),
+        runs=_ordered(scored.reindex(columns=RUN_COLUMNS), data, labels),
+        sweeps=pd.DataFrame([row for outcome in done for row in outcome.sweeps]),
+        curves=pd.DataFrame([row for outcome in done for row in outcome.curves]),
+        calibration=pd.DataFrame([row for outcome in done for row in outcome.calibration]),
         published=published_figures(data, densities if test is None else []),
         gains_over=gains_over or "dnm",
         given_split=test is not None,
@@ -131,7 +133,8 @@ def _check(data: Measurements, runs: int, seed: int, jobs: int, shard: tuple[int
             raise InputError(f"{name} must be 1 or more, not {count}")
     if shard is not None and not (0 <= shard[0] <= shard[1] and shard[1] > 0):
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}; number N shards 1 to N, or 0 to N-1")
-    Run(seed), Run(seed + runs - 1)
+    for extreme in seed, seed + runs - 1:
+        Run(extreme)  # refuses a seed out of range
 
 
 def _labels(models: list[str], outside: Mapping[str, PathLike], gains_over: str | None) -> list[str]:

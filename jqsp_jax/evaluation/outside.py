@@ -46,11 +46,11 @@ def _read_predictions(file: Path, split: Split) -> tuple[list[str], Values]:
     service = train.services.rows(table.text(find_column(table, "service")))
     width = np.int64(len(train.services))
     given = pd.DataFrame({name: table.numbers(name) for name in names}).set_axis(user * width + service)
-    given = given[(user >= 0) & (service >= 0)].replace([np.inf, -np.inf], np.nan).groupby(level=0)
+    by_pair = given[(user >= 0) & (service >= 0)].replace([np.inf, -np.inf], np.nan).groupby(level=0)
     wanted = test.user * width + test.service
     low, high = (
         bound.reindex(index=wanted, columns=list(train.attribute_names)).to_numpy(float)
-        for bound in (given.min(), given.max())
+        for bound in (by_pair.min(), by_pair.max())
     )
     needed = split.warm & np.isin(train.attribute_names, names)
     for wrong, problem in (np.isnan(low), "no prediction"), (low < high, "two different predictions"):

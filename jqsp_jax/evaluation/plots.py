@@ -1,12 +1,11 @@
 """The figures of a report. They are built without pyplot, so they need no display."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -22,6 +21,8 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.1,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "savefig.dpi": 150,
 }
@@ -69,10 +70,10 @@ def errors_by_density(summary: pd.DataFrame, looks: Mapping[str, Look]) -> Figur
 def sweep(rows: pd.DataFrame) -> Figure:
     """The errors and the fit time against the values of one setting."""
     panels = {
-        "validation_mae": "validation MAE",
-        "mae": "test MAE",
-        "rmse": "test RMSE",
-        "fit_seconds": "fit (s)",
+        "validation_mae": "{}: validation MAE",
+        "mae": "{}: test MAE",
+        "rmse": "{}: test RMSE",
+        "fit_seconds": "Fit time (s)",
     }
     rows = rows.assign(line=rows["model"] + ", " + rows["density"].map(percent))
     attributes, values, looks = (
@@ -94,7 +95,7 @@ def sweep(rows: pd.DataFrame) -> Figure:
                     mean, spread = runs.mean().reindex(values), runs.std(ddof=0).reindex(values)
                     axes.errorbar(range(len(values)), mean, spread, capsize=2, **look)
             axes.set_xticks(range(len(values)), values)
-            axes.set(xlabel=rows["setting"].iloc[0], ylabel=f"{attribute}: {label}")
+            axes.set(xlabel=rows["setting"].iloc[0], ylabel=label.format(attribute))
     return _with_legend(figure, looks)
 
 
@@ -116,7 +117,7 @@ def training_curves(curves: pd.DataFrame) -> Figure:
                 axes.plot(
                     steps, fit[kind], linewidth=1, alpha=0.8, marker=".", markersize=2, **colour, **line
                 )
-        axes.set(title=model, xlabel="Step")
+        axes.set(title=model, xlabel="Step", ylabel="The model's own loss")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     return _with_legend(figure, looks | {kind: {"color": "grey", **line} for kind, line in kinds.items()})
 
@@ -142,7 +143,7 @@ def calibration(points: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
     return _with_legend(figure, {**looks, "ideal": ideal})
 
 
-def _looks(names: Sequence[str] | Any) -> dict[str, Look]:
+def _looks(names: Iterable[str]) -> dict[str, Look]:
     """Markers differ as well as colours, for print in grey."""
     colours = colormaps["tab10"]
     return {
@@ -153,8 +154,7 @@ def _looks(names: Sequence[str] | Any) -> dict[str, Look]:
 
 def _grid(rows: int, columns: int, width: float = 4.4, height: float = 3.0) -> tuple[Figure, Any]:
     figure = Figure(figsize=(width * columns + 1.6, height * rows), layout="constrained")
-    grid: np.ndarray[Any, Any] | Axes = figure.subplots(rows, columns, squeeze=False)
-    return figure, grid
+    return figure, figure.subplots(rows, columns, squeeze=False)
 
 
 def _with_legend(figure: Figure, looks: Mapping[str, Look]) -> Figure:

@@ -62,7 +62,7 @@ class Split:
         train, test = self.train, self.test
         by_user = node_means(train.user, train.values, len(train.users))[test.user]
         by_service = node_means(train.service, train.values, len(train.services))[test.service]
-        return ~np.isnan(test.values + by_user + by_service)
+        return np.asarray(~np.isnan(test.values + by_user + by_service))
 
     @cached_property
     def digests(self) -> dict[bool, str]:

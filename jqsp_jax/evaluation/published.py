@@ -28,7 +28,7 @@ def published_figures(data: Measurements, densities: Sequence[float]) -> pd.Data
 
 
 def _is_full(data: Measurements, kind: str, values: np.ndarray) -> bool:
-    return (
+    return bool(
         (len(data.users), len(data.services)) == _SHAPE
         and kind in _MEANS
         and np.count_nonzero(~np.isnan(values)) > 0.9 * _SHAPE[0] * _SHAPE[1]

@@ -75,4 +75,7 @@ class Results:
             p_values = holm([paired_p(differences[model].dropna().to_numpy()) for model in differences])
             columns[f"{metric}_gain"] = 100 * (reference - means) / reference
             columns[f"{metric}_p"] = pd.Series(p_values, means.index)
-        return pd.DataFrame(columns).reset_index().assign(**runs[_ROW[:2]].iloc[0].to_dict())
+        place = runs.iloc[0]
+        return (
+            pd.DataFrame(columns).reset_index().assign(attribute=place["attribute"], density=place["density"])
+        )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
 
 import pandas as pd
 
@@ -104,7 +105,7 @@ def sweep(results: Results, attribute: str) -> Section:
         groups.size().rename("runs"),
     ]
     rows = pd.concat(parts, axis=1).reset_index()
-    columns = {
+    columns: Columns = {
         "Setting": rows["setting"] + "=" + rows["value"],
         "Chosen": [f"{chosen} of {runs}" for chosen, runs in zip(rows["chosen"], rows["runs"], strict=True)],
         "Validation MAE": _figures(rows["validation_mae"]),
@@ -137,7 +138,7 @@ def _labels(rows: pd.DataFrame) -> Columns:
     return {"Density": map(percent, rows["density"]), "Model": rows["model"]}
 
 
-def _is_best(rows: pd.DataFrame, column: str, best: str = "min") -> Iterable[bool]:
+def _is_best(rows: pd.DataFrame, column: str, best: Literal["min", "max"] = "min") -> Iterable[bool]:
     return rows[column] == rows.groupby("density")[column].transform(best)
 
 

@@ -10,7 +10,7 @@ from jqsp_jax.data.splits import hold_out
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.entries import Recipe
 from jqsp_jax.evaluation.metrics import interval_quality
-from jqsp_jax.evaluation.protocol import Pairs, Split
+from jqsp_jax.evaluation.protocol import Split
 from jqsp_jax.models.interface import Forecast, HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model, fit
 
@@ -82,7 +82,7 @@ def _calibration(models: list[Model], split: Split) -> list[dict[str, Any]]:
     """How often intervals of several levels hold the truth, on a sample of the warm test pairs."""
     warm = np.flatnonzero(split.warm.any(axis=1))
     rows = np.random.default_rng(split.seed).permutation(warm)[:_CALIBRATION_PAIRS]
-    sample: Pairs = split.test.take(rows)
+    sample = split.test.take(rows)
     points = []
     for level in _CALIBRATION_LEVELS:
         _, forecast = _predict(models, sample.user, sample.service, level)

@@ -11,6 +11,7 @@ import optax
 import pandas as pd
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jqsp_jax.data.fields import Role
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.splits import hold_out
@@ -26,7 +27,11 @@ from jqsp_jax.training.loop import Plan, train
 from jqsp_jax.training.run import Fit, Run
 from jqsp_jax.training.schedule import cosine
 
-_ROLES = {"user": ("country", "system", "subnet"), "service": ("country", "system", "subnet", "ip")}
+_ROLES: dict[str, tuple[Role, ...]] = {
+    "user": ("country", "system", "subnet"),
+    "service": ("country", "system", "subnet", "ip"),
+}
+_FEWEST_STEPS = 4  # in an epoch, so that a small table still gets enough of them
 Vocabulary = dict[str, list[str]]
 
 
@@ -41,7 +46,7 @@ class _Data(NamedTuple):
     services: Int[Array | np.ndarray, "service service_field"]
     training: _Pairs
     validation: _Pairs
-    count: int  # of the training pairs, before padding
+    unpadded: int  # how many of the training pairs are real
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,8 @@ class Dnm:
     loss: Literal["absolute", "squared"] = "absolute"
     rate: float = 0.05
     decay: bool = True
-    batch: int = 1024
-    epochs: int = 30
+    batch: int = 512
+    epochs: int = 60
     validation: float = 0.05
     uses_context = True
 
@@ -86,7 +91,7 @@ class Dnm:
             "range": np.stack([np.nanmin(data.values, axis=0), np.nanmax(data.values, axis=0)]),
         }
         training, validation = (_pairs(data.take(rows), state["scale"]) for rows in (~held, held))
-        task = _Task(self, self._network(state), min(self.batch, len(training.user)))
+        task = _Task(self, self._network(state), min(self.batch, len(training.user) // _FEWEST_STEPS))
         arrays = _Data(*_all_codes(state, data), training, validation, int((~held).sum()))
         if task.batch % run.devices:
             raise InputError(
@@ -126,7 +131,9 @@ class _Task:
         # Padding would distort batch norm, so its places go to real pairs drawn at random.
         order_key, spare_key = jax.random.split(key)
         order = jax.random.permutation(order_key, size)
-        order = jnp.where(order < data.count, order, jax.random.randint(spare_key, (size,), 0, data.count))
+        order = jnp.where(
+            order < data.unpadded, order, jax.random.randint(spare_key, (size,), 0, data.unpadded)
+        )
         return data, order[: size - size % self.batch].reshape(-1, self.batch)
 
     def loss(
@@ -143,14 +150,15 @@ class _Task:
 
     def validate(self, variables: Tree, data: _Data) -> Float[Array, ""]:
         user, service, target = data.validation
-        return self._error(_apply(self.network, variables, data.users[user], data.services[service]), target)
+        predicted = _apply(self.network, variables, data.users[user], data.services[service])
+        return self._error(predicted, target, Shard())
 
     def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
         schedule = cosine(self.settings.rate, steps, floor=0.0 if self.settings.decay else 1.0)
         # The authors start the accumulator at 1e-8 under a summed loss, and ours is a mean.
         return optax.adagrad(schedule, initial_accumulator_value=1e-8 / self.batch**2, eps=0.0)
 
-    def _error(self, predicted: Array, target: Array | np.ndarray, shard: Shard = Shard()) -> Array:  # noqa: B008
+    def _error(self, predicted: Array, target: Array | np.ndarray, shard: Shard) -> Array:
         measured = ~jnp.isnan(target)
         error = jnp.abs(predicted - jnp.nan_to_num(target)) ** (2 if self.settings.loss == "squared" else 1)
         total, count = shard.sum((error.sum(where=measured), measured.sum()))
@@ -169,7 +177,7 @@ def _pairs(data: Measurements, scale: Float[np.ndarray, " attribute"]) -> _Pairs
 
 def _fields(nodes: Nodes, side: str) -> dict[str, "pd.Series[str]"]:
     places = [None if np.isnan(place).any() else f"{place[0]} {place[1]}" for place in nodes.position()]
-    roles = {role: column for role in _ROLES[side] if (column := nodes.role(role)) is not None}
+    roles = {str(role): column for role in _ROLES[side] if (column := nodes.role(role)) is not None}
     return {"id": pd.Series(nodes.ids), **roles, "position": pd.Series(places, dtype="str")}
 
 

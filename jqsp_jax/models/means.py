@@ -15,7 +15,7 @@ def node_means(node: Rows, values: Values, count: int) -> Float[np.ndarray, "nod
     """Each node's mean of each attribute; NaN where it has no value."""
     sums = np.stack([np.bincount(node, np.nan_to_num(column), count) for column in values.T], axis=1)
     sizes = np.stack([np.bincount(node, ~np.isnan(column), count) for column in values.T], axis=1)
-    return np.divide(sums, sizes, out=np.full(sums.shape, np.nan), where=sizes > 0)
+    return np.where(sizes > 0, sums / np.maximum(sizes, 1), np.nan)
 
 
 def with_cold_fallback(scorer: Scorer, data: Measurements) -> Scorer:

@@ -77,8 +77,9 @@ def peer_scorer(
                     rows = by_item[start : min(start + step, last)]
                     block = similar.take(row_start[rows] + node[peers])
                     shift[rows] = _mean_of_nearest(block, deviation[peers], neighbours)
-        predicted = means[asked_node] + shift
-        return np.where(predicted > 0, predicted, means[asked_node])
+        mean = means[asked_node]
+        predicted: Column = mean + np.where(mean + shift > 0, shift, 0)
+        return predicted
 
     return score
 
@@ -187,6 +188,8 @@ class Uipcc(_Neighbourhood):
         share = np.asarray(official if self.user_weight is None else self.user_weight)
 
         def score(user: Rows, service: Rows) -> Values:
-            return share * parts["user"](user, service) + (1 - share) * parts["service"](user, service)
+            by_users, by_services = parts["user"](user, service), parts["service"](user, service)
+            blend: Values = share * by_users + (1 - share) * by_services
+            return blend
 
         return score
