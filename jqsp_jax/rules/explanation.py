@@ -14,7 +14,7 @@ from jqsp_jax.rules.evidence import closest_measurements
 from jqsp_jax.rules.pair_inputs import Input, pair_inputs
 from jqsp_jax.rules.scaling import NORMAL_TERCILE
 from jqsp_jax.rules.system import FuzzyRules, Rule
-from jqsp_jax.rules.units import Scale, attribute_scales, real
+from jqsp_jax.rules.units import Scale, attribute_scales, real, to_scale
 
 ByAttribute = dict[str, float]
 
@@ -57,6 +57,8 @@ class PairExplanation:
     Attributes:
         cold: Which of "user" and "service" have no measurement.
         predicted, by_rules, measured: The model's value, the rules' and, where there is one, the measured.
+        missed: The attributes on which the rules are further from the model than on nine in ten held-out
+            pairs, so that they explain this prediction poorly.
         typical: What the rules give when every input is at its median.
         inputs: Each `input` with its `value`, its `typical` value and its `effect`. Together the effects
             lead from `typical` to `by_rules` exactly.
@@ -70,6 +72,7 @@ class PairExplanation:
     predicted: ByAttribute
     by_rules: ByAttribute
     measured: ByAttribute
+    missed: list[str]
     typical: ByAttribute
     inputs: list[dict[str, Any]]
     rules: list[dict[str, Any]]
@@ -131,17 +134,17 @@ class Explanation:
         parts = [self.system.explain(point, task).rules for task in self.system.tasks]
         outputs = np.column_stack([part["output"] for part in parts])
         own = data.lookup(users, services)[0].tolist()
+        predicted = self.model.score(users, services)
         ends: dict[Side, int] = {"user": users[0], "service": services[0]}
         inputs = zip(self.inputs, point, middle, _shapley(self.system, middle, point), strict=True)
         return PairExplanation(
             user=data.users.ids[users[0]],
             service=data.services.ids[services[0]],
             cold=[side for side, row in ends.items() if self.model.cold(side)[row]],
-            predicted=dict(
-                zip(data.attribute_names, self.model.score(users, services)[0].tolist(), strict=True)
-            ),
+            predicted=dict(zip(data.attribute_names, predicted[0].tolist(), strict=True)),
             by_rules=self._real(by_rules),
             measured={name: x for name, x in zip(data.attribute_names, own, strict=True) if not np.isnan(x)},
+            missed=self._missed(to_scale(predicted, data)[0] - by_rules),
             typical=self._real(typical),
             inputs=[
                 {"input": one.name, "value": real(x, one.scale), "typical": real(usual, one.scale)}
@@ -182,6 +185,12 @@ class Explanation:
             )
         then = pd.Series(rule.intercepts) + centre @ slopes
         return QosRule(rule.number, rule.share, conditions, self._real(then))
+
+    def _missed(self, gaps: Float[np.ndarray, " attribute"]) -> list[str]:
+        usual = (self.reproduced - self.held_out).abs().quantile(0.9)
+        # Where the rules are all but exact, their largest errors are still too small to mention.
+        limits = np.maximum(usual, 0.1 * self.system.target_scaling.scale)
+        return [name for name, gap, limit in zip(self.scales, gaps, limits, strict=True) if abs(gap) > limit]
 
     def _real(self, values: Any) -> ByAttribute:
         return {name: real(x, scale) for (name, scale), x in zip(self.scales.items(), values, strict=True)}

@@ -122,6 +122,7 @@ def _prediction(pair: PairExplanation, explanation: Explanation) -> Section:
         f"User {pair.user} on service {pair.service}, explained by {headline(explanation)}.",
         *(f"The {side} has no measurement, so others like it stand in for it." for side in pair.cold),
         *_doubts(explanation),
+        *(f"The rules miss this pair's {name} by more than usual." for name in pair.missed),
     ]
     return Section(lines, pd.DataFrame(rows, columns=["", *values, "held-out R² of the rules"]))
 

@@ -1,7 +1,7 @@
 """Rules for a fitted QoS model, from Python and from the command line."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -92,6 +92,13 @@ def test_noise_shows_as_low_fidelity_and_is_said():
     explanation = explain(fit(read(probes()), PowerLaw(noise=50)), rules=2)
     assert explanation.fidelity.r2["rt"] < 0.05
     assert "rough guide" in next(describe_rules(explanation)).lines[-1]
+
+
+def test_a_pair_that_the_rules_miss_is_flagged(law):
+    service = min(set(range(40)) - set(probes().query("user == 3").service))
+    assert law.pair(3, service).missed == []
+    other = replace(law, model=fit(law.model.data, PowerLaw(noise=50)))
+    assert "miss this pair's rt" in next(describe_pair(other, other.pair(3, service))).lines[-1]
 
 
 def test_effects_and_rules_both_multiply_up_to_the_rules_value(model):
