@@ -1,6 +1,7 @@
 """From a table's cells to patterns."""
 
 import logging
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,19 @@ def tie_keys(net: Net, table: Table) -> list[Float[np.ndarray, " row"]]:
         ]
 
 
+def typed_cells(net: Net, table: Table) -> pd.DataFrame:
+    """The table's cells, with numbers in place of text in the columns that the net reads as quantities."""
+    binned = {table.column(each.column) for each in net.preferences.values() if each.bins}
+    breaking = {table.column(entry.removeprefix("-")) for entry in net.tie_break}
+    # Other tie-break columns may be ids, in which 007 is not 7.
+    columns = binned | {column for column in breaking if kind_of(column) != "other"}
+    cells = table.frame.copy(deep=False)
+    for column in columns:
+        if cells[column].dtype.kind == "O":
+            cells[column] = table.numbers(column)
+    return cells
+
+
 def _numbers(table: Table, column: str) -> Float[np.ndarray, " row"]:
     values, kind = table.numbers(column), kind_of(column)
     # Logs mark a failed call with -1 or 0, which must not pass for the fastest response.
@@ -62,7 +76,7 @@ def _sortable(table: Table, column: str) -> Float[np.ndarray, " row"]:
     except InputError:
         codes, texts = table.codes(column)
         # Numbers with a stray word or a unit are a mistake; names sort alphabetically.
-        if texts.str.fullmatch(r"[-+]?[\d.,]+ ?\D*").any():
+        if kind_of(column) != "other" or texts.str.fullmatch(r"[-+]?[\d.,]+ ?\D*").any():
             raise
         return np.append(texts.str.casefold().argsort().argsort(), np.nan).take(codes)
 
@@ -75,8 +89,8 @@ def _binned(preference: Preference, table: Table, column: str) -> Codes:
 def _listed(preference: Preference, table: Table, column: str) -> Codes:
     codes, texts = table.codes(column)
     exact = {value: code for code, value in enumerate(preference.values)}
-    folded = {value.casefold(): code for value, code in exact.items()}
-    found = np.array([exact.get(text, folded.get(text.casefold(), -1)) for text in texts.tolist()], int)
+    folded = {_folded(value): code for value, code in exact.items()}
+    found = np.array([exact.get(text, folded.get(_folded(text), -1)) for text in texts.tolist()], int)
     unlisted = found < 0
     if preference.other is not None:
         if len(texts) > 1 and unlisted.all():
@@ -93,6 +107,11 @@ def _listed(preference: Preference, table: Table, column: str) -> Codes:
             advice = "List it in prefer, or set other to the value that stands for anything unlisted."
             raise unknown("value", texts[first], preference.values, advice)
     return np.append(found, -1).take(codes)
+
+
+def _folded(text: str) -> str:
+    """Equal for texts that look alike: a no-break space must not send a listed value to `other`."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _fill_blanks(codes: Codes, preference: Preference, table: Table, column: str) -> Codes:

@@ -1,5 +1,6 @@
 """Rankings and logs of choices, read as pairs of a preferred service and another."""
 
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ Choices = Source | Iterable[tuple[object, Iterable[object]]]
 Rows = Int[np.ndarray, " row"]
 Pairs = Int[np.ndarray, "pair 2"]
 
+_log = logging.getLogger(__name__)
 _MOST_PAIRS = 20_000_000
 _CHOSEN = ("chosen", "selected", "picked")
 _OFFERED = ("offered", "offers", "options", "candidates")
@@ -120,6 +122,7 @@ def _log_of_choices(table: Table, catalogue: _Catalogue) -> Pairs:
         return _row_per_choice(table, chosen, table.text(offered).str.split("|"), catalogue)
     if chosen and len(table.columns) == 1:
         _check_size(table, len(table) * (len(catalogue.ids) - 1))
+        _log.info("%s has no column offered, so every candidate counts as offered.", table.name)
         rows = catalogue.rows(table, chosen)
         choice, other = np.nonzero(rows[:, None] != np.arange(len(catalogue.ids)))
         return np.column_stack([rows[choice], other])

@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError
-from jqsp_jax.selection.preferences.candidates import distinct_rows, read_patterns, tie_keys
+from jqsp_jax.selection.preferences.candidates import distinct_rows, read_patterns, tie_keys, typed_cells
 from jqsp_jax.selection.preferences.net import TIE, Net, Patterns, Preference, Rule
 
 
@@ -24,11 +24,11 @@ def select(
     table = read_table(candidates, encoding=encoding)
     # Many candidates share a pattern, which is scored and put into words only once.
     patterns, pattern_of = distinct_rows(read_patterns(net, table))
-    scores = net.scores(net.violations(patterns))
+    scores = net.scores(net.violations(patterns)).round(12)  # 0.6, and not 0.6000000000000001
     order = _best_first(_levels(scores)[pattern_of], tie_keys(net, table), k)
     position, shown = pd.factorize(pattern_of[order])
 
-    ranked = table.frame.take(order).reset_index(drop=True)
+    ranked = typed_cells(net, table).take(order).reset_index(drop=True)
     for name in ("rank", "score", "reasons"):
         ranked = _vacate(ranked, name)
     ranked.insert(0, "rank", np.arange(1, len(order) + 1))

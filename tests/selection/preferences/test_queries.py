@@ -69,6 +69,17 @@ def test_headers_and_values_match_whatever_their_case(speed, endpoints):
     pd.testing.assert_series_equal(select(speed, untidy).reasons, select(speed, endpoints).reasons)
 
 
+def test_a_spreadsheets_export_gives_numbers_and_the_same_ranking(speed, tmp_path):
+    path = tmp_path / "export.csv"
+    path.write_text(
+        "Service;RT;TP;Country\n007;0,3;9,5;France\n08;0,45;12;Costa\xa0Rica\n", encoding="utf-16"
+    )
+    country = {"other": "elsewhere", "rules": [{"prefer": ["Costa Rica", "elsewhere"]}]}
+    assert list(select(make_net({"attributes": {"country": country}}), path).score) == [0, 1]
+    ranked = select(speed, path)
+    assert ranked[["Service", "RT", "TP"]].to_numpy().tolist() == [["007", 0.3, 9.5], ["08", 0.45, 12]]
+
+
 def test_an_unmeasured_number_takes_the_other_value():
     rt = {"column": "latency", "bins": [1], "labels": ["fast", "slow"], "other": "unknown"}
     net = make_net({"attributes": {"speed": rt | {"rules": [{"prefer": ["fast", "unknown", "slow"]}]}}})
