@@ -112,7 +112,7 @@ def read_success(table: Table, column: str) -> Float[np.ndarray, " row"]:
         row = int(np.argmax(flags < 0))
         raise InputError(
             f"{table.where(row, column)}: {texts[codes[row]][:60]!r} is not a success flag; "
-            "write 1 or 0, true or false, yes or no"
+            "write 1 or 0, true or false, yes or no; or rename the column if it is no flag"
         )
     return flags
 

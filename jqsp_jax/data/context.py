@@ -89,7 +89,7 @@ def find_context(table: Table, layout: Layout, taken: Collection[str | None]) ->
     """`layout` with the columns of a measurement table that describe its users and its services.
 
     Such a column has one value per user, or per service. It must also be named after that side, or hold
-    something other than a quantity and keep its value over several partners.
+    something other than a quantity and show that value again and again.
     """
     free = [
         column
@@ -102,13 +102,15 @@ def find_context(table: Table, layout: Layout, taken: Collection[str | None]) ->
     found: dict[Side, list[str]] = {side: [] for side in SIDES}
     nodes = {side: read_ids(table, layout.id_column(side))[0] for side in SIDES if free}
     for column in free:
-        codes, texts = table.codes(column)
-        sides = [side for side in SIDES if len(texts) and _is_constant(codes, nodes[side])]
+        # Numbers and dates stay as they are: spelling out millions of distinct ones would be slow.
+        cells = table.frame[column]
+        codes = table.codes(column)[0] if cells.dtype.kind == "O" else pd.factorize(cells)[0]
+        sides = [side for side in SIDES if codes.max() >= 0 and _is_constant(codes, nodes[side])]
         if named := [side for side in SIDES if id_stem("".join(words(column)[:1])) in ID_NAMES[side]]:
             sides = [side for side in sides if side in named]
         elif len(sides) == 1:
             field = infer_fields(distinct_rows(table, [column]), [column])[0]
-            repeats = (codes >= 0).sum() >= 2 * len(np.unique(nodes[sides[0]][codes >= 0]))
+            repeats = (codes >= 0).sum() >= 1.5 * len(np.unique(nodes[sides[0]][codes >= 0]))
             sides = sides if repeats and field.kind not in ("number", "unused") else []
         if len(sides) == 1:
             found[sides[0]].append(column)
@@ -125,6 +127,9 @@ def _is_constant(codes: np.ndarray, nodes: np.ndarray) -> bool:
 def _id_column(table: Table, side: Side, id_name: str) -> str:
     if found := table.find(id_name):
         return found
-    if not any(id_stem(column) == side for column in table.columns) and (found := table.find("id")):
+    stems = {id_stem(column) for column in table.columns}
+    if side not in stems and (found := table.find("id")):
+        return found
+    if stems.isdisjoint([*ID_NAMES["user"], *ID_NAMES["service"]]) and (found := table.find("name")):
         return found
     return find_column(table, side)

@@ -96,6 +96,16 @@ def read(
     for side in SIDES:
         if fields := [f"{field.name} ({field.role or field.kind})" for field in data.nodes(side).fields]:
             logger.info("  %s context: %s", side, listing(fields))
+    used = {
+        layout.user,
+        layout.service,
+        layout.success,
+        weight,
+        *layout.user_context,
+        *layout.service_context,
+    }
+    if ignored := [column for column in table.columns if column not in {*used, *data.attribute_names}]:
+        logger.info("  ignored columns: %s", listing(ignored))
     return data
 
 

@@ -109,7 +109,7 @@ def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
     spelt = (
         distinct if distinct.dtype == "str" else pd.Index([_as_text(cell) for cell in distinct], dtype="str")
     )
-    stripped = spelt.str.strip()
+    stripped = spelt.str.strip("\0").str.strip()  # fixed-width exports pad with either
     merged, texts = pd.factorize(stripped.where(stripped != ""))
     return np.append(merged, -1).astype(np.int32)[codes], pd.Index(texts)
 

@@ -3,12 +3,14 @@
 import gzip
 import sys
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import IO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet
 
 from jqsp_jax.errors import InputError
@@ -47,11 +49,23 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | 
 
 def _write_text(parts: Iterator[pd.DataFrame], file: IO[str], separator: str) -> None:
     for number, part in enumerate(parts):
-        safe = part.assign(
-            **{str(name): _inert(cells) for name, cells in part.items() if cells.dtype.kind == "O"}
-        )
-        header = _inert(pd.Series(part.columns)).tolist() if number == 0 else False
-        safe.to_csv(file, sep=separator, index=False, header=header, lineterminator="\n")
+        if number == 0:
+            file.write(_lines(pd.DataFrame([part.columns], dtype="str"), separator))
+        file.write(_lines(part, separator))
+
+
+def _lines(rows: pd.DataFrame, separator: str) -> str:
+    columns = [_inert(cells) if cells.dtype.kind == "O" else cells for _, cells in rows.items()]
+    # Arrow quotes all text or none.
+    quote = any(
+        cells.str.contains(f'["\r\n{separator}]').any() for cells in columns if cells.dtype.kind == "O"
+    )
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="needed" if quote else "none"
+    )
+    lines = BytesIO()
+    pyarrow.csv.write_csv(pa.table(columns, names=list(map(str, rows.columns))), lines, options)
+    return lines.getvalue().decode()
 
 
 def _inert(cells: pd.Series) -> pd.Series:

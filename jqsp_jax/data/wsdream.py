@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.cells import text_cells
 from jqsp_jax.data.context import describe
+from jqsp_jax.data.delimited import text_cells
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.names import Side
 from jqsp_jax.data.nodes import Nodes

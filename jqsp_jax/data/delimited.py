@@ -1,0 +1,139 @@
+"""Delimited text to cells: chardet finds the encoding, `csv` the separator, and Arrow parses."""
+
+import codecs
+import csv
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from jqsp_jax.data.header import HEADER_WITHIN, RULE, Row, filled_width, header_row, ragged, under_header
+from jqsp_jax.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE = 1 << 18  # bytes
+_SEPARATORS = "\t;,|"  # in the order of preference, for a header that holds several
+# A few accents cannot tell one code page from another, so only the western one is a candidate.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+def text_cells(raw: bytes, name: str, encoding: str | None) -> pd.DataFrame:
+    """The cells under their column names, indexed by row number. `name` is for messages."""
+    text = _as_utf8(raw, name, encoding)
+    lines = text[:_SAMPLE].splitlines(keepends=True)[: 3 * HEADER_WITHIN]
+    decoded = [line.decode(errors="ignore") for line in lines]  # the sample may end inside a character
+    separators = [_separator(line) for line in decoded[:HEADER_WITHIN]]
+    views = [_rows(decoded[at:], separator) for at, separator in enumerate(separators)]
+    at = header_row(views, name)
+    header, *sample = views[at]
+    usual = Counter(len(row) for row in sample if len(row) >= filled_width(header)).most_common(1)
+    body = pa.py_buffer(text).slice(sum(map(len, lines[:at])))
+    grid = _parse(body, separators[at], usual[0][0] if usual else len(header), filled_width(header), name, at)
+    if b'"' in text:
+        if any(cells.str.contains("[\r\n]").any() for _, cells in grid.items()):
+            _check_quotes(body, separators[at], name, at)
+        # Arrow keeps quotation marks that follow a space, as in `"a", "b"`.
+        grid = grid.apply(lambda cells: cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
+    # `write_table` puts an apostrophe before what a spreadsheet would run as a formula.
+    if b"'" in text:
+        grid = grid.apply(lambda cells: cells.str.replace(r"^'('*[=+@-])", r"\1", regex=True))
+    return under_header(grid, name)
+
+
+def _as_utf8(raw: bytes, name: str, encoding: str | None) -> bytes:
+    if encoding is None and raw.isascii() and b"\0" not in raw:
+        return raw
+    if encoding is None:
+        import chardet
+
+        # Only the bytes beyond ASCII tell encodings apart, and the first may lie deep in the file.
+        first = int(np.argmax(np.frombuffer(raw, np.uint8) > 127))
+        start = max(0, first - 1024) // 4 * 4
+        encoding = chardet.detect(raw[start : start + _SAMPLE], include_encodings=_ENCODINGS)["encoding"]
+        if encoding is None:
+            raise InputError(f"{name} is not text; give CSV (or .csv.gz), .xlsx or .parquet, or --encoding")
+        if codecs.lookup(encoding).name == "cp1252":
+            logger.info("%s: read as Windows-1252; if its accents look wrong, give --encoding", name)
+    try:
+        return raw.decode(encoding).lstrip("\ufeff").encode()
+    except LookupError as error:
+        raise InputError(f"unknown encoding {encoding!r}; try utf-8, utf-16 or cp1252") from error
+    except UnicodeError as error:
+        row = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{name}, row {row}: this is not {encoding} text; give the right --encoding"
+        ) from error
+
+
+def _separator(line: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    with suppress(csv.Error):  # raised for a line with one cell
+        return sniffer.sniff(line.strip("\r\n")[:1000], _SEPARATORS).delimiter
+    return ","
+
+
+def _rows(lines: Sequence[str], separator: str) -> list[Row]:
+    rows: list[Row] = []
+    with suppress(csv.Error):  # raised for a huge cell, which ends the sample
+        rows.extend([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator))
+    return rows or [[]]
+
+
+def _parse(text: pa.Buffer, separator: str, width: int, least: int, name: str, skipped: int) -> pd.DataFrame:
+    """Rows of `width` cells. Others pass if they have `least` cells and then only separators."""
+    odd: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        odd[row.number + skipped] = row.text
+        return "skip"
+
+    names = [str(at) for at in range(width)]
+    try:
+        grid: pd.DataFrame = pyarrow.csv.read_csv(
+            text,
+            # Rows are numbered only without threads.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        ).to_pandas()
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{name} is not a table, or a quotation mark is never closed ({error})") from error
+    numbers = np.arange(len(grid) + len(odd)) + skipped + 1
+    grid.index = pd.Index(np.delete(numbers, np.fromiter(odd, int) - skipped - 1))
+    mended = {}
+    for number, line in odd.items():
+        row = _rows([line], separator)[0]
+        if re.fullmatch(RULE, "".join(row)):
+            continue
+        if len(row) < least or filled_width(row) > least:
+            raise ragged(name, number, len(row), least)
+        mended[number] = (row + [""] * width)[:width]
+    if mended:
+        grid = pd.concat([grid, pd.DataFrame.from_dict(mended, "index", "str", names)]).sort_index()
+    return grid
+
+
+def _check_quotes(text: pa.Buffer, separator: str, name: str, skipped: int) -> None:
+    """Arrow lets a stray quotation mark swallow the rows below it, where a strict reader objects."""
+    lines, row = StringIO(text.to_pybytes().decode(), newline=""), skipped + 1
+    try:
+        for _ in csv.reader(lines, delimiter=separator, strict=True):
+            row += 1
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, row {row}: a quotation mark is never closed; close or remove it"
+        ) from error

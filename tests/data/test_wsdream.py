@@ -1,0 +1,169 @@
+import threading
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from io import BytesIO
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jqsp_jax.data import wsdream
+from jqsp_jax.data.reading import read, read_more
+from jqsp_jax.errors import InputError
+
+FILES = {
+    "rtMatrix.txt": b"0.5\t-1\t20.0\t\r\n19.9\t2\t-1\t\r\n",
+    "tpMatrix.txt": b"10\t-1\t0.1\t\r\n0\t40\t-1\t\r\n",
+    "userlist.txt": b"[User ID]\t[Country]\r\n=======\t\r\n1\tPer\xfa\r\n0\tnull\r\n",
+    "wslist.txt": b"[Service ID]\t[AS]\r\n=======\t\r\n0\tAS1 One, Inc.\r\n1\tAS2\r\n2\tAS2\r\n",
+}
+VALUES = [[0.5, 10], [19.9, np.nan], [2, 40], [np.nan, 0.1]]
+
+
+def zipped(files, folder="", method=zipfile.ZIP_DEFLATED):
+    buffer = BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(folder + name), content, method)
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def read_zip(tmp_path):
+    def of(content, **options):
+        (tmp_path / "set.zip").write_bytes(content)
+        return read(tmp_path / "set.zip", **options)
+
+    return of
+
+
+def assert_whole(data):
+    assert (data.user.tolist(), data.service.tolist()) == ([0, 1, 1, 0], [0, 0, 1, 2])
+    np.testing.assert_array_equal(data.values, VALUES)
+    assert data.users.role("country").fillna("-").tolist() == ["-", "Perú"]
+    assert data.services.role("system").tolist() == ["AS1 One, Inc.", "AS2", "AS2"]
+
+
+def test_a_folder(tmp_path):
+    for name, content in FILES.items():
+        (tmp_path / name).write_bytes(content)
+    assert_whole(read(tmp_path))
+    assert_whole(read_more(tmp_path, read(tmp_path)))
+    assert read(tmp_path, attributes="tp").values.ravel().tolist() == [10, 40, 0.1]
+
+
+@pytest.mark.parametrize("folder", ["", "dataset1/", "a/b/", "a\\", "../"])
+def test_a_zip_with_any_inner_folder_is_never_unpacked(read_zip, tmp_path, folder):
+    assert_whole(read_zip(zipped(FILES | {"old/rtMatrix.txt": b"x", "readme.txt": b"x"}, folder)))
+    assert [path.name for path in tmp_path.iterdir()] == ["set.zip"]
+
+
+def test_one_matrix_is_enough(read_zip):
+    data = read_zip(zipped({"rtMatrix.txt": FILES["rtMatrix.txt"]}))
+    assert (data.attribute_names, len(data.services), data.users.has_context) == (("rt",), 3, False)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (FILES | {"tpMatrix.txt": b"1 2\n3 4\n"}, "rtMatrix.txt is 2 x 3 and tpMatrix.txt is 2 x 2"),
+        (
+            FILES | {"tpMatrix.txt": b"1 2 3\n\n3 4\n"},
+            "tpMatrix.txt, row 3: 2 values, but the first row has 3",
+        ),
+        (FILES | {"rtMatrix.txt": b"1 2 3\n1 fast 3\n"}, "rtMatrix.txt, row 2: .*fast"),
+        (FILES | {"rtMatrix.txt": b"\r\n"}, "rtMatrix.txt is empty"),
+        (FILES | {"rtMatrix.txt": b"-1 -1 -1\n0 0 0"}, "column 'rt': no row has a measured value"),
+        ({"rtMatrix.txt": b"-1"}, "no cell of the matrices"),
+        ({"notes.txt": b""}, "holds no rtMatrix.txt"),
+        ({"a/rtMatrix.txt": b"1", "b/rtMatrix.txt": b"2"}, r"several data sets \(a, b\)"),
+    ],
+)
+def test_mistakes_name_their_place(read_zip, files, message):
+    with pytest.raises(InputError, match=message):
+        read_zip(zipped(files))
+
+
+def test_a_member_over_the_limit_is_refused(read_zip, monkeypatch):
+    monkeypatch.setattr(wsdream, "MAX_MEMBER_BYTES", 1 << 20)
+    with pytest.raises(InputError, match=r"rtMatrix\.txt is over 1 MiB"):
+        read_zip(zipped({"rtMatrix.txt": b"1 " * (1 << 20)}))
+
+
+@given(st.integers(0, len(zipped(FILES)) - 1), st.integers(1, 255))
+def test_a_damaged_zip_is_refused_or_gives_true_values(tmp_path_factory, at, flip):
+    content, path = bytearray(zipped(FILES)), tmp_path_factory.mktemp("zip") / "set.zip"
+    content[at] ^= flip
+    path.write_bytes(content)
+    try:
+        values = read(path).values
+    except InputError as error:
+        assert "set.zip" in str(error)
+    else:
+        assert np.isin(values[~np.isnan(values)], VALUES).all()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves the folder `served` on loopback, and yields its address."""
+    pytest.importorskip("pooch")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "served").mkdir()
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    ) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{http.server_port}"
+        http.shutdown()
+
+
+def test_download_fetches_once_and_mends_a_damaged_copy(jqsp, server, tmp_path):
+    served, target = tmp_path / "served/set.zip", tmp_path / "new/wsdream_dataset1.zip"
+    command = "download", "wsdream", target.parent, "--url", f"{server}/set.zip"
+    served.write_bytes(zipped(FILES, "inner/"))
+    assert jqsp(*command).stdout == f"{target}\n"
+    target.write_bytes(target.read_bytes()[:100])
+    jqsp(*command)
+    served.unlink()
+    assert "already here" in jqsp(*command).stderr
+    assert_whole(read(target))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "404"),
+        (b"<html>Sign in</html>", "not a zip"),
+        (zipped(FILES)[:300], "not a zip"),
+        (zipped({"rtMatrix.txt": b"1"}), "four files"),
+    ],
+    ids=["missing", "a page", "cut short", "incomplete"],
+)
+def test_a_failed_download_leaves_nothing(jqsp, server, tmp_path, content, message):
+    if content:
+        (tmp_path / "served/set.zip").write_bytes(content)
+    assert (
+        message in jqsp("download", "wsdream", tmp_path / "new", "--url", f"{server}/set.zip", code=2).stderr
+    )
+    assert not list((tmp_path / "new").iterdir())
+
+
+@pytest.mark.real_data
+def test_the_real_block_matches_its_matrices(real_data):
+    data, rt = read(real_data / "wsdream/block"), np.loadtxt(real_data / "wsdream/block/rtMatrix.txt")
+    np.testing.assert_array_equal(
+        data.lookup(*np.indices(rt.shape))[..., 0], np.where((rt > 0) & (rt < 20), rt, np.nan)
+    )
+
+
+@pytest.mark.real_data
+def test_the_real_sample_and_its_context(real_data):
+    folder = real_data / "wsdream"
+    data = read(folder / "train.csv.gz", users=folder / "userlist.txt", services=folder / "wslist.txt")
+    assert (len(data), len(data.users), len(data.services)) == (172_413, 339, 5825)
+    assert (~np.isnan(data.values)).sum(axis=0).tolist() == [98_699, 78_955]
+    lines = (folder / "wslist.txt").read_text("utf-8").splitlines()[2:]
+    assert data.services.role("address").tolist() == [line.split("\t")[1].strip() for line in lines if line]
+    assert data.users.position()[1].tolist() == [38.0464, -122.23]
