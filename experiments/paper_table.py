@@ -17,7 +17,7 @@ from jqsp_jax.evaluation.published import published_figures
 from jqsp_jax.evaluation.sections import overview, percent, published
 
 MODELS = [*BASELINES, *ABLATIONS, "jqsp", "jqsp-no-l0", "jqsp-no-attention", "jqsp-plus"]
-PMF_PENALTIES = [1, 2, 5, 10, 20, 40, 100, 200, 400, 800]
+PMF_PENALTIES = [0.3, 1, 2, 5, 10, 20, 40, 100, 200, 400, 800]
 
 
 def gains(results):
@@ -45,6 +45,8 @@ def main():
     results = benchmark(data, arguments.output, **grid, **arguments.options)
     stop_unless_complete(results)
     show(*(overview(results, name) for name in data.attribute_names))
+    if tuned:
+        print("PMF's penalty is chosen on validation pairs, for each split and attribute.\n")
     if {"jqsp", "dnm"} <= set(arguments.models):
         show(gains(results))
     if not results.published.empty:

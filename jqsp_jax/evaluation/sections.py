@@ -151,10 +151,11 @@ def _formatted(values: Iterable[float], template: str) -> list[str]:
 
 
 def _figures(values: "pd.Series[float]", like: "pd.Series[float] | None" = None) -> list[str]:
-    """One number of decimals for the column, which gives its smallest value four significant digits."""
+    """At least four significant digits. Decimals come in pairs, as in the field's 1.3879 and 26.76."""
     like = values if like is None else like
     smallest = like[like > 0].min() if (like > 0).any() else 1.0
-    return _formatted(values, f"{{:.{min(9, max(0, 3 - math.floor(math.log10(smallest))))}f}}")
+    decimals = min(10, max(0, 3 - math.floor(math.log10(smallest))))
+    return _formatted(values, f"{{:.{decimals + decimals % 2}f}}")
 
 
 def _spreads(rows: pd.DataFrame, column: str) -> Sequence[str]:
