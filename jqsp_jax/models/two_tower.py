@@ -1,0 +1,230 @@
+"""The two-tower model: descriptions of a user and of a service become two vectors, whose product predicts.
+
+After Zhang, Cui and Ge, "Application of a collaborative filtering algorithm based on convolutional neural
+networks to film recommendation", 2022. Each attribute gets a pair of towers of its own.
+"""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from jqsp_jax.data.attributes import Attribute
+from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.names import SIDES
+from jqsp_jax.data.splits import hold_out
+from jqsp_jax.errors import InputError
+from jqsp_jax.graph.chunks import in_chunks
+from jqsp_jax.models.interface import Rows, Scorer, Values
+from jqsp_jax.models.tower_inputs import encode_fields, layout, learn_fields
+from jqsp_jax.models.tower_task import Records, Strengths, TowerData, TowerTask, cut_batches
+from jqsp_jax.nn.towers import Encoded, Tower, tower_head
+from jqsp_jax.settings import require
+from jqsp_jax.storage import Tree
+from jqsp_jax.training.loop import Plan, train
+from jqsp_jax.training.run import Fit, History, Run
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {
+        "width": 64,
+        "epochs": 40,
+        "batch": None,
+        "rate": 0.02,
+        "id_dropout": 0.1,
+        "category_dropout": 0.05,
+        "id_penalty": 0.04,
+        "weight_penalty": 1e-4,
+        "validation": 0.05,
+    },
+    "paper": {
+        "width": 200,
+        "epochs": 5,
+        "batch": 256,
+        "rate": 1e-4,
+        "id_dropout": 0.0,
+        "category_dropout": 0.0,
+        "id_penalty": 0.0,
+        "weight_penalty": 0.0,
+        "validation": 0.01,
+    },
+}
+_BATCHES_PER_EPOCH = 16
+_LARGEST_BATCH = 65_536
+_AMPLE_RECORDS = 200_000
+_SHORTCUT = 3.0
+
+
+class _Scale(NamedTuple):
+    """Between the caller's units and the towers'. With an `offset`, values pass through a logarithm."""
+
+    offset: float | None
+    centre: float
+    spread: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, attribute: Attribute, paper: bool) -> "_Scale":
+        low, high, offset = float(values.min()), float(values.max()), None
+        if attribute.kind not in ("rating", "share") and high > 0:
+            offset = 0.0 if low > 0 else float(values[values > 0].min())
+        plain = cls(offset, 0.0, 1.0, low, high)
+        if paper and attribute.kind == "rating":
+            return plain
+        scaled = plain.forward(values)
+        return plain._replace(centre=float(scaled.mean()), spread=float(scaled.std()) if high > low else 1.0)
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        return ((values if self.offset is None else np.log(values + self.offset)) - self.centre) / self.spread
+
+    def backward(self, scores: np.ndarray) -> np.ndarray:
+        values = self.centre + self.spread * scores.astype(float)
+        return values if self.offset is None else np.exp(values) - self.offset
+
+
+@dataclass(frozen=True)
+class TwoTower:
+    """Predicts from ids and context tables, so it answers for newcomers too.
+
+    A setting left at None takes the value of the preset, from `PRESETS`.
+
+    Attributes:
+        preset: "paper" is the published model. "default" adds biases, a shortcut, dropout and penalties.
+        width: The length of the vectors.
+        epochs: Passes over the records.
+        batch: Records per step. The default preset cuts an epoch into 16 batches.
+        rate: Adam's learning rate.
+        id_dropout, category_dropout: How often training replaces an id, or a category, by "unknown".
+        text_dropout: The dropout on the features of text.
+        id_penalty: The weight of the squared length of a record's two id embeddings in the loss.
+        weight_penalty: The weight of the squares of all other embeddings and kernels. Past 200,000
+            records it falls in proportion, as a prior does.
+        validation: The share of the records that is set aside to report on, and to choose the epoch.
+    """
+
+    uses_context: ClassVar[bool] = True
+
+    preset: Literal["default", "paper"] = "default"
+    width: int | None = None
+    epochs: int | None = None
+    batch: int | None = None
+    rate: float | None = None
+    id_dropout: float | None = None
+    category_dropout: float | None = None
+    text_dropout: float = 0.5
+    id_penalty: float | None = None
+    weight_penalty: float | None = None
+    validation: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise InputError(f"setting preset cannot be {self.preset!r}: it takes default or paper")
+        require(
+            self,
+            positive="width epochs batch rate validation",
+            non_negative="id_penalty weight_penalty",
+            share="id_dropout category_dropout text_dropout validation",
+        )
+
+    def fit(self, data: Measurements, run: Run) -> Fit:
+        towers, history, count = [], History(), len(data.attributes)
+        for number, name in enumerate(data.attribute_names):
+
+            def progress(done: float, entry: dict[str, float], number: int = number) -> None:
+                run.progress((number + done) / count, entry)
+
+            fit = self._fit_attribute(data.select([name]), replace(run, progress=progress))
+            towers.append(fit.state)
+            history += [entry | {"attribute": number} if count > 1 else entry for entry in fit.history]
+        return Fit({"towers": towers}, history)
+
+    def scorer(self, state: Tree, data: Measurements) -> Scorer:
+        unclipped = self.unclipped_scorer(state, data)
+        low, high = ([towers["scale"][end] for towers in state["towers"]] for end in ("low", "high"))
+        return lambda users, services: unclipped(users, services).clip(low, high)
+
+    def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer:
+        """As `scorer`, but free to leave the training range, so that the best services do not tie."""
+        encoded = [jax.device_put(self._encode(towers, data)) for towers in state["towers"]]
+        scales = [_Scale(**towers["scale"]) for towers in state["towers"]]
+
+        def score(users: Rows, services: Rows) -> Values:
+            scores = in_chunks(partial(_score_pairs, encoded, scaled=not self._paper), users, services)
+            return np.column_stack([scale.backward(x) for scale, x in zip(scales, scores, strict=True)])
+
+        return score
+
+    def vectors(
+        self, state: Tree, data: Measurements
+    ) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service width"]]:
+        """The vectors of all attributes, side by side."""
+        users, services = zip(*(self._encode(towers, data) for towers in state["towers"]), strict=True)
+        return np.hstack([part.vector for part in users]), np.hstack([part.vector for part in services])
+
+    @property
+    def _paper(self) -> bool:
+        return self.preset == "paper"
+
+    @property
+    def _recipe(self) -> dict[str, Any]:
+        return PRESETS[self.preset] | {
+            name: value for name, value in asdict(self).items() if value is not None
+        }
+
+    def _tower(self, fields: list[Tree]) -> Tower:
+        tower = Tower(layout(fields), self._recipe["width"])
+        return tower if self._paper else tower.clone(with_bias=True, learn_padding=False, shortcut=_SHORTCUT)
+
+    def _fit_attribute(self, data: Measurements, run: Run) -> Fit:
+        recipe = self._recipe
+        held = hold_out(data, max(recipe["validation"], 1 / max(len(data), 2)), run.seed)
+        scale = _Scale.of(data.values[:, 0], data.attributes[0], self._paper)
+        target = scale.forward(data.values[:, 0]).astype(np.float32)
+        records = Records(data.user, data.service, target, np.ones_like(target))
+
+        fields, inputs = {}, {}
+        for side in SIDES:
+            nodes = data.nodes(side)
+            trained = np.bincount(getattr(data, side)[~held], minlength=len(nodes)) > 0
+            fields[side] = learn_fields(nodes, trained, paper=self._paper)
+            inputs[side] = encode_fields(nodes, fields[side], paper=self._paper)
+
+        random = np.random.default_rng(run.seed)
+        order = random.permutation(np.flatnonzero(~held))
+        if not self._paper:
+            # A service's records stay together, so an epoch runs its text through the CNN about once.
+            order = order[random.permutation(len(data.services))[data.service[order]].argsort(kind="stable")]
+        size = recipe["batch"] or min(-(-len(order) // _BATCHES_PER_EPOCH), _LARGEST_BATCH)
+        batches = cut_batches(Records(*(column[order] for column in records)), min(size, len(order)))
+
+        towers = [self._tower(fields[side]) for side in SIDES]
+        task = TowerTask(towers[0], towers[1], self._paper, scale.offset is not None, recipe["rate"])
+        recipe["weight_penalty"] *= min(1, _AMPLE_RECORDS / len(order))
+        strengths = Strengths(*(float(recipe[name]) for name in Strengths._fields))
+        arrays = TowerData(inputs, batches, Records(*(column[held] for column in records)), strengths)
+        fit = train(task, arrays, Plan(recipe["epochs"], recipe["epochs"], keep_best=not self._paper), run)
+        return Fit(
+            {"params": task.unpack(fit.state), "fields": fields, "scale": scale._asdict()}, fit.history
+        )
+
+    def _encode(self, towers: Tree, data: Measurements) -> list[Encoded]:
+        """Every user and every service, with dropout off."""
+        encoded = []
+        for side in SIDES:
+            fields, params = towers["fields"][side], jax.device_put(towers["params"][side])
+            inputs = encode_fields(data.nodes(side), fields, paper=self._paper)
+            encoded.append(in_chunks(partial(_apply, self._tower(fields), params), *inputs, size=1024))
+        return encoded
+
+
+@partial(jax.jit, static_argnums=0)
+def _apply(tower: Tower, params: Tree, *inputs: jax.Array) -> Any:
+    return tower.apply({"params": params}, inputs)
+
+
+@partial(jax.jit, static_argnames="scaled")
+def _score_pairs(encoded: list[list[Encoded]], users: Rows, services: Rows, scaled: bool) -> list[jax.Array]:
+    return [tower_head(u.take(users), v.take(services), scaled=scaled) for u, v in encoded]

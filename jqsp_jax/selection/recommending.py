@@ -1,0 +1,144 @@
+"""The best services for a user, from any model."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jqsp_jax.errors import InputError
+from jqsp_jax.files import PathLike
+from jqsp_jax.models.interface import HasDistribution, Rows
+from jqsp_jax.models.model import Model
+from jqsp_jax.selection import preferences
+from jqsp_jax.selection.standing import Best, Failures, Judge
+from jqsp_jax.selection.subjects import Among, Subject, candidates, check_count, locate, naming
+
+_COLD = pd.array(["", "user", "service", "both"], dtype="str")
+
+
+def recommend(
+    model: Model, user: Subject | Iterable[str | int] | None = None, k: int = 5, **options: Any
+) -> pd.DataFrame:
+    """The best `k` services for one user, several or all. See `stream_recommendations` for the `options`.
+
+    Returns:
+        A row per recommendation: `user`, `rank`, `service`, the attribute's value, and its `source`, which is
+        "measured" or "predicted". Then come the interval of a prediction, if the model gives one;
+        `mostly_fails`, if the data tells; and `cold`.
+    """
+    return pd.concat(stream_recommendations(model, user, k, **options), ignore_index=True)
+
+
+def stream_recommendations(
+    model: Model,
+    user: Subject | Iterable[str | int] | None = None,
+    k: int = 5,
+    *,
+    by: str | None = None,
+    best: Best | None = None,
+    among: Among = None,
+    pessimistic: bool = False,
+    level: float = 0.9,
+    include_measured: bool | None = None,
+    encoding: str | None = None,
+) -> Iterator[pd.DataFrame]:
+    """As `recommend`, in tables for a few users at a time. Memory does not grow with the number of users.
+
+    Args:
+        user: An id, several ids, a newcomer's context such as `{"country": "Japan"}`, or None for every user.
+        by: The attribute to rank by; by default the first whose direction is known.
+        best: "lowest" or "highest", where the attribute's name does not tell.
+        among: The candidates: service ids, or a table with a column of them.
+        pessimistic: Rank by the bad end of the interval of this `level`.
+        include_measured: Whether services that the user has measured compete, by their measurement. By
+            default they do, except for ratings.
+        encoding: Of the table `among`, if it is not detected.
+    """
+    check_count("k", k)
+    model, users = (model, np.arange(len(model.data.users))) if user is None else locate(model, "user", user)
+    services, _ = candidates(model, among, encoding)
+    judge = Judge(model, by, best, pessimistic, level)
+    leave_out = judge.is_rating if include_measured is None else not include_measured
+    for rows, standing in judge.standings(users, services):
+        barred = standing.measured & leave_out
+        top = standing.order(barred)[:, :k]
+        row, place = np.nonzero(~np.take_along_axis(barred, top, axis=1))
+        chosen = top[row, place]
+        columns = {"user": model.data.users.ids[rows[row]], "rank": place + 1}
+        columns |= naming(model, "service", services[chosen]) | _values(judge, rows[row], services[chosen])
+        if judge.failures.shares:
+            columns["mostly_fails"] = standing.failing[row, chosen]
+        yield pd.DataFrame(columns | {"cold": _cold(model, rows[row], services[chosen])})
+
+
+def recommend_preferred(
+    model: Model,
+    user: Subject,
+    net: preferences.Net | PathLike,
+    k: int = 5,
+    *,
+    among: Among = None,
+    pessimistic: bool = False,
+    level: float = 0.9,
+    include_measured: bool | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """The best `k` services by a preference net. The other arguments are those of `stream_recommendations`.
+
+    The net may read every attribute of the model, measured or else predicted, every context column of the
+    services, and the other columns of a table given as `among`. `measured` lists the measured values.
+    """
+    check_count("k", k)
+    net = net if isinstance(net, preferences.Net) else preferences.load_net(net)
+    model, row = locate(model, "user", user)
+    if len(row) != 1:
+        raise InputError(f"a preference net ranks for one user at a time, not {len(row)}")
+    data, (services, extra) = model.data, candidates(model, among, encoding)
+    unwanted = [
+        a.kind == "rating" if include_measured is None else not include_measured for a in data.attributes
+    ]
+    fresh = np.isnan(data.lookup(row.repeat(len(services)), services)[:, unwanted]).all(axis=1)
+    services, extra, users = services[fresh], extra[fresh], row.repeat(fresh.sum())
+
+    measurements, predictions = data.lookup(users, services), model.score(users, services)
+    failures = Failures.in_data(data)
+    failing = failures.of(services, predictions, measurements)
+    if pessimistic:
+        forecast = model.forecast(users, services, level)
+        for a, attribute in enumerate(data.attributes):
+            if attribute.lower_is_better is not None:
+                predictions[:, a] = (forecast.high if attribute.lower_is_better else forecast.low)[:, a]
+
+    measured, names = ~np.isnan(measurements), np.array(data.attribute_names)
+    table = pd.DataFrame(np.where(measured, measurements, predictions), services, names)
+    table.insert(0, "service", data.services.ids[services])
+    table["measured"] = [", ".join(names[which]) for which in measured]
+    if failures.shares:
+        table["mostly_fails"] = failing
+    table["cold"] = _cold(model, users, services)
+    for described in (extra, data.services.context.iloc[services].set_axis(services)):
+        table = table.join(described.drop(columns=table.columns, errors="ignore"))
+
+    ranked = preferences.select(net, table) if len(table) else table.assign(rank=0, score=0.0, reasons="")
+    ranked = (ranked.sort_values("mostly_fails", kind="stable") if failures.shares else ranked).head(k)
+    ranked = ranked.assign(user=data.users.ids[row[0]], rank=np.arange(1, len(ranked) + 1))
+    return ranked[["user", "rank", *ranked.columns.drop(["user", "rank"])]].reset_index(drop=True)
+
+
+def _values(judge: Judge, user: Rows, service: Rows) -> dict[str, Any]:
+    model, a, name = judge.model, judge.attribute, judge.name
+    measurement = model.data.lookup(user, service)[:, a]
+    measured, interval = ~np.isnan(measurement), {}
+    if model.has(HasDistribution):
+        predicted, _, low, high = model.forecast(user, service, judge.level)
+        ends = {f"{name}_low": low, f"{name}_high": high}
+        interval = {column: np.where(measured, np.nan, end[:, a]) for column, end in ends.items()}
+    else:
+        predicted = model.score(user, service)
+    source = pd.array(np.where(measured, "measured", "predicted"), dtype="str")
+    return {name: np.where(measured, measurement, predicted[:, a]), "source": source} | interval
+
+
+def _cold(model: Model, user: Rows, service: Rows) -> Any:
+    return _COLD[model.cold("user")[user] + 2 * model.cold("service")[service]]
