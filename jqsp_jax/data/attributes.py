@@ -31,7 +31,8 @@ class Attribute:
 
     def unmeasured(self, values: np.ndarray) -> np.ndarray:
         """Which values stand for no measurement: blanks, infinities, negatives, and a time or rate of 0."""
-        return ~np.isfinite(values) | (values <= 0 if self.kind in ("time", "rate") else values < 0)
+        positive = self.kind in ("time", "rate")
+        return np.asarray(~np.isfinite(values) | (values <= 0 if positive else values < 0))
 
 
 AVAILABILITY = Attribute("availability", "share")

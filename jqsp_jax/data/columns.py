@@ -107,7 +107,7 @@ def read_success(table: Table, column: str) -> Float[np.ndarray, " row"]:
     """1 for a call that succeeded, 0 for one that failed, and NaN where the flag is blank."""
     codes, texts = table.codes(column)
     meaning = dict.fromkeys(_SUCCEEDED, 1.0) | dict.fromkeys(_FAILED, 0.0) | dict.fromkeys(NO_NUMBER, np.nan)
-    flags = np.array([meaning.get(text.lower(), -1.0) for text in texts] + [np.nan])[codes]
+    flags: np.ndarray = np.array([meaning.get(text.lower(), -1.0) for text in texts] + [np.nan])[codes]
     if (flags < 0).any():
         row = int(np.argmax(flags < 0))
         raise InputError(

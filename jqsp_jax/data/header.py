@@ -45,7 +45,7 @@ def under_header(grid: pd.DataFrame, name: str) -> pd.DataFrame:
     skip.iloc[1:2] |= all(re.fullmatch(RULE, cell) for cell in grid.iloc[1:2].to_numpy().ravel())
     names = [cell or f"Unnamed: {at}" for at, cell in enumerate(header)]
     keep = [at for at in range(width) if header[at] or filled.iloc[:, at].any()]
-    return grid.where(filled).set_axis(names, axis=1).iloc[:, keep].loc[~skip]
+    return pd.DataFrame(grid.where(filled).set_axis(names, axis=1).iloc[:, keep].loc[~skip])
 
 
 def filled_width(row: Row) -> int:

@@ -65,7 +65,7 @@ class Nodes:
     def rows(self, ids: Iterable[object]) -> Int[np.ndarray, " id"]:
         """The row of each id, or -1 where there is none. `7`, `7.0` and `"7"` are one id."""
         codes, texts = factorize(_as_series(ids))
-        return np.append(self.ids.get_indexer(texts), -1).astype(np.int32)[codes]
+        return np.asarray(np.append(self.ids.get_indexer(texts), -1)[codes], np.int32)
 
     def extended(self, ids: Iterable[object]) -> "Nodes":
         """With a blank node appended for each id that is new, in sorted order."""
@@ -114,11 +114,11 @@ class Nodes:
 
     def unit_vectors(self) -> Float[np.ndarray, "node 3"]:
         """Positions on the unit sphere; zeros where the position is missing."""
-        return np.nan_to_num(on_sphere(self.position()))
+        return np.asarray(np.nan_to_num(on_sphere(self.position())))
 
     def to_tree(self) -> dict[str, Any]:
         columns = [self.ids, *(self.context[field.name] for field in self.fields)]
-        cells = json.dumps([column.to_numpy(object, na_value=None).tolist() for column in columns])
+        cells = json.dumps([np.where(column.isna(), np.array(None), column).tolist() for column in columns])
         # As bytes, because the header of a saved file is too small for a large catalogue.
         return {"fields": [astuple(f) for f in self.fields], "cells": np.frombuffer(cells.encode(), np.uint8)}
 

@@ -19,7 +19,8 @@ from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Table
 from jqsp_jax.errors import InputError, listing
 
-MAX_MEMBER_BYTES = 1 << 27  # the largest official file has about a tenth of this
+MAX_MEMBER_BYTES = 1 << 26  # room for five times the official 339 x 5,825 cells
+MAX_SIDE = 200_000  # rows, or columns
 TIMEOUT_SECONDS = 20
 
 _MATRICES = {"rtMatrix.txt": Attribute("rt", "time"), "tpMatrix.txt": Attribute("tp", "rate")}
@@ -101,8 +102,10 @@ def _read_members(path: Path, names: Iterable[str], opener: Callable[[str], IO[b
 def _matrix(content: bytes, name: str) -> Float[np.ndarray, "user service"]:
     rows: list[np.ndarray] = []
     for number, line in enumerate(content.removeprefix(b"\xef\xbb\xbf").splitlines(), start=1):
-        if not (cells := line.split()):
+        if not (cells := line.split(maxsplit=MAX_SIDE)):
             continue
+        if max(len(cells), len(rows) + 1) > MAX_SIDE:
+            raise InputError(f"{name} has over {MAX_SIDE:,} rows or columns; use a Parquet table")
         if rows and len(cells) != len(rows[0]):
             raise InputError(
                 f"{name}, row {number}: {len(cells)} values, but the first row has {len(rows[0])}"

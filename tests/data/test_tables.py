@@ -123,6 +123,11 @@ def test_quotation_marks_and_separators_inside_cells_are_kept(table_of):
     assert table_of('id,note\n1,"a, ""b""\nc"\n2,x|y;z\n').text("note").tolist() == ['a, "b"\nc', "x|y;z"]
 
 
+def test_control_characters_in_ascii_text(table_of):
+    assert table_of("user,service\na,\x1b[32mb\x1b[0m\n").text("service")[0] == "\x1b[32mb\x1b[0m"
+    assert table_of(CLEAN * 9 + "padded\0,b,1\n").text("user").iloc[-1] == "padded"
+
+
 def test_one_column(table_of):
     assert table_of("Shortlist, March\n\nservice\na\n\nb\n").text("service").tolist() == ["a", "b"]
 

@@ -90,6 +90,10 @@ def test_a_member_over_the_limit_is_refused(read_zip, monkeypatch):
     monkeypatch.setattr(wsdream, "MAX_MEMBER_BYTES", 1 << 20)
     with pytest.raises(InputError, match=r"rtMatrix\.txt is over 1 MiB"):
         read_zip(zipped({"rtMatrix.txt": b"1 " * (1 << 20)}))
+    monkeypatch.setattr(wsdream, "MAX_SIDE", 2)
+    for matrix in (b"1 2 3", b"1\n2\n3"):
+        with pytest.raises(InputError, match="over 2 rows or columns"):
+            read_zip(zipped({"rtMatrix.txt": matrix}))
 
 
 @given(st.integers(0, len(zipped(FILES)) - 1), st.integers(1, 255))
