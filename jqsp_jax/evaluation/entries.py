@@ -7,7 +7,7 @@ from secrets import token_hex
 from typing import Any, NamedTuple
 
 from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.errors import InputError, unknown
+from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.evaluation.fingerprints import predictor_digest
 from jqsp_jax.models.interface import Predictor
 from jqsp_jax.models.registry import find_predictor, name_of
@@ -64,10 +64,11 @@ def make_entries(
     predictors = _labelled(models)
     changes, grids = _by_model(settings, predictors), _by_model(sweep, predictors)
     has_context = context and (data.users.has_context or data.services.has_context)
+    unidentified: set[str] = set()
 
     def recipe(predictor: Predictor) -> Recipe:
         if (digest := predictor_digest(predictor)) is None:
-            logger.warning(f"{name_of(predictor)} has code outside any module, so its runs cannot be reused.")
+            unidentified.add(name_of(predictor))
         joint = getattr(predictor, "joint", True) and len(data.attributes) > 1
         uses_context = has_context and getattr(predictor, "uses_context", False)
         return Recipe(
@@ -85,6 +86,8 @@ def make_entries(
         points = {(name, _text(getattr(variant, name))): variant for name, variant in variants}
         candidates = [Candidate(*point, recipe(variant)) for point, variant in points.items()]
         entries.append(Entry(label, recipe(base), candidates))
+    if unidentified:
+        logger.warning(f"Runs cannot be reused for code outside any module: {listing(sorted(unidentified))}.")
     return entries
 
 
@@ -94,7 +97,7 @@ def _labelled(models: Sequence[AnyModel] | Mapping[str, AnyModel]) -> dict[str, 
     predictors: dict[str, Predictor] = {}
     for model in [models] if isinstance(models, str) else models:
         predictor = find_predictor(model)
-        label = model if isinstance(model, str) else name_of(predictor)
+        label = model if isinstance(model, str) else name_of(predictor).removeprefix("__main__:")
         if label in predictors:
             raise InputError(f"{label} is entered twice; from Python, a dict gives each model its own label")
         predictors[label] = predictor
