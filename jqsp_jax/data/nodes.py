@@ -117,8 +117,8 @@ class Nodes:
         return np.asarray(np.nan_to_num(on_sphere(self.position())))
 
     def to_tree(self) -> dict[str, Any]:
-        columns = [self.ids, *(self.context[field.name] for field in self.fields)]
-        cells = json.dumps([np.where(column.isna(), np.array(None), column).tolist() for column in columns])
+        columns = [self.ids.to_series(), *(self.context[field.name] for field in self.fields)]
+        cells = json.dumps([column.astype(object).where(column.notna(), None).tolist() for column in columns])
         # As bytes, because the header of a saved file is too small for a large catalogue.
         return {"fields": [astuple(f) for f in self.fields], "cells": np.frombuffer(cells.encode(), np.uint8)}
 

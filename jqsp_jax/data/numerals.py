@@ -57,7 +57,7 @@ def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], s
 
     def refuse(bad: pd.Series, problem: str) -> None:
         if bad.any():
-            row = int(bad.index[bad.argmax()])
+            row = bad.index[int(bad.argmax())]
             raise InputError(f"{where(row)}: {text[row][:60]!r} {problem}")
 
     point, comma = cells.str.fullmatch(_WITH_POINT), cells.str.fullmatch(_WITH_COMMA)
