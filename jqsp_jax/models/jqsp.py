@@ -60,8 +60,8 @@ class Jqsp:
     attention_width: int = 32
     hidden: tuple[int, ...] = (64, 32)
     self_attention: bool = True
-    l0: float = 1e-3
-    dropout: float = 0.1
+    l0: float = 3e-4
+    dropout: float = 0.2
     rate: float = 1e-2
     gate_rate: float = 5e-2
     steps: int | None = None
@@ -96,17 +96,17 @@ class Jqsp:
 
     def task(self, attributes: int) -> JqspTask:
         """The initialiser, sampler, loss and optimiser that `fit` hands to the training loop."""
-        return JqspTask(self.network(attributes), self.l0, self.rate, self.gate_rate, self.folds)
+        return JqspTask(self.network(attributes), self.rate, self.gate_rate, self.folds)
 
     def prepare(self, data: Measurements, seed: int) -> JqspData:
-        """What the task trains on: the graph of min-max scaled values, and the validation edges."""
+        """What the task trains on: the graph of min-max scaled values, with its validation edges."""
         graph = _graph(_extent(data), data)
         edges, held_out = len(graph.senders), np.flatnonzero(hold_out(data, self.validation, seed))
         # The room follows the padded graph, so that splits of one density share their programs.
-        return JqspData(graph, padded(held_out, int(self.validation * edges) + 1, edges))
+        return JqspData(graph, padded(held_out, int(self.validation * edges) + 1, edges), self.l0)
 
     def fit(self, data: Measurements, run: Run) -> Fit:
-        plan = Plan(self.steps or _default_steps(len(data)), checks=10)
+        plan = Plan(self.steps or _default_steps(len(data)), checks=10, averaging=0.95)
         trained = train(self.task(len(data.attributes)), self.prepare(data, run.seed), plan, run)
         return Fit(_extent(data) | {"variables": trained.state}, trained.history)
 
@@ -139,7 +139,7 @@ class Jqsp:
 
 
 def _default_steps(pairs: int) -> int:
-    return int(np.clip(4 * pairs**0.5, 300, 2000))
+    return int(np.clip(12 * pairs**0.4, 300, 2000))
 
 
 def _extent(data: Measurements) -> Tree:

@@ -12,17 +12,24 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jqsp_jax.nn.gates import LIMIT, is_gate
 from jqsp_jax.nn.jqsp import JqspNetwork
-from jqsp_jax.nn.objective import draw_edges, jqsp_objective, squared_error, take_targets
+from jqsp_jax.nn.objective import draw_edges, jqsp_objective, take_targets
 from jqsp_jax.nn.shard import Shard
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 
 
 class JqspData(NamedTuple):
-    """The graph of all training pairs, and its validation edges, padded with an index past the end."""
+    """What a fit trains on.
+
+    Attributes:
+        graph: All training pairs.
+        validation: The edges held out, padded with an index past the end.
+        l0: The weight of the penalty. As data, it can be swept with no recompiling.
+    """
 
     graph: jraph.GraphsTuple
     validation: Int[Array | np.ndarray, " pair"]
+    l0: float
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,6 @@ class JqspTask:
     """Each round is one step: it hides a fresh share of the edges, and predicts them from the rest."""
 
     network: JqspNetwork
-    l0: float
     rate: float
     gate_rate: float
     folds: int
@@ -47,16 +53,18 @@ class JqspTask:
     ) -> tuple[Float[Array, ""], Tree]:
         graph, targets = take_targets(shared.graph, batch, withheld=shared.validation)
         loss, terms = jqsp_objective(
-            variables, self.network, graph, targets, _light(key), l0=self.l0, shard=shard
+            variables, self.network, graph, targets, _light(key), l0=shared.l0, shard=shard
         )
         return loss, terms.mutable
 
     def validate(self, variables: Tree, data: JqspData) -> Float[Array, ""]:
+        """The MAE in scaled units. RMSE follows a few outliers, and would stop while MAE still falls."""
         graph, targets = take_targets(data.graph, data.validation)
-        return squared_error(jnp.asarray(self.network.apply(variables, graph, *targets[:2])), targets)
+        predicted = jnp.clip(jnp.asarray(self.network.apply(variables, graph, *targets[:2])), 0, 1)
+        return jnp.mean(jnp.abs(predicted - targets.value), where=targets.mask)
 
     def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
-        weights = optax.adam(cosine(self.rate, steps, warm_up=0.05))
+        weights = optax.adam(cosine(self.rate, steps, warm_up=0.05), b2=0.99)
         gates = optax.chain(optax.adam(self.gate_rate), optax.stateless_with_tree_map(_within_limit))
         return optax.partition({False: weights, True: gates}, is_gate)
 

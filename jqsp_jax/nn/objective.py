@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import jraph
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
 from jqsp_jax.graph.qos import hide
 from jqsp_jax.nn.gates import l0_penalty
@@ -74,7 +74,7 @@ def jqsp_objective(
     targets: Targets,
     key: PRNGKeyArray,
     *,
-    l0: float = 1e-3,
+    l0: ScalarLike = 3e-4,
     shard: Shard = ONE_DEVICE,
 ) -> tuple[Float[Array, ""], Terms]:
     """The squared error plus `l0` times the expected share of open gates (equation 28), and its parts.

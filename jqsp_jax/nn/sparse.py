@@ -140,7 +140,7 @@ def _weighted_sum(side: Side, weights: Array, table: Array) -> Array:
     # Written out slot by slot, the gathers and products fuse into one loop; a `sum` over an axis stores its
     # operand, and takes thirty times as long on the CPU. The scan stops XLA from undoing that fusion to
     # share one gather between two sums.
-    def add_block(sums: Array, block: tuple[Array, Array, Array]) -> tuple[Array, None]:
+    def add_block(sums: Array, block: list[Array]) -> tuple[Array, None]:
         node, neighbour, weights = block
         rows = sum(weights[:, slot, :, None] * _at(table, neighbour[:, slot]) for slot in range(SLOTS))
         return sums.at[node].add(rows, mode="promise_in_bounds", wrap_negative_indices=False), None
