@@ -1,0 +1,27 @@
+import jax
+import numpy as np
+import pytest
+from jqsp_cases import small_graph
+
+from jqsp_jax.data.simulator import simulate
+from jqsp_jax.data.splits import split
+from jqsp_jax.graph.rows import attribute_graph
+from jqsp_jax.models.jqsp import Jqsp
+
+
+@pytest.mark.parametrize("attribute", [0, 1])
+def test_each_side_lists_every_measured_edge_once(attribute):
+    graph = attribute_graph(small_graph(), attribute)
+    ends = {"user": (graph.senders, graph.receivers), "service": (graph.receivers, graph.senders)}
+    for side, (own, other) in ends.items():
+        rows = graph.globals[side]
+        edges = rows.edge[rows.filled]
+        assert sorted(edges) == list(np.flatnonzero(graph.edges["mask"]))
+        np.testing.assert_array_equal(rows.node[np.nonzero(rows.filled)[0]], own[edges])
+        np.testing.assert_array_equal(rows.neighbour[rows.filled], other[edges])
+
+
+def test_splits_of_one_density_have_the_same_shapes():
+    data = simulate(40, 100)
+    prepared = [Jqsp().prepare(split(data, density=0.2, seed=seed)[0], seed) for seed in range(5)]
+    assert len({tuple(np.shape(leaf) for leaf in jax.tree.leaves(one)) for one in prepared}) == 1

@@ -1,0 +1,191 @@
+"""The predictor, its ablations and its examples. Most tests share one size, and so one compilation."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+import jqsp_jax as jq
+from jqsp_jax.models.jqsp import Jqsp
+from jqsp_jax.models.registry import find_predictor
+from jqsp_jax.nn.shard import Shard
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+SMALL = {"components": 2, "width": 8, "attention_width": 4, "hidden": (8,), "steps": 300}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return jq.simulate(30, 60)
+
+
+@pytest.fixture(scope="module")
+def halves(data):
+    return jq.split(data, density=0.5, seed=0)
+
+
+@pytest.fixture(scope="module")
+def model(halves):
+    return jq.fit(halves[0], "jqsp", **SMALL)
+
+
+def everything(model):
+    return model.score(*np.divmod(np.arange(30 * 60), 60))
+
+
+def test_it_learns_a_product_that_neither_sides_mean_explains(data):
+    random = np.random.default_rng(0)
+    product = random.uniform(1, 4, 30)[data.user] * random.uniform(1, 4, 60)[data.service]
+    planted = replace(data, values=np.where(np.isnan(data.values), np.nan, np.c_[product, 1 / product]))
+    train, test = jq.split(planted, density=0.5, seed=0)
+    error = jq.evaluate(jq.fit(train, "jqsp", **SMALL), test).rmse
+    for name in ("umean", "imean"):
+        assert (error < 0.8 * jq.evaluate(jq.fit(train, name), test).rmse).all()
+
+
+def test_test_values_change_nothing(data, model, halves):
+    in_training = ~np.isnan(halves[0].lookup(data.user, data.service)).all(axis=1, keepdims=True)
+    changed = replace(data, values=np.where(in_training, data.values, 1e3 * data.values))
+    again = jq.fit(jq.split(changed, density=0.5, seed=0)[0], "jqsp", **SMALL)
+    np.testing.assert_allclose(everything(again), everything(model), rtol=1e-5)
+
+
+def test_a_further_fit_at_the_same_density_compiles_nothing(data, model, caplog):
+    before = everything(model)
+    with jax.log_compiles():
+        after = everything(jq.fit(jq.split(data, density=0.5, seed=1)[0], "jqsp", **SMALL | {"steps": 20}))
+    assert "Compiling" not in caplog.text
+    assert not np.allclose(before, after)
+
+
+def test_a_prediction_does_not_depend_on_its_chunk(model):
+    pairs = np.divmod(np.arange(5000) % (30 * 60), 60)
+    np.testing.assert_allclose(
+        model.score(*pairs)[-3:], model.score(*(side[-3:] for side in pairs)), rtol=1e-6
+    )
+
+
+def test_a_constant_attribute_and_an_isolated_service(halves):
+    train = halves[0]
+    values = np.where([True, False], train.values, 7.0)
+    train = replace(train, values=np.where(train.service[:, None] == 0, np.nan, values))
+    predicted = everything(jq.fit(train, "jqsp", **SMALL))
+    np.testing.assert_allclose(predicted[:, 1], 7)
+    assert np.isfinite(predicted).all()
+    assert predicted[0, 0] == pytest.approx(np.nanmean(train.values[train.user == 0, 0]))
+
+
+def test_newcomers_disturb_nobody(model):
+    grown = replace(model, data=replace(model.data, users=model.data.users.extended(["new"])))
+    np.testing.assert_array_equal(everything(grown), everything(model))
+    users, services = grown.vectors()
+    assert (users.shape, services.shape) == ((31, 8), (60, 8))
+    assert not users[-1].any()
+
+
+def test_inspected_weights_add_up_to_one(model):
+    found, data = model.inspect(), model.data
+    assert 0 < found["closed_gates"] < 1
+    assert sum(found["fusion_weights"].values()) == pytest.approx(1)
+    assert found["decoder_weights"].shape == (len(data), 8)
+    np.testing.assert_allclose(found["decoder_weights"].sum(axis=1), 1, rtol=1e-5)
+    for name in data.attribute_names:
+        for side, node in {"user": data.user, "service": data.service}.items():
+            np.testing.assert_allclose(found["component_weights"][name][side].sum(axis=1), 1, rtol=1e-5)
+            totals = [np.bincount(node, weights) for weights in found["attention_weights"][name][side].T]
+            np.testing.assert_allclose(totals, 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "absent"),
+    [("mlp-anfm", "log_alpha"), ("mgcn-mlp", "factors"), ("jqsp-no-attention", "query")],
+)
+def test_an_ablation_lacks_its_part(name, absent, halves):
+    def parameters(predictor):
+        return str(
+            jax.eval_shape(
+                predictor.task(2).initialise, jax.random.PRNGKey(0), predictor.prepare(halves[0], 0)
+            )
+        )
+
+    assert absent in parameters(Jqsp())
+    assert absent not in parameters(find_predictor(name))
+
+
+def test_a_slot_takes_a_class_or_an_instance_with_state(halves):
+    class Normalised(nn.Module):
+        width: int = 5
+
+        @nn.compact
+        def __call__(self, graph, *, train, shard):
+            def embed(side):
+                table = self.param(
+                    side, nn.initializers.ones, (len(graph.nodes[side]["measured"]), self.width)
+                )
+                return nn.BatchNorm(not train)(table)
+
+            return embed("user"), embed("service")
+
+    assert Jqsp(encoder=Normalised(), width=3).network(2).encoder.width == 5
+    predictor = Jqsp(encoder=Normalised, width=3)
+    task, prepared, key = predictor.task(2), predictor.prepare(halves[0], 0), jax.random.PRNGKey(0)
+
+    def new_state(data):
+        return task.loss(task.initialise(key, data), data, data.validation, key, Shard())[1]
+
+    assert jax.eval_shape(new_state, prepared)["batch_stats"]["encoder"]["BatchNorm_0"]["mean"].shape == (
+        2,
+        3,
+    )
+
+
+@pytest.mark.parametrize("setting", [{"folds": 1}, {"l0": -1}, {"dropout": 1}, {"width": 0}, {"fusion": sum}])
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(jq.InputError, match=f"setting {next(iter(setting))} cannot be"):
+        find_predictor("jqsp", **setting)
+
+
+def test_the_example_with_its_own_fusion(data, model, tmp_path):
+    example = runpy.run_path(str(EXPERIMENTS / "examples" / "own_fusion.py"))
+    results, fitted, loaded = example["main"](data, tmp_path, density=0.5, runs=1, **SMALL)
+    assert results.summary["mae"].nunique() == 4
+    assert "Dense_0" in loaded.state["variables"]["params"]["fusion"]
+    np.testing.assert_array_equal(everything(loaded), everything(fitted))
+    with pytest.raises(jq.InputError, match="fusion=GatedFusion"):
+        jq.load(tmp_path / "gated.jqsp")
+
+
+def test_the_example_with_its_own_loop(data):
+    error = runpy.run_path(str(EXPERIMENTS / "examples" / "own_loop.py"))["main"](data, steps=200, width=8)
+    train, test = jq.split(data, test=0.5, seed=0)
+    assert (error < np.nanmean(np.abs(test.values - np.nanmedian(train.values, axis=0)), axis=0)).all()
+
+
+@pytest.mark.slow
+def test_single_mgcn_keeps_the_attributes_apart(halves):
+    together = jq.fit(halves[0], "single-mgcn", **SMALL)
+    alone = jq.fit(halves[0].select(["tp"]), "jqsp", **SMALL)
+    np.testing.assert_allclose(everything(together)[:, 1:], everything(alone), rtol=1e-5)
+    assert together.vectors()[0].shape == (30, 16)
+    assert together.inspect()["models"]["tp"]["closed_gates"] == alone.inspect()["closed_gates"]
+
+
+@pytest.mark.slow
+def test_the_pytorch_port_gives_the_same_loss(halves):
+    pytest.importorskip("torch")
+    compare_steps = runpy.run_path(str(EXPERIMENTS / "peers" / "torch_jqsp.py"))["compare_steps"]
+    found = compare_steps(halves[0], steps=100, width=8, components=2)
+    assert found["torch_loss"] == pytest.approx(found["jax_loss"], rel=1e-5)
+
+
+@pytest.mark.real_data
+def test_on_real_data_it_beats_the_means_with_many_gates_closed(real_data):
+    train, test = jq.split(jq.read(real_data / "wsdream" / "block"), density=0.1, seed=0)
+    model = jq.fit(train, "jqsp")
+    assert model.inspect()["closed_gates"] > 0.25
+    for name in ("umean", "imean"):
+        assert jq.evaluate(model, test).rmse["rt"] < jq.evaluate(jq.fit(train, name), test).rmse["rt"]

@@ -1,0 +1,74 @@
+"""Several devices divide a step of JQSP, and get the gradient that one device gets."""
+
+import time
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+from jqsp_cases import random_variables
+
+from jqsp_jax.data.simulator import simulate
+from jqsp_jax.models.jqsp import Jqsp
+from jqsp_jax.nn.shard import Shard
+from jqsp_jax.training.loop import gradient
+
+KEY = jax.random.PRNGKey(0)
+
+
+def compiled(function, devices, *arguments):
+    """`function(shard, *arguments)` compiled for this many devices, and its arguments, a copy on each."""
+    shard = Shard(devices)
+    copies = jax.tree.map(lambda leaf: np.stack([leaf] * devices), arguments)
+    mapped = jax.pmap(partial(function, shard), shard.axis)
+    return mapped.lower(*copies).compile(), jax.pmap(lambda *same: same)(*copies)
+
+
+def steps_on_one_and_two(predictor, data, scale):
+    task, prepared = predictor.task(2), predictor.prepare(data, seed=0)
+    # An odd number of targets, which does not divide evenly.
+    batch = np.arange(0, len(data), 5)[: (len(data) // 5 - 1) | 1]
+    variables = random_variables(task.network, prepared.graph, *jax.device_put((batch, batch)), scale=scale)
+    return [compiled(partial(gradient, task), count, variables, prepared, batch, KEY) for count in (1, 2)]
+
+
+def assert_same_gradients(steps):
+    (loss, grads, _), (losses, copies, _) = (jax.device_get(step(*arguments)) for step, arguments in steps)
+    np.testing.assert_allclose(losses, loss[0], rtol=1e-5)
+    for (path, one), two in zip(jax.tree.leaves_with_path(grads), jax.tree.leaves(copies), strict=True):
+        tolerance = 1e-3 * np.abs(one).max() + 1e-9
+        np.testing.assert_allclose(two, [one[0]] * 2, atol=tolerance, err_msg=jax.tree_util.keystr(path))
+
+
+@pytest.fixture(scope="module")
+def steps():
+    if jax.device_count() < 2:
+        pytest.skip("needs two devices")
+    with jax.default_matmul_precision("highest"):
+        predictor = Jqsp(components=2, width=4, attention_width=2, hidden=(4,))
+        return steps_on_one_and_two(predictor, simulate(101, 150, 0.9), scale=0.5)
+
+
+def test_two_devices_give_the_raw_gradient_of_one(steps):
+    assert_same_gradients(steps)
+
+
+def test_each_of_two_devices_does_about_half_the_work(steps):
+    one, two = (step.cost_analysis() for step, _ in steps)
+    # Only the encoder's edges call `exp` this often: the decoder has a fifth of the pairs, and 4 elements.
+    for cost in ("flops", "transcendentals"):
+        assert two[cost] / one[cost] < 0.6, cost
+
+
+@pytest.mark.gpus
+def test_two_gpus_give_the_raw_gradient_of_one(capsys):
+    with jax.default_matmul_precision("highest"):
+        steps = steps_on_one_and_two(Jqsp(), simulate(339, 5825, 0.3), scale=0.1)
+    assert_same_gradients(steps)
+    seconds = []
+    for step, arguments in steps:
+        start = time.perf_counter()
+        jax.block_until_ready([step(*arguments)[0] for _ in range(50)])
+        seconds.append((time.perf_counter() - start) / 50)
+    with capsys.disabled():
+        print(f"\none GPU {seconds[0]:.2g} s a step, two {seconds[1]:.2g} s: {seconds[0] / seconds[1]:.2f}x")

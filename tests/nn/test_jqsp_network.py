@@ -1,0 +1,102 @@
+"""The whole network and its objective."""
+
+import jax
+import numpy as np
+import pytest
+from gradients import as_float64, check_gradients
+from jqsp_cases import predict, random_variables, small_graph
+
+from jqsp_jax.graph.qos import padded
+from jqsp_jax.graph.rows import with_rows
+from jqsp_jax.models.jqsp import Jqsp
+from jqsp_jax.nn.objective import draw_edges, jqsp_objective, take_targets
+
+NETWORK = Jqsp(components=2, width=3, attention_width=2, hidden=(6, 5)).network(2)
+PAIRS = np.divmod(np.arange(72), 12)
+TARGETS = np.array([0, 7, 8, 30, 41, 63, 64])  # the last two: a padding edge, and one past the end
+KEY = jax.random.key(0, impl="unsafe_rbg")
+
+apply, take = jax.jit(NETWORK.apply), jax.jit(take_targets)
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return small_graph()
+
+
+@pytest.fixture(scope="module")
+def variables(graph):
+    return random_variables(NETWORK, graph, *jax.device_put(PAIRS), scale=0.7)
+
+
+def test_it_equals_the_equations_written_densely(graph, variables):
+    expected = predict(variables["params"], graph, *PAIRS)
+    assert np.ptp(expected[:, 0] - expected[:, 1]) > 0.01  # the deep part of the decoder is alive
+    np.testing.assert_allclose(apply(variables, graph, *PAIRS), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_edge_order_and_padding_change_nothing(graph, variables):
+    order = np.random.default_rng(0).permutation(128)
+    columns = {"edges": graph.edges, "senders": graph.senders, "receivers": graph.receivers}
+    other = with_rows(graph._replace(**jax.tree.map(lambda column: padded(column, 128)[order], columns)))
+    np.testing.assert_allclose(apply(variables, other, *PAIRS), apply(variables, graph, *PAIRS), atol=1e-5)
+
+
+def test_a_hidden_edge_is_as_good_as_absent(graph, variables):
+    visible, _ = jax.device_get(take(graph, TARGETS))
+    assert not visible.edges["mask"][TARGETS[:-1]].any()
+    expected = predict(variables["params"], visible, *PAIRS)
+    np.testing.assert_allclose(apply(variables, visible, *PAIRS), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_targets_value_reaches_no_prediction(graph, variables):
+    value = graph.edges["value"].copy()
+    value[TARGETS[:-1]] *= 50
+    (before, labels), (after, changed) = (
+        take(graph._replace(edges={**graph.edges, "value": v}), TARGETS)
+        for v in (graph.edges["value"], value)
+    )
+    np.testing.assert_allclose(changed.value, 50 * labels.value)
+    np.testing.assert_array_equal(apply(variables, before, *PAIRS), apply(variables, after, *PAIRS))
+
+
+def test_withheld_edges_are_neither_inputs_nor_targets(graph):
+    visible, targets = jax.device_get(take(graph, TARGETS, np.array([7, 20, 64])))
+    assert targets.mask.any(axis=1).tolist() == [True, False, True, True, True, False, False]
+    assert not visible.edges["mask"][[7, 20]].any()
+    kept, share = visible.edges["mask"], visible.edges["mask"].sum() / graph.edges["mask"].sum()
+    np.testing.assert_allclose(visible.edges["value"] * share, graph.edges["value"] * kept, rtol=1e-6)
+
+
+def test_every_edge_is_drawn_equally_often(graph):
+    draws = np.asarray(jax.jit(jax.vmap(lambda key: draw_edges(key, graph)))(jax.random.split(KEY, 2000)))
+    assert all(len(set(draw)) == len(draw) for draw in draws)
+    np.testing.assert_allclose(np.bincount(draws.ravel())[:64] / 2000, 0.2, atol=0.035)
+
+
+def test_gradient_of_the_objective_with_isolated_nodes(graph, variables):
+    visible, targets = as_float64(jax.device_get(take(graph, TARGETS)))
+    # The user and the service that have no edge.
+    targets = targets._replace(user=np.r_[5, targets.user[1:]], service=np.r_[11, targets.service[1:]])
+
+    def objective(variables):
+        inputs = jax.device_put((visible, targets))
+        return jqsp_objective(variables, NETWORK, *inputs, KEY, l0=0.3)[0]
+
+    check_gradients(objective, variables)
+
+
+def test_the_objective_is_the_mean_squared_error_plus_the_penalty(graph, variables):
+    # Gates this far open draw 1 whatever the noise, so training agrees with prediction.
+    params = jax.tree.map_with_path(
+        lambda path, leaf: leaf + 20 * (path[-1].key == "log_alpha"), variables["params"]
+    )
+    visible, targets = take(graph, TARGETS)
+    network = NETWORK.clone(dropout=0.0)
+    loss, terms = jax.jit(jqsp_objective, static_argnums=1)(
+        {"params": params}, network, visible, targets, KEY, l0=0.3
+    )
+    visible, targets, loss, terms = jax.device_get((visible, targets, loss, terms))
+    error = (predict(params, visible, targets.user, targets.service) - targets.value)[targets.mask]
+    assert terms.error == pytest.approx(np.mean(error**2), rel=1e-4)
+    assert loss == pytest.approx(terms.error + 0.3, rel=1e-5)
