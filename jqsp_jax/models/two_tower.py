@@ -4,7 +4,7 @@ After Zhang, Cui and Ge, "Application of a collaborative filtering algorithm bas
 networks to film recommendation", 2022. Each attribute gets a pair of towers of its own.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -27,34 +27,33 @@ from jqsp_jax.storage import Tree
 from jqsp_jax.training.loop import Plan, train
 from jqsp_jax.training.run import Fit, History, Run
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": {
-        "width": 64,
-        "epochs": 40,
-        "batch": None,
-        "rate": 0.02,
-        "id_dropout": 0.1,
-        "category_dropout": 0.05,
-        "id_penalty": 0.04,
-        "weight_penalty": 1e-4,
-        "validation": 0.05,
-    },
-    "paper": {
-        "width": 200,
-        "epochs": 5,
-        "batch": 256,
-        "rate": 1e-4,
-        "id_dropout": 0.0,
-        "category_dropout": 0.0,
-        "id_penalty": 0.0,
-        "weight_penalty": 0.0,
-        "validation": 0.01,
-    },
-}
+
+class Recipe(NamedTuple):
+    """The value of each setting of `TwoTower` that is left at None."""
+
+    width: int = 64
+    epochs: int = 30
+    batch: int | None = None
+    rate: float = 0.01
+    shortcut: float = 0.0
+    id_dropout: float = 0.1
+    category_dropout: float = 0.05
+    text_dropout: float = 0.5
+    id_penalty: float = 0.15
+    weight_penalty: float = 1e-4
+    validation: float = 0.05
+
+
+QOS = Recipe()
+# Context says little about taste, so ratings lean on the ids. For QoS that overfits sparse services.
+RATINGS = Recipe(epochs=40, rate=0.02, shortcut=3.0, id_penalty=0.04, weight_penalty=5e-4)
+PAPER = Recipe(
+    200, 5, 256, 1e-4, id_dropout=0, category_dropout=0, id_penalty=0, weight_penalty=0, validation=0.01
+)
+
 _BATCHES_PER_EPOCH = 16
 _LARGEST_BATCH = 65_536
-_AMPLE_RECORDS = 200_000
-_SHORTCUT = 3.0
+_AMPLE_RECORDS = 40_000
 
 
 class _Scale(NamedTuple):
@@ -89,18 +88,20 @@ class _Scale(NamedTuple):
 class TwoTower:
     """Predicts from ids and context tables, so it answers for newcomers too.
 
-    A setting left at None takes the value of the preset, from `PRESETS`.
+    A setting left at None takes its value from the recipe `PAPER`, or else `RATINGS` or `QOS` by the
+    attribute's kind.
 
     Attributes:
-        preset: "paper" is the published model. "default" adds biases, a shortcut, dropout and penalties.
+        preset: "paper" is the published model. "default" adds biases, field dropout and penalties.
         width: The length of the vectors.
         epochs: Passes over the records.
         batch: Records per step. The default preset cuts an epoch into 16 batches.
         rate: Adam's learning rate.
+        shortcut: The multiple of an id's embedding that goes straight into the vector.
         id_dropout, category_dropout: How often training replaces an id, or a category, by "unknown".
         text_dropout: The dropout on the features of text.
         id_penalty: The weight of the squared length of a record's two id embeddings in the loss.
-        weight_penalty: The weight of the squares of all other embeddings and kernels. Past 200,000
+        weight_penalty: The weight of the squares of all other embeddings and kernels. Past 40,000
             records it falls in proportion, as a prior does.
         validation: The share of the records that is set aside to report on, and to choose the epoch.
     """
@@ -112,20 +113,21 @@ class TwoTower:
     epochs: int | None = None
     batch: int | None = None
     rate: float | None = None
+    shortcut: float | None = None
     id_dropout: float | None = None
     category_dropout: float | None = None
-    text_dropout: float = 0.5
+    text_dropout: float | None = None
     id_penalty: float | None = None
     weight_penalty: float | None = None
     validation: float | None = None
 
     def __post_init__(self) -> None:
-        if self.preset not in PRESETS:
+        if self.preset not in ("default", "paper"):
             raise InputError(f"setting preset cannot be {self.preset!r}: it takes default or paper")
         require(
             self,
             positive="width epochs batch rate validation",
-            non_negative="id_penalty weight_penalty",
+            non_negative="shortcut id_penalty weight_penalty",
             share="id_dropout category_dropout text_dropout validation",
         )
 
@@ -168,19 +170,20 @@ class TwoTower:
     def _paper(self) -> bool:
         return self.preset == "paper"
 
-    @property
-    def _recipe(self) -> dict[str, Any]:
-        return PRESETS[self.preset] | {
-            name: value for name, value in asdict(self).items() if value is not None
-        }
+    def _recipe(self, attribute: Attribute) -> Recipe:
+        recipe = PAPER if self._paper else RATINGS if attribute.kind == "rating" else QOS
+        return recipe._replace(
+            **{name: x for name in Recipe._fields if (x := getattr(self, name)) is not None}
+        )
 
-    def _tower(self, fields: list[Tree]) -> Tower:
-        tower = Tower(layout(fields), self._recipe["width"])
-        return tower if self._paper else tower.clone(with_bias=True, learn_padding=False, shortcut=_SHORTCUT)
+    def _tower(self, fields: list[Tree], width: int, shortcut: float) -> Tower:
+        return Tower(
+            layout(fields), width, with_bias=not self._paper, learn_padding=self._paper, shortcut=shortcut
+        )
 
     def _fit_attribute(self, data: Measurements, run: Run) -> Fit:
-        recipe = self._recipe
-        held = hold_out(data, max(recipe["validation"], 1 / max(len(data), 2)), run.seed)
+        recipe = self._recipe(data.attributes[0])
+        held = hold_out(data, max(recipe.validation, 1 / max(len(data), 2)), run.seed)
         scale = _Scale.of(data.values[:, 0], data.attributes[0], self._paper)
         target = scale.forward(data.values[:, 0]).astype(np.float32)
         records = Records(data.user, data.service, target, np.ones_like(target))
@@ -197,17 +200,19 @@ class TwoTower:
         if not self._paper:
             # A service's records stay together, so an epoch runs its text through the CNN about once.
             order = order[random.permutation(len(data.services))[data.service[order]].argsort(kind="stable")]
-        size = recipe["batch"] or min(-(-len(order) // _BATCHES_PER_EPOCH), _LARGEST_BATCH)
+        size = recipe.batch or min(-(-len(order) // _BATCHES_PER_EPOCH), _LARGEST_BATCH)
         batches = cut_batches(Records(*(column[order] for column in records)), min(size, len(order)))
 
-        towers = [self._tower(fields[side]) for side in SIDES]
-        task = TowerTask(towers[0], towers[1], self._paper, scale.offset is not None, recipe["rate"])
-        recipe["weight_penalty"] *= min(1, _AMPLE_RECORDS / len(order))
-        strengths = Strengths(*(float(recipe[name]) for name in Strengths._fields))
+        shape = {"width": recipe.width, "shortcut": recipe.shortcut}
+        towers = [self._tower(fields[side], recipe.width, recipe.shortcut) for side in SIDES]
+        task = TowerTask(towers[0], towers[1], self._paper, scale.offset is not None, recipe.rate)
+        recipe = recipe._replace(weight_penalty=recipe.weight_penalty * min(1, _AMPLE_RECORDS / len(order)))
+        strengths = Strengths(*(float(getattr(recipe, name)) for name in Strengths._fields))
         arrays = TowerData(inputs, batches, Records(*(column[held] for column in records)), strengths)
-        fit = train(task, arrays, Plan(recipe["epochs"], recipe["epochs"], keep_best=not self._paper), run)
+        fit = train(task, arrays, Plan(recipe.epochs, recipe.epochs, keep_best=not self._paper), run)
         return Fit(
-            {"params": task.unpack(fit.state), "fields": fields, "scale": scale._asdict()}, fit.history
+            {"params": task.unpack(fit.state), "fields": fields, "shape": shape, "scale": scale._asdict()},
+            fit.history,
         )
 
     def _encode(self, towers: Tree, data: Measurements) -> list[Encoded]:
@@ -216,7 +221,9 @@ class TwoTower:
         for side in SIDES:
             fields, params = towers["fields"][side], jax.device_put(towers["params"][side])
             inputs = encode_fields(data.nodes(side), fields, paper=self._paper)
-            encoded.append(in_chunks(partial(_apply, self._tower(fields), params), *inputs, size=1024))
+            encoded.append(
+                in_chunks(partial(_apply, self._tower(fields, **towers["shape"]), params), *inputs, size=1024)
+            )
         return encoded
 
 

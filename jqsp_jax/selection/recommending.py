@@ -101,7 +101,7 @@ def recommend_preferred(
     fresh = np.isnan(data.lookup(row.repeat(len(services)), services)[:, unwanted]).all(axis=1)
     services, extra, users = services[fresh], extra[fresh], row.repeat(fresh.sum())
 
-    measurements, predictions = data.lookup(users, services), model.score(users, services)
+    measurements, predictions = data.lookup(users, services), np.array(model.score(users, services))
     failures = Failures.in_data(data)
     failing = failures.of(services, predictions, measurements)
     if pessimistic:

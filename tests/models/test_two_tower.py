@@ -157,14 +157,16 @@ def test_saving_changes_no_prediction(model, tmp_path):
 
 def test_each_attribute_has_vectors_and_a_history(model):
     assert [vectors.shape for vectors in model.vectors()] == [(24, 128), (30, 128)]
-    assert pd.DataFrame(model.history)["attribute"].value_counts().to_dict() == {0: 40, 1: 40}
+    assert pd.DataFrame(model.history)["attribute"].value_counts().to_dict() == {0: 30, 1: 30}
 
 
 def test_predictions_are_clipped_but_scores_for_ranking_are_not(model):
     rows = model.data.user, model.data.service
-    unclipped = model.predictor.unclipped_scorer(model.state, model.data)(*rows)
-    assert (unclipped[:, 0] < 0.1).any()
-    np.testing.assert_array_equal(model.score(*rows), unclipped.clip([0.1, 50], [1, 500]))
+    rt, tp = model.state["towers"]
+    narrow = replace(model, state={"towers": [rt | {"scale": rt["scale"] | {"low": 0.3, "high": 0.6}}, tp]})
+    assert set(narrow.score(*rows)[:, 0]) == {0.3, 0.6}
+    unclipped = narrow.predictor.unclipped_scorer(narrow.state, narrow.data)(*rows)
+    np.testing.assert_allclose(unclipped, model.data.values, rtol=0.2)
 
 
 def test_units_do_not_matter_and_constants_and_zeros_are_safe(world, model):
