@@ -123,7 +123,7 @@ def _nodes(table: Table, id_column: str, **context: pd.Series) -> Nodes:
 
 def _rows(ratings: Table, column: str, nodes: Nodes, listed_in: Table) -> np.ndarray:
     codes, ids = read_ids(ratings, column)
-    rows = nodes.rows(ids)[codes]
+    rows: np.ndarray = nodes.rows(ids)[codes]
     if (rows < 0).any():
         row = int(rows.argmin())
         raise InputError(

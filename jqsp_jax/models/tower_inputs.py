@@ -76,7 +76,7 @@ def encode_fields(nodes: Nodes, fields: list[Tree], *, paper: bool) -> list[np.n
                 return _flagged(scaled.clip(-_FARTHEST, _FARTHEST)[:, None], np.isnan(scaled))
             case _:
                 points = nodes.unit_vectors()
-                return _flagged(points, ~points.any(axis=1))
+                return _flagged(points, np.count_nonzero(points, axis=1) == 0)
 
     return [encode(field) for field in fields]
 

@@ -16,7 +16,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jqsp_jax.data.names import SIDES
+from jqsp_jax.data.names import SIDES, Side
 from jqsp_jax.graph.qos import padded
 from jqsp_jax.nn.fields import EMBEDDING_REACH, FEATURES
 from jqsp_jax.nn.shard import Shard
@@ -37,7 +37,7 @@ class Records(NamedTuple):
 class Batches(NamedTuple):
     """A row per batch: its distinct nodes on each side, and its records, which index those."""
 
-    nodes: dict[str, Int[np.ndarray, "batch distinct"]]
+    nodes: dict[Side, Int[np.ndarray, "batch distinct"]]
     records: Records
 
 
@@ -48,14 +48,16 @@ class Strengths(NamedTuple):
     category_dropout: float
     text_dropout: float
     id_penalty: float
+    id_prior: float
     weight_penalty: float
 
 
 class TowerData(NamedTuple):
-    """All that `TowerTask` reads. `inputs` holds each side's encoded fields."""
+    """All that `TowerTask` reads. `inputs` holds each side's encoded fields; `total` counts records."""
 
-    inputs: dict[str, list[np.ndarray]]
+    inputs: dict[Side, list[np.ndarray]]
     batches: Batches
+    total: float
     validation: Records
     strengths: Strengths
 
@@ -102,9 +104,8 @@ class TowerTask:
         shapes, structure = jax.tree.flatten(self._shapes)
         flat, ends = variables["params"]["flat"], np.cumsum([leaf.size for leaf in shapes])
         parts = (np if isinstance(flat, np.ndarray) else jnp).split(flat, ends[:-1])
-        params: Tree = structure.unflatten(
-            x.reshape(leaf.shape) for x, leaf in zip(parts, shapes, strict=True)
-        )
+        arrays = [part.reshape(leaf.shape) for part, leaf in zip(parts, shapes, strict=True)]
+        params: Tree = jax.tree.unflatten(structure, arrays)
         return params
 
     def sample(self, key: PRNGKeyArray, data: TowerData) -> tuple[TowerData, Int[Array, " batch"]]:
@@ -127,7 +128,9 @@ class TowerTask:
         mean = shard.sum((losses * records.weight).sum()) / all_records.weight.sum()
         # Left free, the other weights would grow to undo the penalty on the ids.
         others = (self._per_weight(_is_shared_weight) * jnp.square(variables["params"]["flat"])).sum()
-        return mean + strengths.weight_penalty * others, {}
+        ids = sum(jnp.square(params[side]["field_0"]["embedding"]).sum() for side in SIDES)
+        prior = strengths.id_prior * ids / shared.total
+        return mean + prior + strengths.weight_penalty * others, {}
 
     def validate(self, variables: Tree, data: TowerData) -> Float[Array, ""]:
         params, pairs = self.unpack(variables), data.validation
@@ -186,5 +189,5 @@ def _drop(
 
 def _encode(tower: Tower, params: Tree, inputs: list[Array], mask: Array, shard: Shard) -> Encoded:
     """Each device encodes its share of the nodes, and all get the whole result."""
-    part = tower.apply({"params": params}, *shard.take((inputs, mask)))
+    part: Any = tower.apply({"params": params}, *shard.take((inputs, mask)))
     return part if shard.axis is None else jax.lax.all_gather(part, shard.axis, tiled=True)  # type: ignore[no-any-return]

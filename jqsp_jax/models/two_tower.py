@@ -40,13 +40,14 @@ class Recipe(NamedTuple):
     category_dropout: float = 0.05
     text_dropout: float = 0.5
     id_penalty: float = 0.15
+    id_prior: float = 0.0
     weight_penalty: float = 1e-4
     validation: float = 0.05
 
 
 QOS = Recipe()
 # Context says little about taste, so ratings lean on the ids. For QoS that overfits sparse services.
-RATINGS = Recipe(epochs=40, rate=0.02, shortcut=3.0, id_penalty=0.04, weight_penalty=5e-4)
+RATINGS = Recipe(epochs=40, rate=0.02, shortcut=3.0, id_penalty=0.005, id_prior=10.0, weight_penalty=5e-4)
 PAPER = Recipe(
     200, 5, 256, 1e-4, id_dropout=0, category_dropout=0, id_penalty=0, weight_penalty=0, validation=0.01
 )
@@ -77,10 +78,11 @@ class _Scale(NamedTuple):
         return plain._replace(centre=float(scaled.mean()), spread=float(scaled.std()) if high > low else 1.0)
 
     def forward(self, values: np.ndarray) -> np.ndarray:
-        return ((values if self.offset is None else np.log(values + self.offset)) - self.centre) / self.spread
+        warped: np.ndarray = values if self.offset is None else np.log(values + self.offset)
+        return (warped - self.centre) / self.spread
 
     def backward(self, scores: np.ndarray) -> np.ndarray:
-        values = self.centre + self.spread * scores.astype(float)
+        values: np.ndarray = self.centre + self.spread * scores.astype(float)
         return values if self.offset is None else np.exp(values) - self.offset
 
 
@@ -101,6 +103,8 @@ class TwoTower:
         id_dropout, category_dropout: How often training replaces an id, or a category, by "unknown".
         text_dropout: The dropout on the features of text.
         id_penalty: The weight of the squared length of a record's two id embeddings in the loss.
+        id_prior: The same, once per id, against the sum of all errors. It keeps a film with two good
+            ratings from topping every list.
         weight_penalty: The weight of the squares of all other embeddings and kernels. Past 40,000
             records it falls in proportion, as a prior does.
         validation: The share of the records that is set aside to report on, and to choose the epoch.
@@ -118,6 +122,7 @@ class TwoTower:
     category_dropout: float | None = None
     text_dropout: float | None = None
     id_penalty: float | None = None
+    id_prior: float | None = None
     weight_penalty: float | None = None
     validation: float | None = None
 
@@ -127,7 +132,7 @@ class TwoTower:
         require(
             self,
             positive="width epochs batch rate validation",
-            non_negative="shortcut id_penalty weight_penalty",
+            non_negative="shortcut id_penalty id_prior weight_penalty",
             share="id_dropout category_dropout text_dropout validation",
         )
 
@@ -208,7 +213,9 @@ class TwoTower:
         task = TowerTask(towers[0], towers[1], self._paper, scale.offset is not None, recipe.rate)
         recipe = recipe._replace(weight_penalty=recipe.weight_penalty * min(1, _AMPLE_RECORDS / len(order)))
         strengths = Strengths(*(float(getattr(recipe, name)) for name in Strengths._fields))
-        arrays = TowerData(inputs, batches, Records(*(column[held] for column in records)), strengths)
+        arrays = TowerData(
+            inputs, batches, float(len(order)), Records(*(column[held] for column in records)), strengths
+        )
         fit = train(task, arrays, Plan(recipe.epochs, recipe.epochs, keep_best=not self._paper), run)
         return Fit(
             {"params": task.unpack(fit.state), "fields": fields, "shape": shape, "scale": scale._asdict()},

@@ -66,7 +66,7 @@ class Tower(nn.Module):
             features = encoder(values)
             parts.append(features * text_dropout if field.kind == "text" else features)
             if field.kind == "id" and self.shortcut:
-                own = encoder.get_variable("params", "embedding")[values, : self.width]
+                own: Array = encoder.get_variable("params", "embedding")[values, : self.width]
                 direct += self.shortcut * jnp.pad(own, [(0, 0), (0, self.width - own.shape[1])])
         z, glorot = jnp.concatenate(parts, axis=1), nn.initializers.glorot_uniform()
         vector = jnp.tanh(nn.Dense(self.width, kernel_init=glorot, name="vector")(z) + direct)

@@ -141,4 +141,4 @@ class Failures(NamedTuple):
         """A pair's own measurement decides; without one, the prediction and the service's record do."""
         measured = measurements[:, self.shares]
         expected = (predictions[:, self.shares] < self.half) | self.down[service]
-        return np.where(np.isnan(measured), expected, measured < self.half).any(axis=1)  # type: ignore[no-any-return]
+        return np.asarray(np.where(np.isnan(measured), expected, measured < self.half).any(axis=1))

@@ -75,13 +75,13 @@ def small():
     task = TowerTask(*towers, paper=False, absolute=False, rate=0.1)
     codes = np.arange(1, 4, dtype=np.int32)
     inputs = {"user": [codes], "service": [codes, codes]}
-    data = TowerData(inputs, cut_batches(records, 5), records, Strengths(0.3, 0.3, 0.5, 0.2, 0.01))
+    data = TowerData(inputs, cut_batches(records, 5), 7.0, records, Strengths(0.3, 0.3, 0.5, 0.2, 0.4, 0.01))
     return task, jax.device_put(data), jax.device_get(jax.jit(task.initialise)(jax.random.key(0), data))
 
 
 def test_a_batch_of_distinct_nodes_has_the_loss_of_its_records(small):
     task, data, variables = small
-    data = data._replace(strengths=Strengths(0.0, 0.0, 0.0, 0.2, 0.01))
+    data = data._replace(strengths=Strengths(0.0, 0.0, 0.0, 0.2, 0.4, 0.01))
     params = task.unpack(variables)
 
     def tower(side, row):
@@ -96,7 +96,7 @@ def test_a_batch_of_distinct_nodes_has_the_loss_of_its_records(small):
         (u, b_u, e_u), (v, b_v, e_v) = tower("user", user), tower("service", service)
         losses.append((u @ v / np.sqrt(3) + b_u + b_v - target) ** 2 + 0.2 * (e_u @ e_u + e_v @ e_v))
     ids = sum(np.sum(params[side]["field_0"]["embedding"] ** 2) for side in params)
-    expected = np.mean(losses) + 0.01 * (np.sum(variables["params"]["flat"] ** 2) - ids)
+    expected = np.mean(losses) + 0.4 * ids / 7 + 0.01 * (np.sum(variables["params"]["flat"] ** 2) - ids)
     loss, _ = jax.jit(partial(task.loss, shard=Shard()))(variables, data, 1, jax.random.key(0))
     assert float(loss) == pytest.approx(expected, rel=1e-4)
 
