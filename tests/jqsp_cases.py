@@ -39,7 +39,7 @@ def elu(x):
     return np.where(x > 0, x, np.expm1(x))
 
 
-def encode(params, matrix, linked):
+def encode(params, matrix, linked, sum_keys):
     """Equations 1-9, one node and one component at a time."""
     sides = {"user": (matrix, linked, "service"), "service": (matrix.T, linked.T, "user")}
     features, vectors = {}, []
@@ -56,7 +56,7 @@ def encode(params, matrix, linked):
                 g[j, m] = elu(softmax(scores) @ h)
             k[j, m] = elu(np.r_[g[j, m], own[j, m]] @ combiner["kernel"][m] + combiner["bias"][m])
         beta = softmax(leaky_relu(k @ params["score"]["kernel"] + params["score"]["bias"]), axis=1)
-        vectors.append((beta * g).sum(axis=1))
+        vectors.append((beta * (k if sum_keys else g)).sum(axis=1))
     return vectors
 
 
@@ -73,13 +73,15 @@ def decode(params, x):
     return hidden @ params["output"]["kernel"] + x @ params["linear"].ravel()
 
 
-def predict(params, graph, user, service):
+def predict(params, graph, user, service, sum_keys=False):
     """The whole network."""
     shape, nodes = [len(graph.nodes[side]["measured"]) for side in ("user", "service")], 0
     for a, weight in enumerate(softmax(params["fusion"]["logits"])):
         mask, matrix, linked = graph.edges["mask"][:, a], np.zeros(shape), np.zeros(shape, bool)
         cells = graph.senders[mask], graph.receivers[mask]
         matrix[cells], linked[cells] = graph.edges["value"][mask, a], True
-        users, services = encode(jax.tree.map(lambda p, a=a: p[a], params["encoder"]), matrix, linked)
+        users, services = encode(
+            jax.tree.map(lambda p, a=a: p[a], params["encoder"]), matrix, linked, sum_keys
+        )
         nodes += weight * np.hstack([users[user], services[service]])
     return params["offset"] + np.array([decode(params["decoder"], x) for x in nodes])

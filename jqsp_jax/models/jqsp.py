@@ -44,6 +44,7 @@ class Jqsp:
         attention_width: The width of the decoder's self-attention.
         hidden: The widths of the decoder's dense layers.
         self_attention: Whether the decoder's attention weights are learned, or uniform.
+        sum_keys: Let a node's own features into its vector, as MCCF does and the paper does not.
         l0: The weight of the penalty on open gates.
         dropout: The share of each node's vector that training drops.
         rate, gate_rate: Adam's peak rate for the weights, and its constant rate for the gates.
@@ -60,6 +61,7 @@ class Jqsp:
     attention_width: int = 32
     hidden: tuple[int, ...] = (64, 32)
     self_attention: bool = True
+    sum_keys: bool = False
     l0: float = 3e-4
     dropout: float = 0.2
     rate: float = 1e-2
@@ -114,7 +116,7 @@ class Jqsp:
         network, variables = self.network(len(data.attributes)), jax.device_put(state["variables"])
         users, services = self.vectors(state, data)
 
-        def decode(user: Rows, service: Rows) -> Array:
+        def decode(user: Rows, service: Rows) -> Any:
             return _decode(network, variables, users[user], services[service])
 
         def score(user: Rows, service: Rows) -> Values:
@@ -139,7 +141,7 @@ class Jqsp:
 
 
 def _default_steps(pairs: int) -> int:
-    return int(np.clip(12 * pairs**0.4, 300, 2000))
+    return int(np.clip(12 * pairs**0.4, 600, 2000))
 
 
 def _extent(data: Measurements) -> Tree:

@@ -44,9 +44,10 @@ def inspect_network(
         for a, weights in enumerate(sown.get(f"encoder/{side}_combiner/components", [])):
             by_side = found.setdefault("component_weights", {}).setdefault(data.attribute_names[a], {})
             by_side[side] = padded(weights, count)
-    return found | in_chunks(
+    decoded: Tree = in_chunks(
         lambda u, s: _decode(network, variables, users[u], services[s]), data.user, data.service
     )
+    return found | decoded
 
 
 def _by_pair(

@@ -71,7 +71,8 @@ class JqspTask:
 
 def _light(key: PRNGKeyArray) -> PRNGKeyArray:
     """The key for XLA's own generator. On the CPU, each Threefry draw takes four times as long to compile."""
-    return jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), 4), impl="unsafe_rbg")
+    light: Array = jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), (4,)), impl="unsafe_rbg")
+    return light
 
 
 def _within_limit(update: Array, log_alpha: Array) -> Array:

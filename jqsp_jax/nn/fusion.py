@@ -11,4 +11,4 @@ class WeightedFusion(nn.Module):
     def __call__(self, vectors: Float[Array, "attribute node width"]) -> Float[Array, "node width"]:
         weights = nn.softmax(self.param("logits", nn.initializers.zeros, (len(vectors),)))
         self.sow("intermediates", "weights", weights)
-        return sum(weight * part for weight, part in zip(weights, vectors, strict=True))
+        return sum((weights[a] * vectors[a] for a in range(1, len(vectors))), start=weights[0] * vectors[0])

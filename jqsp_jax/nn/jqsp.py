@@ -1,5 +1,7 @@
 """The JQSP network: an encoder per attribute, a fusion, and one decoder for all attributes."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 import jraph
@@ -47,7 +49,7 @@ class JqspNetwork(nn.Module):
         values, mask = graph.edges["value"], graph.edges["mask"]
         # The decoder's global bias lives here because its start, the mean value, needs the graph.
         self.param("offset", lambda _: jnp.sum(values) / jnp.maximum(mask.sum(), 1))
-        encode_each = nn.vmap(
+        encode_each: Callable[..., tuple[Array, Array]] = nn.vmap(
             lambda encoder, graph: encoder(graph, train=train, shard=shard),
             variable_axes={True: 0},
             split_rngs={True: True},

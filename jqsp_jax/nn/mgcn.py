@@ -67,9 +67,11 @@ class Combiner(nn.Module):
 
     Attributes:
         score: Maps a component's key to one number. Users and services share it.
+        sum_keys: Sum the keys of (6), which hold the node's own features, in place of the neighbour means.
     """
 
     score: nn.Module
+    sum_keys: bool = False
 
     @nn.compact
     def __call__(
@@ -82,7 +84,7 @@ class Combiner(nn.Module):
         keys = _elu(sum(jnp.einsum("nmi,mio->mno", *half) for half in halves) + bias[:, None])
         weights = nn.softmax(nn.leaky_relu(self.score(keys)[..., 0], SLOPE), axis=0).T
         self.sow("intermediates", "components", weights)
-        return jnp.einsum("nm,nmd->nd", weights, gathered)
+        return jnp.einsum("nm,nmd->nd", weights, keys.swapaxes(0, 1) if self.sum_keys else gathered)
 
 
 class Mgcn(nn.Module):
@@ -90,6 +92,7 @@ class Mgcn(nn.Module):
 
     components: int = 3
     width: int = 64
+    sum_keys: bool = False
 
     @nn.compact
     def __call__(
@@ -102,6 +105,6 @@ class Mgcn(nn.Module):
         users = NeighbourAttention(name="user_attention")(by_user, by_service, s, h, shard=shard)
         services = NeighbourAttention(name="service_attention")(by_service, by_user, h, s, shard=shard)
         return (
-            Combiner(score, name="user_combiner")(users, s),
-            Combiner(score, name="service_combiner")(services, h),
+            Combiner(score, self.sum_keys, name="user_combiner")(users, s),
+            Combiner(score, self.sum_keys, name="service_combiner")(services, h),
         )

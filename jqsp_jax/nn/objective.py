@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
 from jqsp_jax.graph.qos import hide
@@ -41,7 +42,9 @@ def draw_edges(key: PRNGKeyArray, graph: jraph.GraphsTuple, folds: int = 5) -> I
 
 
 def take_targets(
-    graph: jraph.GraphsTuple, edges: Int[Array, " pair"], withheld: Int[Array, " other"] | None = None
+    graph: jraph.GraphsTuple,
+    edges: Int[Array | np.ndarray, " pair"],
+    withheld: Int[Array | np.ndarray, " other"] | None = None,
 ) -> tuple[jraph.GraphsTuple, Targets]:
     """Moves `edges` out of the graph and into targets, so that no label is also an input.
 

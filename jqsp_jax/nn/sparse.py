@@ -54,7 +54,8 @@ def value_sum(
     shard: Shard, near: Side, far: Side, table: Float[Array, "neighbour component width"]
 ) -> Float[Array, "node component width"]:
     """`X @ table`, where `X[node, neighbour]` holds the edges' values. Only `table` has a gradient."""
-    return shard.sum(_weighted_sum(near, near.value[..., None], table))
+    part: Array = _weighted_sum(near, near.value[..., None], table)
+    return shard.sum(part)
 
 
 def _value_sum_forward(shard: Shard, near: Side, far: Side, table: Array) -> tuple[Array, Side]:
@@ -85,7 +86,8 @@ def attention_sum(
     table: Float[Array, "neighbour component width"],
 ) -> Float[Array, "node component width"]:
     """Each node's mean of its neighbours' rows of `table`, weighted by `attention`; 0 with no edge."""
-    return shard.sum(_weighted_sum(near, attention(shard, near, own, other), table))
+    part: Array = _weighted_sum(near, attention(shard, near, own, other), table)
+    return shard.sum(part)
 
 
 _Saved = tuple[Side, Side, Array, Array, Array, Array, Array, Array]

@@ -35,6 +35,14 @@ def test_it_equals_the_equations_written_densely(graph, variables):
     np.testing.assert_allclose(apply(variables, graph, *PAIRS), expected, rtol=1e-4, atol=1e-5)
 
 
+def test_summing_keys_equals_its_equations_too(graph, variables):
+    network = NETWORK.clone(encoder=NETWORK.encoder.clone(sum_keys=True))
+    expected = predict(variables["params"], graph, *PAIRS, sum_keys=True)
+    np.testing.assert_allclose(
+        jax.jit(network.apply)(variables, graph, *PAIRS), expected, rtol=1e-4, atol=1e-4
+    )
+
+
 def test_edge_order_and_padding_change_nothing(graph, variables):
     order = np.random.default_rng(0).permutation(128)
     columns = {"edges": graph.edges, "senders": graph.senders, "receivers": graph.receivers}
