@@ -10,13 +10,23 @@ from typing import Any
 _PUBLIC = {
     "errors": ["InputError"],
     "data.measurements": ["Measurements"],
-    "data.reading": ["read"],
+    "data.reading": ["read", "read_more"],
     "data.simulator": ["simulate"],
-    "data.splits": ["split"],
+    "data.splits": ["split", "split_cold"],
+    "data.download": ["download_wsdream"],
     "models.interface": ["Predictor"],
     "models.model": ["Model", "fit", "load"],
     "training.run": ["Fit", "Run"],
     "evaluation.scoring": ["evaluate"],
+    "selection.preferences": ["Net", "load_net", "save_net", "select", "reweight"],
+    "evaluation.benchmark": ["benchmark"],
+    "evaluation.results": ["Results"],
+    "models.means": ["with_cold_fallback"],
+    "rules.fitting": ["fit_rules"],
+    "rules.search": ["search_rules"],
+    "rules.system": ["FuzzyRules", "load_rules"],
+    "rules.surrogate": ["explain"],
+    "rules.plot": ["plot_rules"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -14,7 +14,7 @@ from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, replacing
 
 FORMAT_VERSION = 1
-_TENSOR = "$tensor"
+_TENSOR = "\0tensor"  # the key that stands for an array; no column or id has such a name
 
 Tree = dict[str, Any]
 """Nested dicts and lists whose leaves are arrays or JSON values. Tuples come back as lists."""

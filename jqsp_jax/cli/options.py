@@ -15,3 +15,10 @@ def parse_settings(ctx: click.Context, option: click.Parameter, texts: tuple[str
         if "=" not in text:
             raise click.BadParameter(f"{text!r} is not KEY=VALUE")
     return {key.strip().replace("-", "_"): value.strip() for key, value in (t.split("=", 1) for t in texts)}
+
+
+def report_devices(count: int) -> None:
+    """Says where JAX computes, since it falls back to the CPU in silence."""
+    import jax
+
+    click.echo(f"Device: {jax.devices()[0].device_kind}" + (f" x {count}" if count > 1 else ""), err=True)

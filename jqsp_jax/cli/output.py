@@ -26,7 +26,10 @@ def print_table(table: pd.DataFrame, title: str | None = None) -> None:
         shown.add_row(*map(printable, row))
     if title:
         click.echo(printable(title))
-    Console(markup=False, emoji=False, highlight=False, width=10_000).print(shown)
+    console = Console(markup=False, emoji=False, highlight=False, color_system=None, width=10_000)
+    with console.capture() as captured:
+        console.print(shown)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def printable(cell: object) -> str:

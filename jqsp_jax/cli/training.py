@@ -1,10 +1,11 @@
 """`jqsp fit` and `jqsp update`."""
 
+import sys
 from typing import Any
 
 import click
 
-from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option
+from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option, report_devices
 from jqsp_jax.cli.output import progress_bar
 from jqsp_jax.cli.reading import context_options, reading_options
 from jqsp_jax.files import check_output
@@ -21,6 +22,12 @@ _output_option = click.option("-o", "--output", required=True, metavar="MODEL", 
 @click.option("--seed", default=0, show_default=True, help="The source of all randomness.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", callback=parse_settings, help="A setting.")
 @click.option("--devices", default=1, show_default=True, help="How many devices share each step.")
+@click.option(
+    "--cluster",
+    type=(str, int, int),
+    metavar="HOST:PORT COUNT INDEX",
+    help="Share the fit among COUNT processes, of which this is INDEX. Process 0 runs at HOST and writes MODEL.",
+)
 def fit(
     data: str,
     output: str,
@@ -29,6 +36,7 @@ def fit(
     seed: int,
     settings: dict[str, str],
     devices: int,
+    cluster: tuple[str, int, int] | None,
     **reading: Any,
 ) -> None:
     """Fit a model to measurements.
@@ -38,13 +46,22 @@ def fit(
     import jqsp_jax as jq
     from jqsp_jax.models.registry import find_predictor
 
-    check_output(output, [data, reading["users"], reading["services"]])
+    writes = cluster is None or cluster[2] == 0
+    if writes:
+        check_output(output, [data, reading["users"], reading["services"]])
+    if cluster:
+        from jqsp_jax.training.devices import join_cluster
+
+        devices = join_cluster(*cluster)
     predictor = find_predictor(model, **settings, **({"effort": effort} if effort else {}))
     measurements = jq.read(data, **reading)
+    if "jax" in sys.modules:  # the baselines run without it
+        report_devices(devices)
     with progress_bar(model) as progress:
         fitted = jq.fit(measurements, predictor, seed=seed, devices=devices, progress=progress)
-    fitted.save(output)
-    click.echo(f"Saved {fitted.name} to {output}", err=True)
+    if writes:
+        fitted.save(output)
+        click.echo(f"Saved {fitted.name} to {output}", err=True)
 
 
 @click.command()

@@ -29,6 +29,7 @@ def evaluate(
     level: float = 0.9,
     users: PathLike | pd.DataFrame | None = None,
     services: PathLike | pd.DataFrame | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """The errors of `model` on `test`, with one row for each attribute that `test` measures.
 
@@ -44,10 +45,9 @@ def evaluate(
     """
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, such as 0.9, not {level}")
-    if users is not None or services is not None:
-        model = model.described(users=users, services=services)
+    model = model.described(users, services, encoding=encoding)
     if not isinstance(test, Measurements):
-        test = read_more(test, model.data, weight=weight)
+        test = read_more(test, model.data, weight=weight, encoding=encoding)
     elif weight is not None and test.weight is None:
         raise InputError(f"these measurements hold no weights; read them with weight={weight!r}")
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
 from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import Side
-from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.data.names import SIDES, Side
 from jqsp_jax.data.reading import read_more, read_pairs
 from jqsp_jax.data.tables import Source
 from jqsp_jax.errors import InputError, listing, unknown
@@ -34,7 +33,6 @@ from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import History, Run
 
-Ability = TypeVar("Ability")
 _PAIRS_PER_TABLE = 1 << 18
 _COLD = np.array(["", "user", "service", "both"], dtype=object)
 
@@ -113,11 +111,12 @@ class Model:
         encoding: str | None = None,
     ) -> Model:
         """The model with new measurements, users and services. A pair's new value replaces its old one."""
-        predictor = self._able(Updatable, "be updated")
+        predictor, like = self._able(Updatable, "be updated"), self.data
         if isinstance(more, Measurements):
-            data = self.data.merged(more).described(users, services, encoding=encoding)
-        else:
-            data = self.data.merged(read_more(more, self.data, users=users, services=services, encoding=encoding))
+            # They may number their nodes in another way, so they are read as tables are: by id.
+            like = self.data.described(*(_description(self.data, more, side) for side in SIDES))
+            more = more.frame()
+        data = like.merged(read_more(more, like, users=users, services=services, encoding=encoding))
         return replace(self, data=data, state=predictor.update(self.state, data))
 
     def described(
@@ -147,7 +146,7 @@ class Model:
     def rows(self, side: Side, ids: Iterable[Any]) -> Rows:
         """The rows of these ids among the users or the services."""
         ids = ids if isinstance(ids, pd.Series | pd.Index | np.ndarray) else list(ids)
-        nodes = self._nodes(side)
+        nodes = self.data.nodes(side)
         rows = nodes.rows(ids)
         if (rows < 0).any():
             missing = pd.unique(np.asarray(ids, dtype=object)[rows < 0])
@@ -179,12 +178,9 @@ class Model:
     @cached_property
     def _cold(self) -> dict[Side, Bool[np.ndarray, " node"]]:
         ends: dict[Side, Rows] = {"user": self.data.user, "service": self.data.service}
-        return {side: np.bincount(rows, minlength=len(self._nodes(side))) == 0 for side, rows in ends.items()}
+        return {side: np.bincount(rows, minlength=len(self.data.nodes(side))) == 0 for side, rows in ends.items()}
 
-    def _nodes(self, side: Side) -> Nodes:
-        return {"user": self.data.users, "service": self.data.services}[side]
-
-    def _able(self, ability: type[Ability] | Any, action: str) -> Any:
+    def _able(self, ability: type, action: str) -> Any:
         if not self.has(ability):
             raise InputError(f"{self.name} cannot {action}; these models can: {listing(models_with(ability))}")
         return self.predictor
@@ -241,6 +237,10 @@ def fit(
     for name, values in zip(data.attribute_names, data.values.T, strict=True):
         if np.isnan(values).all():
             raise InputError(f"the training data has no value of {name}; leave that attribute out")
+    if devices > 1:
+        from jqsp_jax.training.devices import check_devices  # the baselines run without JAX
+
+        check_devices(devices)
     fitted = predictor.fit(data, Run(seed, devices, progress))
     return Model(predictor, data, fitted.state, fitted.history)
 
@@ -248,6 +248,12 @@ def fit(
 def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = None) -> Model:
     """Opens a saved model. Loading imports no code that the file names, so pass any `predictor` of your own."""
     return Model(*read_model(path, predictor))
+
+
+def _description(known: Measurements, more: Measurements, side: Side) -> pd.DataFrame | None:
+    if not (known.nodes(side).has_context and more.nodes(side).has_context):
+        return None
+    return more.nodes(side).context.reset_index(names=side)
 
 
 def _check_level(level: float) -> None:

@@ -39,7 +39,7 @@ class Mixture(NamedTuple):
         return jnp.sum(jnp.exp(self.log_weight) * jax.nn.sigmoid(self._standardised(value)), axis=-1)
 
     def quantile(self, chance: Float[Array, " #attribute"], low: Bound, high: Bound) -> Values:
-        def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        def halve(_: Array | int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
             middle = (ends[0] + ends[1]) / 2
             short = self.cdf(middle) < chance
             return jnp.where(short, middle, ends[0]), jnp.where(short, ends[1], middle)
@@ -75,7 +75,7 @@ def pool(members: Mixture) -> Mixture:
 class MixtureHead(nn.Module):
     """Turns a pair's state into a `Mixture` that starts out spread around `base`."""
 
-    components: int = 6
+    components: int = 8
 
     @nn.compact
     def __call__(self, state: Float[Array, "pair width"], base: Float[Array, "pair attribute"]) -> Mixture:

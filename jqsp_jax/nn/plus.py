@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from jqsp_jax.graph.surroundings import Pairs
 from jqsp_jax.nn.mixture import Mixture, MixtureHead
 from jqsp_jax.nn.statistics import Statistics
-from jqsp_jax.nn.windows import PairConvolution, window
+from jqsp_jax.nn.windows import PairConvolution, log_distance, window
 
 _KEY_WIDTH = 8
 
@@ -24,12 +24,12 @@ class PlusNetwork(nn.Module):
         siblings: How many of the user's other services it attends over; 0 is none.
     """
 
-    width: int = 128
-    layers: int = 2
+    width: int = 96
+    layers: int = 3
     raters: int = 24
     siblings: int = 8
     components: int = 4
-    mixture: int = 6
+    mixture: int = 8
 
     @nn.compact
     def __call__(
@@ -42,12 +42,11 @@ class PlusNetwork(nn.Module):
         graph, pairs = jax.tree.map(jnp.asarray, (graph, pairs))
         users = _normalise(_Perceptron(self.width // 2, name="user")(statistics.user.features))
         base = statistics.user.bias[pairs.user] + statistics.service.bias[pairs.service]
-        nearness = jnp.vecdot(
-            graph.nodes["user"]["position"][pairs.user], graph.nodes["service"]["position"][pairs.service]
-        )
+        places = graph.nodes["user"]["position"][pairs.user], graph.nodes["service"]["position"][pairs.service]
+        distance = jnp.stack([2 * jnp.vecdot(*places), 2 * log_distance(*places)], axis=1)
         service = statistics.service.features[pairs.service]
-        ends = jnp.concatenate([users[pairs.user], service], axis=1)
-        evidence = [ends, base, 2 * nearness[:, None], cells.reshape(len(base), -1)]
+        ends = jnp.concatenate([users[pairs.user], service, distance], axis=1)
+        evidence = [ends, base, cells.reshape(len(base), -1)]
 
         if self.raters:
             neighbour, tokens, visible = window(graph, statistics, pairs, "service", self.raters)

@@ -41,8 +41,16 @@ def window(graph: jraph.GraphsTuple, statistics: Statistics, pairs: Pairs, side:
 
     sketch, group = getattr(statistics, far).sketch, graph.nodes[far]["group"]
     gap = sketch[neighbour] - sketch[own][:, None]
-    parts = [facts.reshape(*edge.shape, -1), gap, jnp.abs(gap), group[neighbour] == group[own][:, None]]
+    near_at, far_at = graph.nodes[side]["position"][node][:, None], graph.nodes[far]["position"]
+    distances = [log_distance(far_at[neighbour], other)[..., None] for other in (near_at, far_at[own][:, None])]
+    parts = [*distances, facts.reshape(*edge.shape, -1), gap, jnp.abs(gap), group[neighbour] == group[own][:, None]]
     return Window(neighbour, jnp.concatenate(parts, axis=-1, dtype=facts.dtype), visible)
+
+
+def log_distance(a: Float[Array, "*#place 3"], b: Float[Array, "*#place 3"]) -> Float[Array, " *place"]:
+    """Between unit vectors: about -1 within a city, 1 across the globe, and 0 where either is missing."""
+    known = jnp.vecdot(a, a) * jnp.vecdot(b, b)
+    return known * (jnp.log(jnp.sum(jnp.square(a - b), axis=-1) + 1e-4) / 5 + 0.8)
 
 
 class PairConvolution(nn.Module):
@@ -62,7 +70,7 @@ class PairConvolution(nn.Module):
         tokens: Float[Array, "pair slot feature"],
         visible: Bool[Array, "pair slot"],
     ) -> Float[Array, "pair pooled"]:
-        messages = jnp.concatenate([tokens, nn.silu(nn.Dense(self.width, name="message")(tokens))], axis=-1)
+        messages = jnp.concatenate([tokens, nn.relu(nn.Dense(self.width, name="message")(tokens))], axis=-1)
         depth = messages.shape[-1]
         query = nn.Dense(self.components * depth, name="query")(pair).reshape(
             len(pair), self.components, depth

@@ -30,11 +30,6 @@ class Run:
         if self.devices < 1:
             raise InputError(f"devices must be 1 or more, not {self.devices}")
 
-    def part(self, number: int, count: int) -> "Run":
-        """The run for one of `count` fits in a row: a seed of its own, and its share of the progress."""
-        seed = (self.seed + number * 1_000_003) % 2**31
-        return Run(seed, self.devices, lambda done, entry: self.progress((number + done) / count, entry))
-
 
 @dataclass(frozen=True)
 class Fit:

@@ -33,8 +33,7 @@ def choose_context(data: Measurements, cells: bool = True) -> Choice:
     """Cells pair the user with each service group, and each user group with the service and its provider."""
     user, service = _choose(data.users), _choose(data.services)
     columns = range(len(service["groups"]))
-    provider = getattr(data.services.role("provider"), "name", None)
-    owners = [column for column in columns if service["groups"][column] == provider] or columns[-1:]
+    owners = [column for column in columns if service["groups"][column] == _provider(data.services)] or columns[-1:]
     kinds = [(ITSELF, column) for column in columns]
     kinds += [(column, other) for column in range(len(user["groups"])) for other in (ITSELF, *owners)]
     return Choice(user=user, service=service, kinds=kinds if cells else [])
@@ -45,13 +44,18 @@ def surroundings_of(data: Measurements, scale: Scale, choice: Choice) -> Surroun
     return survey(data, scale.apply(data.values), users, services, choice["kinds"])
 
 
+def _provider(nodes: Nodes) -> str | None:
+    return next((field.name for field in nodes.fields if field.role == "provider"), None)
+
+
 def _labels(nodes: Nodes) -> dict[str, pd.Series]:
     return nodes.categories() | nodes.sets()
 
 
 def _choose(nodes: Nodes) -> SideChoice:
     partitions: dict[bytes, tuple[int, str]] = {}
-    for name, cells in _labels(nodes).items():
+    # The provider goes first, so that it is not the one dropped.
+    for name, cells in sorted(_labels(nodes).items(), key=lambda label: label[0] != _provider(nodes)):
         codes, labels = pd.factorize(cells)
         # A column says nothing if it repeats another, sets every node apart, or holds them all together.
         if len(labels) < (codes >= 0).sum() and codes.min() < codes.max():

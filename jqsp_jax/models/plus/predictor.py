@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from jaxtyping import Float
@@ -19,19 +19,18 @@ from jqsp_jax.models.plus.task import HIDDEN_PAIRS, PlusData, PlusTask
 from jqsp_jax.nn.plus import PlusNetwork
 from jqsp_jax.settings import require
 from jqsp_jax.storage import Tree
-from jqsp_jax.training.loop import Plan, train
+from jqsp_jax.training.ensemble import train_members
+from jqsp_jax.training.loop import Plan
 from jqsp_jax.training.run import Fit, Run
 
 _ANCHORS = 24
 
 
-class _Effort(NamedTuple):
-    width: int
-    passes: float
-    members: int
-
-
-_EFFORTS = {"quick": _Effort(64, 4, 1), "standard": _Effort(128, 20, 1), "best": _Effort(128, 30, 6)}
+_EFFORTS: dict[str, dict[str, Any]] = {
+    "quick": {"width": 64, "layers": 1, "raters": 16, "siblings": 0, "members": 1, "passes": 4},
+    "standard": {"width": 96, "layers": 3, "raters": 24, "siblings": 8, "members": 2, "passes": 18},
+    "best": {"width": 96, "layers": 3, "raters": 32, "siblings": 12, "members": 6, "passes": 24},
+}
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,13 @@ class JqspPlus:
     """Attention over the measurements around a pair, with a distribution as its output.
 
     Attributes:
-        effort: Sets `width`, `passes` and `members`, where they are not given.
-        width: The size of a pair's state.
-        passes: The most times that training predicts each pair. By default it follows the size of the data.
-        members: How many networks to train and pool.
-        layers: The decoder's residual blocks.
+        effort: Supplies each setting that is None.
+        width, layers: The size of a pair's state, and the decoder's residual blocks.
         raters, siblings: How many of the service's other users, and of the user's other services, a pair
             attends over.
+        members: How many networks to train and pool.
+        passes: The most times that training predicts each of 100,000 pairs. Fewer pairs get more passes
+            and more get fewer, and validation stops a fit that overlearns.
         cells: Whether a pair sees the pooled evidence of its groups.
         mixture: The number of logistic distributions in the output.
         rate, decay: The peak learning rate and the weight decay.
@@ -54,17 +53,16 @@ class JqspPlus:
 
     effort: Literal["quick", "standard", "best"] = "standard"
     width: int | None = None
-    passes: float | None = None
+    layers: int | None = None
+    raters: int | None = None
+    siblings: int | None = None
     members: int | None = None
-    layers: int = 2
-    raters: int = 24
-    siblings: int = 8
+    passes: float | None = None
     cells: bool = True
-    mixture: int = 6
-    rate: float = 0.01
-    decay: float = 0.2
+    mixture: int = 8
+    rate: float = 0.03
+    decay: float = 0.04
     hidden_nodes: float = 0.025
-    batch: int | None = None
 
     uses_context: ClassVar[bool] = True
 
@@ -83,12 +81,11 @@ class JqspPlus:
         inputs = PlusData.of(surroundings.graph, held_out, scale.bounds())
         task, plan = self._schedule(inputs)
 
-        count = self.members or _EFFORTS[self.effort].members
-        fits = [train(task, inputs, plan, run.part(member, count)) for member in range(count)]
+        fits = train_members(task, inputs, plan, run, self._setting("members"))
         members = [fit.state for fit in fits]
 
         unseen = hide(surroundings.graph, padded(held_out, len(surroundings.graph.senders)))
-        forecaster = Forecaster(task.network, members, replace(surroundings, graph=unseen), scale)
+        forecaster = Forecaster(self._network(), members, replace(surroundings, graph=unseen), scale)
         levels = forecaster.calibrate(data.user[held_out], data.service[held_out], data.values[held_out])
         state = {"members": members, "scale": scale._asdict(), "context": choice, "levels": levels}
         return Fit(state, fits[0].history)
@@ -127,16 +124,21 @@ class JqspPlus:
         users = vectors_of(data.user, len(data.users), data.service, 1)
         return users, vectors_of(data.service, len(data.services), data.user, -1)
 
+    def _setting(self, name: str) -> Any:
+        return _EFFORTS[self.effort][name] if getattr(self, name) is None else getattr(self, name)
+
     def _network(self) -> PlusNetwork:
-        width = self.width or _EFFORTS[self.effort].width
-        return PlusNetwork(width, self.layers, self.raters, self.siblings, mixture=self.mixture)
+        return PlusNetwork(*map(self._setting, ("width", "layers", "raters", "siblings")), mixture=self.mixture)
 
     def _schedule(self, inputs: PlusData) -> tuple[PlusTask, Plan]:
-        """Small data gets small batches and more passes; validation then stops a fit that overlearns."""
-        edges = len(inputs.graph.senders)
-        batch = self.batch or min(2 ** round(math.log2(1.6 * math.sqrt(edges))), 2048, edges // 8)
-        task = PlusTask(self._network(), batch, self.rate, self.decay, self.hidden_nodes)
-        passes = self.passes or _EFFORTS[self.effort].passes * (1e5 / edges) ** (0.2 if edges < 1e5 else 0.4)
+        edges, network = len(inputs.graph.senders), self._network()
+        # No weight depends on a window's length, so training skips the slots that few services fill.
+        degrees = inputs.graph.nodes["service"]["degree"][inputs.graph.receivers]
+        network = network.clone(raters=min(network.raters, 8 * math.ceil(np.quantile(degrees, 0.9) / 8 + 1e-9)))
+        batch = min(2 ** round(math.log2(1.6 * math.sqrt(edges))), 2048, edges // 8)
+        task = PlusTask(network, batch, self.rate, self.decay, self.hidden_nodes)
+        values = inputs.graph.edges["mask"].sum(axis=0).max()
+        passes = self._setting("passes") * min(2.5, math.sqrt(1e5 / values))
         rounds = math.ceil(passes / HIDDEN_PAIRS)
         steps = rounds * task.steps_per_round(inputs.graph)
         return task, Plan(

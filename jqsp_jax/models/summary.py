@@ -1,0 +1,53 @@
+"""A fitted model in a few plain values."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.models.file import plain_settings
+from jqsp_jax.models.interface import HasDistribution, HasVectors, Inspectable, Updatable
+from jqsp_jax.models.model import Model
+
+_ABILITIES = {"intervals": HasDistribution, "vectors": HasVectors, "update": Updatable}
+
+
+def summarise(model: Model) -> dict[str, Any]:
+    """What the model is, what it was fitted on, and how training went."""
+    data = model.data
+    summary = {
+        "model": model.name,
+        "settings": plain_settings(model.predictor),
+        "abilities": [name for name, ability in _ABILITIES.items() if model.has(ability)],
+        "pairs": len(data),
+        "density": len(data) / (len(data.users) * len(data.services)),
+        "attributes": {
+            attribute.name: {"kind": attribute.kind, **_range(values)}
+            for attribute, values in zip(data.attributes, data.values.T, strict=True)
+        },
+        "users": {"count": len(data.users), "cold": int(model.cold("user").sum())},
+        "services": {"count": len(data.services), "cold": int(model.cold("service").sum())},
+        "user_context": _context(data.users),
+        "service_context": _context(data.services),
+    }
+    if model.history:
+        best = min(model.history, key=lambda entry: entry.get("validation", np.inf))
+        summary["training"] = {"steps": model.history[-1].get("step"), "best": best}
+    if model.has(Inspectable):
+        summary |= {name: value for name, value in model.inspect().items() if _is_brief(value)}
+    return summary
+
+
+def _range(values: np.ndarray) -> dict[str, float]:
+    values = values[~np.isnan(values)]
+    least, median, most = np.quantile(values, [0, 0.5, 1]).tolist()
+    return {"values": len(values), "least": least, "median": median, "most": most}
+
+
+def _context(nodes: Nodes) -> dict[str, str]:
+    return {field.name: field.kind for field in nodes.fields}
+
+
+def _is_brief(value: Any) -> bool:
+    return all(map(_is_brief, value.values())) if isinstance(value, dict) else isinstance(value, Real)

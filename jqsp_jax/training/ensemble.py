@@ -1,0 +1,33 @@
+"""Training several copies of one network."""
+
+import os
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from threading import Event
+from typing import Any
+
+import jax
+
+from jqsp_jax.training.loop import Plan, Task, train
+from jqsp_jax.training.run import Fit, Run
+
+
+def train_members(task: Task, data: Any, plan: Plan, run: Run, count: int) -> list[Fit]:
+    """`count` fits from seeds of their own. They run side by side, since one small step cannot fill a CPU."""
+    data, done, stop = jax.device_put(data), [0.0] * count, Event()
+
+    def member(number: int) -> Fit:
+        def progress(share: float, entry: dict[str, float]) -> None:
+            if stop.is_set():
+                raise CancelledError
+            done[number] = share
+            run.progress(sum(done) / count, entry)
+
+        return train(task, data, plan, Run((run.seed + number * 1_000_003) % 2**31, run.devices, progress))
+
+    # Devices that share a step must all take their steps in one order.
+    pool = ThreadPoolExecutor(os.cpu_count() if run.devices == 1 else 1)
+    try:
+        return list(pool.map(member, range(count)))
+    finally:
+        stop.set()  # after Ctrl-C or an error, the others end at their next check
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,115 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from small_models import SETTINGS
+
+import jqsp_jax as jq
+
+DATA = Path(__file__).parents[2] / "data"
+CONTEXT = ["--users", DATA / "users.csv", "--services", DATA / "services.csv"]
+pytestmark = pytest.mark.xdist_group("commands")
+
+
+@pytest.fixture(scope="module")
+def plus(jqsp, tmp_path_factory):
+    path = tmp_path_factory.mktemp("commands") / "plus.jqsp"
+    settings = [f"--set={key}={value}" for key, value in SETTINGS["jqsp-plus"].items()]
+    result = jqsp("fit", DATA / "probes.csv", *CONTEXT, "-o", path, *settings)
+    assert not result.stdout
+    assert "Device: " in result.stderr
+    return path
+
+
+@pytest.fixture
+def means(jqsp, tmp_path):
+    (tmp_path / "log.csv").write_text("user,service,rt\n007,=1+1,1\nNA,=1+1,3\n007,[b]München,5\n", "utf-8")
+    jqsp("fit", tmp_path / "log.csv", "--model", "imean", "-o", tmp_path / "m.jqsp")
+    return tmp_path / "m.jqsp"
+
+
+def test_predict_writes_csv_and_parquet_with_the_values_of_the_api(jqsp, plus, tmp_path):
+    expected = jq.load(plus).predict(DATA / "pairs.csv", level=0.5)
+    printed = pd.read_csv(io.StringIO(jqsp("predict", plus, DATA / "pairs.csv", "--level", 0.5).stdout))
+    jqsp("predict", plus, DATA / "pairs.csv", "--level", 0.5, "-o", tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), expected)
+    np.testing.assert_allclose(printed.rt_high, expected.rt_high)
+
+
+def test_a_context_table_at_prediction_time_adds_cold_services(jqsp, plus):
+    printed = pd.read_csv(io.StringIO(jqsp("predict", plus, "--services", DATA / "newcomers.csv").stdout))
+    assert set(printed.service[printed.cold == "service"]) == set(pd.read_csv(DATA / "newcomers.csv").service)
+
+
+def test_update_replaces_a_value_and_may_overwrite_its_model(jqsp, plus, tmp_path):
+    (copy := tmp_path / "m.jqsp").write_bytes(plus.read_bytes())
+    (more := tmp_path / "more.csv").write_text("user,service,rt\nprobe-05,api-15,9.5\nnew,api-15,2\n")
+    jqsp("update", copy, more, "-o", copy)
+    assert list(jq.load(copy).predict(more).rt_measured) == [9.5, 2]
+
+
+def test_awkward_ids_survive_the_model_file_and_the_output(jqsp, means, tmp_path):
+    jqsp("predict", means, "-o", tmp_path / "all.csv")
+    again = jq.load(means).predict(tmp_path / "all.csv")
+    assert dict(zip(again.user + again.service, again.rt, strict=True)) == {
+        "007=1+1": 2,
+        "007[b]München": 5,
+        "NA=1+1": 2,
+        "NA[b]München": 5,
+    }
+
+
+def test_evaluate_weighs_errors_and_counts_unknown_ids(jqsp, means, tmp_path):
+    (tmp_path / "test.csv").write_text("user,service,rt,w\nNA,[b]München,4,3\nNA,=1+1,5,1\nwho,=1+1,1,1\n", "utf-8")
+    scores = json.loads(jqsp("evaluate", means, tmp_path / "test.csv", "--weight", "w", "--json").stdout)["rt"]
+    assert (scores["mae"], scores["pairs"], scores["unknown"]) == (1.5, 2, 1)
+
+
+def test_info_describes_the_model(jqsp, means, plus):
+    summary = json.loads(jqsp("info", means, "--json").stdout)
+    assert summary["attributes"] == {"rt": {"kind": "time", "values": 3, "least": 1, "median": 3, "most": 5}}
+    assert "intervals, vectors, update" in jqsp("info", plus).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("fit log.csv -o x --model jqsp-pluss", "did you mean 'jqsp-plus'"),
+        ("fit log.csv -o x --set widht=3", "did you mean 'width'"),
+        ("fit log.csv -o x --set width", "not KEY=VALUE"),
+        ("fit log.csv -o x --set seed=3", "unknown setting 'seed'"),
+        ("fit log.csv -o x --model imean --effort best", "unknown setting 'effort'"),
+        ("fit log.csv -o x --model imean --devices 64", "64 devices"),
+        ("fit log.csv -o x", "too few"),
+        ("fit log.csv -o log.csv", "is an input"),
+        ("fit log.csv -o no/x", "cannot write"),
+        ("fit absent.csv -o x", "absent.csv"),
+        ("predict log.csv", "not a jqsp model"),
+        ("predict m.jqsp -o m.jqsp", "is an input"),
+        ("predict m.jqsp --level 90", "between 0 and 1"),
+        ("similar m.jqsp --user 007", "these models can: jqsp-plus"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_names_its_cause(jqsp, means, monkeypatch, arguments, cause):
+    monkeypatch.chdir(means.parent)
+    assert cause in jqsp(*arguments.split(), code=2).stderr
+    assert not Path("x").exists()
+
+
+def test_help_and_importing_the_package_load_nothing_heavy():
+    code = "import sys, jqsp_jax.cli.main as m; m.jqsp(['--help'], standalone_mode=False); print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "reweight" in words
+    assert not {"jax", "numpy", "pandas"} & set(words)
+
+
+@pytest.mark.slow
+def test_the_demo_beats_its_baseline(jqsp):
+    rows = [line.split() for line in jqsp("demo").stdout.splitlines()]
+    mae = {row[1]: float(row[2]) for row in rows if row[:1] == ["rt"]}
+    assert mae["jqsp-plus"] < mae["jqsp"] < mae["imean"]

@@ -1,0 +1,169 @@
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from gradients import as_float64, check_gradients
+
+import jqsp_jax as jq
+from jqsp_jax.data.attributes import Attribute
+from jqsp_jax.data.splits import hold_out, split_cold
+from jqsp_jax.graph.surroundings import pairs_of
+from jqsp_jax.models.plus.context import choose_context, surroundings_of
+from jqsp_jax.models.plus.scale import Scale
+from jqsp_jax.models.plus.task import PlusData, PlusTask
+from jqsp_jax.nn.plus import PlusNetwork
+from jqsp_jax.nn.shard import Shard
+from jqsp_jax.training.devices import on_devices
+from jqsp_jax.training.loop import gradient
+
+KEY = jax.random.PRNGKey(0)
+TASK = PlusTask(PlusNetwork(width=8, layers=1, raters=4, siblings=3, mixture=2), batch=15, rate=0.01, decay=0)
+SMALL = {"width": 32, "layers": 1, "passes": 30}
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    data = jq.simulate(12, 20, 0.5, seed=1)
+    scale = Scale.of(data)
+    graph = surroundings_of(data, scale, choose_context(data)).graph
+    inputs = jax.device_put(PlusData.of(graph, hold_out(data, 0.1, 0), scale.bounds()))
+    return inputs, jax.jit(TASK.initialise)(KEY, inputs)
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    return jq.split(jq.simulate(50, 160, seed=0, attributes=("rt", "tp", "reliability")), density=0.3, seed=0)
+
+
+@pytest.fixture(scope="module")
+def model(pairs):
+    return jq.fit(pairs[0], **SMALL)
+
+
+def first_step(inputs, shard=Shard()):
+    shared, batches = TASK.sample(KEY, inputs, shard)
+    return shared, jax.tree.map(lambda x: x[0], batches)
+
+
+def test_the_gradient_of_the_objective_matches_finite_differences(tiny):
+    inputs, variables = tiny
+    step = as_float64(jax.jit(first_step)(inputs))
+
+    def objective(params):
+        return TASK.loss({"params": params}, *jax.tree.map(jnp.asarray, step), KEY, Shard())[0]
+
+    check_gradients(objective, variables["params"])
+
+
+def test_a_training_prediction_has_no_gradient_in_its_own_pair_or_in_a_validation_pair(tiny):
+    inputs, variables = tiny
+
+    def predictions(values):
+        graph = inputs.graph._replace(edges={**inputs.graph.edges, "value": values})
+        (_, statistics), batch = first_step(inputs._replace(graph=graph))
+        mixture = TASK.network.apply(variables, graph, statistics, pairs_of(graph, batch.edges), batch.cells)
+        return sum(part.sum() for part in mixture), batch.edges
+
+    slopes, targets = jax.jit(jax.grad(predictions, has_aux=True))(inputs.graph.edges["value"])
+    slopes, validation = np.asarray(slopes), np.asarray(inputs.validation)
+    assert not slopes[targets].any()
+    assert not slopes[validation[validation < len(slopes)]].any()
+    assert slopes.any(axis=1).sum() > 50
+
+
+def test_two_devices_give_the_raw_gradient_of_one(tiny):
+    def step(shard, inputs, variables):
+        return gradient(TASK, shard, variables, *first_step(inputs, shard), KEY)[:2]
+
+    one, two = (on_devices(step, count)(*tiny) for count in (1, 2))
+    jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-5), one, two)
+
+
+def test_it_beats_each_services_mean(model, pairs):
+    ours, baseline = (jq.evaluate(m, pairs[1]) for m in (model, jq.fit(pairs[0], "imean")))
+    assert (ours.mae[["rt", "tp"]] < 0.8 * baseline.mae[["rt", "tp"]]).all()
+    assert ours.rmse["reliability"] < 1.05 * baseline.rmse["reliability"]
+
+
+@pytest.mark.parametrize("level", [0.5, 0.8, 0.95])
+def test_intervals_cover_their_level(model, pairs, level):
+    coverage = jq.evaluate(model, pairs[1], level=level).coverage
+    np.testing.assert_allclose(coverage[["rt", "tp"]], level, atol=0.06)
+    assert coverage["reliability"] > level - 0.06
+
+
+def test_predictions_lie_in_their_intervals_and_in_the_measured_range(model, pairs):
+    train, test = pairs
+    point, mean, low, high = model.forecast(test.user, test.service)
+    assert (np.nanmin(train.values, axis=0) <= low).all()
+    assert ((low <= point) & (point <= high)).all()
+    assert (high <= np.nanmax(train.values, axis=0)).all()
+    np.testing.assert_allclose(point[:, 2], mean[:, 2])
+    np.testing.assert_allclose(point, model.score(test.user, test.service), rtol=1e-5)
+
+
+def test_units_scale_the_predictions(model, pairs):
+    train, test = pairs
+    scaled = jq.fit(replace(train, values=train.values * [1000, 1e-3, 1]), **SMALL)
+    expected = model.score(test.user, test.service) * [1000, 1e-3, 1]
+    np.testing.assert_allclose(scaled.score(test.user, test.service), expected, rtol=1e-4)
+
+
+def test_new_measurements_count_at_once(model, pairs):
+    users = model.data.users.ids
+    fast = pd.DataFrame({"user": users[:30], "service": "new", "rt": 0.1})
+    asked = pd.DataFrame({"user": users[30:], "service": "new"})
+    quick, slow = (model.update(more).predict(asked) for more in (fast, fast.assign(rt=4.0)))
+    assert quick.rt.median() < 0.3
+    assert slow.rt.median() > 2
+    assert (quick.cold == "").all()
+    assert "new" not in model.data.services.ids
+
+
+def test_update_takes_measurements_that_were_read_apart(model):
+    more = pd.DataFrame({"user": "zoe", "service": model.data.services.ids[:5], "rt": 0.25})
+    users = pd.DataFrame({"user": ["zoe"], "country": ["Japan"]})
+    apart, direct = model.update(jq.read(more, users=users)), model.update(more, users=users)
+    pd.testing.assert_frame_equal(apart.predict(more), direct.predict(more))
+    assert (apart.predict(more).rt_measured == 0.25).all()
+
+
+def test_a_description_improves_a_newcomers_predictions(model, pairs):
+    rest, _ = split_cold(pairs[0], "service", 0.25, 0)
+    cold = replace(model, data=rest)
+    test = pairs[1].take(cold.cold("service")[pairs[1].service])
+    blank = rest.services.context.mask(pd.Series(cold.cold("service"), rest.services.ids), axis=0)
+    nameless = replace(model, data=replace(rest, services=replace(rest.services, context=blank)))
+    described, bare = (
+        np.nanmean(np.abs(np.log(m.score(test.user, test.service)[:, 0] / test.values[:, 0])))
+        for m in (cold, nameless)
+    )
+    assert described < 0.95 * bare
+
+
+def test_a_hundred_rows_with_extreme_and_constant_values_give_sensible_predictions():
+    data = jq.simulate(10, 20, 0.5, seed=2).without_context()
+    size = 10.0 ** np.linspace(-3, 9, 20)[data.service]
+    values = np.column_stack([size, np.full(len(data), 7.0), np.where(data.service < 10, 0, 50.0)])
+    attributes = Attribute("rt", "time"), Attribute("tp", "rate"), Attribute("errors", "other")
+    model = jq.fit(replace(data, values=values, attributes=attributes), effort="quick", members=2)
+    predicted = model.predict()
+    assert predicted.rt.between(1e-3, 1e9).all()
+    assert predicted.rt.corr(pd.Series(np.tile(np.arange(20), 10)), method="spearman") > 0.9
+    assert (predicted[["tp", "tp_low", "tp_high"]] == 7).all(axis=None)
+    assert (predicted.errors.to_numpy().reshape(10, 20)[:, :10] < 5).mean() > 0.9
+
+
+@pytest.mark.real_data
+def test_accuracy_and_coverage_on_the_wsdream_sample(real_data):
+    folder = real_data / "wsdream"
+    context = {"users": folder / "userlist.txt", "services": folder / "wslist.txt"}
+    model = jq.fit(jq.read(folder / "train.csv.gz", attributes=["rt"], **context))
+    scores = jq.evaluate(model, folder / "test-rt.csv.gz", weight="weight").loc["rt"]
+    assert scores.mae <= 0.325
+    assert scores.rmse <= 1.26
+    assert 0.88 <= scores.coverage <= 0.92

@@ -1,0 +1,18 @@
+"""Data and settings with which every model fits in a moment."""
+
+from functools import cache
+
+import jqsp_jax as jq
+from jqsp_jax.models.registry import MODELS
+
+_JQSP = {"width": 4, "attention_width": 2, "components": 2, "steps": 20}
+SETTINGS = {name: _JQSP if "jqsp" in name or "mgcn" in name or "anfm" in name else {} for name in MODELS} | {
+    "jqsp-plus": {"width": 8, "layers": 1, "raters": 4, "siblings": 2, "passes": 4},
+    "two-tower": {"epochs": 2},
+    "dnm": {"epochs": 2},
+}
+
+
+@cache
+def small_split():
+    return jq.split(jq.simulate(12, 20, seed=0), density=0.5, seed=0)

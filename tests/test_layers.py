@@ -1,0 +1,45 @@
+"""Imports run one way, and one list says what is public."""
+
+import ast
+from pathlib import Path
+
+import jqsp_jax as jq
+
+PACKAGE = Path(jq.__file__).parent
+LAYERS = [
+    {"errors"},
+    {"files", "settings"},
+    {"storage"},
+    {"data"},
+    {"graph"},
+    {"nn"},
+    {"training"},
+    {"models"},
+    {"rules", "selection"},
+    {"evaluation"},
+    {"cli", "__init__", "__main__"},
+]
+HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for module in [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]:
+                package, part, *_ = [*module.split("."), "__init__"]
+                if package == "jqsp_jax":
+                    yield part
+
+
+def test_imports_run_down_the_layers():
+    for path in PACKAGE.rglob("*.py"):
+        own = Path(path.relative_to(PACKAGE).parts[0]).stem
+        for part in set(imported_parts(path)) - {own}:
+            assert HEIGHT[part] < HEIGHT[own] or HEIGHT[own] == len(LAYERS) - 1, f"{path} imports {part}"
+
+
+def test_every_public_name_exists_and_is_in_the_reference():
+    reference = (PACKAGE.parent / "docs" / "reference.md").read_text("utf-8")
+    for name in jq.__all__:
+        assert getattr(jq, name).__name__ == name
+        assert f"`{name}" in reference

@@ -1,0 +1,42 @@
+from dataclasses import dataclass
+from typing import Literal
+
+import pytest
+
+from jqsp_jax import InputError
+from jqsp_jax.settings import configure, require
+
+
+@dataclass(frozen=True)
+class Example:
+    steps: int | None = 5
+    rate: float = 0.1
+    hidden: tuple[int, ...] = (2,)
+    loss: Literal["l1", "l2"] = "l1"
+    bias: bool = True
+
+    def __post_init__(self):
+        require(self, positive="steps hidden", share="rate")
+
+
+def test_text_becomes_each_fields_type():
+    changes = {"steps": "none", "rate": "1e-3", "hidden": "64,32", "loss": "l2", "bias": "False"}
+    assert configure(Example(), changes) == Example(None, 0.001, (64, 32), "l2", False)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"setps": 1}, "did you mean 'steps'"),
+        ({"steps": 2.5}, "a whole number"),
+        ({"steps": 0}, "above 0"),
+        ({"hidden": [4, -1]}, "above 0"),
+        ({"rate": "nan"}, "a finite number"),
+        ({"rate": 1}, "below 1"),
+        ({"loss": "l3"}, "one of l1, l2"),
+        ({"bias": "maybe"}, "true or false"),
+    ],
+)
+def test_a_mistake_is_named(change, cause):
+    with pytest.raises(InputError, match=cause):
+        configure(Example(), change)
