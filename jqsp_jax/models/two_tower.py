@@ -78,8 +78,8 @@ class _Scale(NamedTuple):
         return plain._replace(centre=float(scaled.mean()), spread=float(scaled.std()) if high > low else 1.0)
 
     def forward(self, values: np.ndarray) -> np.ndarray:
-        warped: np.ndarray = values if self.offset is None else np.log(values + self.offset)
-        return (warped - self.centre) / self.spread
+        warped = values if self.offset is None else np.log(values + self.offset)
+        return np.asarray((warped - self.centre) / self.spread)
 
     def backward(self, scores: np.ndarray) -> np.ndarray:
         values: np.ndarray = self.centre + self.spread * scores.astype(float)
