@@ -21,7 +21,9 @@ def sample(folder, *attributes):
     context = {"users": folder / "userlist.txt", "services": folder / "wslist.txt"}
     train = jq.read(folder / "train.csv.gz", attributes=attributes, **context)
     weights = {"rt": "weight", "tp": None}
-    return train, [jq.read_more(folder / f"test-{name}.csv.gz", train, weight=weights[name]) for name in attributes]
+    return train, [
+        jq.read_more(folder / f"test-{name}.csv.gz", train, weight=weights[name]) for name in attributes
+    ]
 
 
 def plain(*attributes, share=1.0, context=True, **settings):
@@ -91,8 +93,12 @@ def score(model, test):
     if "coverage" in scores:
         counts = np.bincount(model.data.service, minlength=len(test.services))
         tested = np.unique(test.service)
-        for number, services in enumerate(np.array_split(tested[np.argsort(counts[tested], kind="stable")], 4)):
-            scores[f"quarter {number + 1}"] = jq.evaluate(model, test.take(np.isin(test.service, services))).coverage
+        for number, services in enumerate(
+            np.array_split(tested[np.argsort(counts[tested], kind="stable")], 4)
+        ):
+            scores[f"quarter {number + 1}"] = jq.evaluate(
+                model, test.take(np.isin(test.service, services))
+            ).coverage
     return scores
 
 

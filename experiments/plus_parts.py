@@ -39,7 +39,9 @@ def main():
     rest, newcomers = jq.split_cold(sample(arguments.data, "rt")[0], "service", 0.05, seed=0)
     train, known = jq.split(rest, test=0.15, seed=0)
     table = {
-        name: pd.DataFrame(measure(train, known, newcomers, seed, **change) for seed in arguments.seeds).mean()
+        name: pd.DataFrame(
+            measure(train, known, newcomers, seed, **change) for seed in arguments.seeds
+        ).mean()
         for name, change in CHANGES.items()
     }
     print(pd.DataFrame(table).T.to_string(float_format="%.4f"))

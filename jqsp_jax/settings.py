@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -74,9 +75,8 @@ def _convert(value: Any, wanted: Any) -> Any:
 
 
 def _number(value: Any, wanted: type[int | float]) -> int | float:
-    try:
-        if isinstance(value, str | (Integral if wanted is int else Real)) and math.isfinite(wanted(value)):
-            return wanted(value)
-    except ValueError:
-        pass
+    fits = isinstance(value, str | (Integral if wanted is int else Real))
+    with suppress(ValueError):
+        if fits and math.isfinite(number := wanted(value)):
+            return number
     raise ValueError("a whole number" if wanted is int else "a finite number")

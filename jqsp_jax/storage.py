@@ -28,7 +28,9 @@ def save_tree(path: PathLike, kind: str, tree: Mapping[str, Any]) -> None:
         if isinstance(leaf, np.generic):
             return leaf.item()
         if not hasattr(leaf, "__array__"):
-            raise InputError(f"cannot save a {type(leaf).__name__}: use arrays, text, numbers, lists and dicts")
+            raise InputError(
+                f"cannot save a {type(leaf).__name__}: use arrays, text, numbers, lists and dicts"
+            )
         name = str(len(tensors))
         tensors[name] = np.asarray(leaf, order="C")  # safetensors scrambles any other order
         return {_TENSOR: name}

@@ -55,7 +55,10 @@ def test_foreign_missing_and_newer_files_are_named(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
         save_tree(tmp_path / "newer", "model", {})
-    causes = dict.fromkeys(["foreign", "text", "rules"], "not a jqsp model") | {"newer": "upgrade", "no": "no such"}
+    causes = dict.fromkeys(["foreign", "text", "rules"], "not a jqsp model") | {
+        "newer": "upgrade",
+        "no": "no such",
+    }
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             load_tree(tmp_path / name, "model")

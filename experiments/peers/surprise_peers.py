@@ -29,7 +29,7 @@ def user_knn(train, test, k=10):
     return _timed(_knn(k, user_based=True), train, test)
 
 
-def item_knn(train, test, k=50):
+def item_knn(train, test, k=10):
     """The counterpart of IPCC."""
     return _timed(_knn(k, user_based=False), train, test)
 

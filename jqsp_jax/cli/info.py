@@ -29,7 +29,10 @@ def info(model_path: str, as_json: bool, predictor: str | None) -> None:
 
 def _line(value: object) -> str:
     if isinstance(value, dict):
-        parts = [f"{printable(key)} ({_line(v)})" if isinstance(v, dict) else f"{printable(key)}={_line(v)}" for key, v in value.items()]
+        parts = [
+            f"{printable(key)} ({_line(v)})" if isinstance(v, dict) else f"{printable(key)}={_line(v)}"
+            for key, v in value.items()
+        ]
         return ", ".join(parts) or "none"
     if isinstance(value, list | tuple):
         return ", ".join(map(_line, value)) or "none"

@@ -47,8 +47,12 @@ def progress_bar(label: str) -> Iterator[Callable[[float, dict[str, float]], Non
 
     texts = [TextColumn(f"{{task.{field}}}", markup=False) for field in ("description", "fields[note]")]
     columns = texts[0], BarColumn(), TimeRemainingColumn(), texts[1]
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
         task = bar.add_task(label, total=1, note="")
         yield lambda done, entry: bar.update(
-            task, completed=done, note="  ".join(f"{name} {printable(value)}" for name, value in entry.items())
+            task,
+            completed=done,
+            note="  ".join(f"{name} {printable(value)}" for name, value in entry.items()),
         )

@@ -10,23 +10,29 @@ from jqsp_jax.cli.output import progress_bar
 from jqsp_jax.cli.reading import context_options, reading_options
 from jqsp_jax.files import check_output
 
-_output_option = click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+_output_option = click.option(
+    "-o", "--output", required=True, metavar="MODEL", help="The model file to write."
+)
 
 
 @click.command()
 @click.argument("data")
 @_output_option
 @reading_options
-@click.option("--model", default="jqsp-plus", show_default=True, metavar="NAME", help="A model, or package:Name.")
+@click.option(
+    "--model", default="jqsp-plus", show_default=True, metavar="NAME", help="A model, or package:Name."
+)
 @click.option("--effort", type=click.Choice(["quick", "standard", "best"]), help="Time against accuracy.")
 @click.option("--seed", default=0, show_default=True, help="The source of all randomness.")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", callback=parse_settings, help="A setting.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=parse_settings, help="A setting."
+)
 @click.option("--devices", default=1, show_default=True, help="How many devices share each step.")
 @click.option(
     "--cluster",
     type=(str, int, int),
     metavar="HOST:PORT COUNT INDEX",
-    help="Share the fit among COUNT processes, of which this is INDEX. Process 0 runs at HOST and writes MODEL.",
+    help="Share the fit among COUNT processes; this is INDEX. Process 0 runs at HOST and writes MODEL.",
 )
 def fit(
     data: str,

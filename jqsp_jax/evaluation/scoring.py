@@ -66,7 +66,7 @@ def evaluate(
         logger.warning(f"{seen:,} test pairs were also trained on, so the errors are too low.")
 
     forecast = model.forecast(user, service, level) if model.has(HasDistribution) else None
-    predicted = model.score(user, service) if forecast is None else forecast.median
+    predicted = model.score(user, service) if forecast is None else forecast.point
     cold = model.cold("user")[user] | model.cold("service")[service]
     table = {}
     for column, name in enumerate(model.data.attribute_names):

@@ -59,7 +59,7 @@ def _predict(
     if models[0].has(HasDistribution):
         blocks = [[np.stack(model.forecast(*chunk, level)) for model in models] for chunk in chunks]
         forecast = Forecast(*np.block(blocks))
-        predicted = forecast.median
+        predicted = forecast.point
     else:
         forecast, predicted = None, np.block([[model.score(*chunk) for model in models] for chunk in chunks])
     shape = len(user), sum(len(model.data.attributes) for model in models)

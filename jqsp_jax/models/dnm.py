@@ -20,7 +20,7 @@ from jqsp_jax.graph.chunks import in_chunks
 from jqsp_jax.graph.qos import padded, padded_size
 from jqsp_jax.models.interface import Rows, Scorer, Values
 from jqsp_jax.nn.dnm import DnmNetwork
-from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 from jqsp_jax.settings import require
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.loop import Plan, train
@@ -126,7 +126,7 @@ class _Task:
     def initialise(self, key: PRNGKeyArray, data: _Data) -> Tree:
         return dict(self.network.init(key, data.users[:1], data.services[:1]))
 
-    def sample(self, key: PRNGKeyArray, data: _Data) -> tuple[_Data, Int[Array, "step batch"]]:
+    def sample(self, key: PRNGKeyArray, data: _Data, shard: Shard) -> tuple[_Data, Int[Array, "step batch"]]:
         size = len(data.training.user)
         # Padding would distort batch norm, so its places go to real pairs drawn at random.
         order_key, spare_key = jax.random.split(key)
@@ -151,7 +151,7 @@ class _Task:
     def validate(self, variables: Tree, data: _Data) -> Float[Array, ""]:
         user, service, target = data.validation
         predicted = _apply(self.network, variables, data.users[user], data.services[service])
-        return self._error(predicted, target, Shard())
+        return self._error(predicted, target, ONE_DEVICE)
 
     def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
         schedule = cosine(self.settings.rate, steps, floor=0.0 if self.settings.decay else 1.0)

@@ -13,7 +13,9 @@ from jqsp_jax.storage import Tree, load_tree, save_tree
 from jqsp_jax.training.run import History
 
 
-def write_model(path: PathLike, predictor: Predictor, data: Measurements, state: Tree, history: History) -> None:
+def write_model(
+    path: PathLike, predictor: Predictor, data: Measurements, state: Tree, history: History
+) -> None:
     content = {
         "version": version("jqsp-jax"),
         "model": name_of(predictor),

@@ -17,9 +17,9 @@ Scorer = Callable[[Rows, Rows], Values]
 
 
 class Forecast(NamedTuple):
-    """A summary of each pair's distribution, in the caller's units."""
+    """A summary of each pair's distribution, in the caller's units. `point` is what `scorer` gives."""
 
-    median: Values
+    point: Values
     mean: Values
     low: Values
     high: Values

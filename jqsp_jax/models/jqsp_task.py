@@ -45,7 +45,9 @@ class JqspTask:
         pair = jnp.zeros(1, int)
         return dict(self.network.init(_light(key), data.graph, pair, pair))
 
-    def sample(self, key: PRNGKeyArray, data: JqspData) -> tuple[JqspData, Int[Array, "1 pair"]]:
+    def sample(
+        self, key: PRNGKeyArray, data: JqspData, shard: Shard
+    ) -> tuple[JqspData, Int[Array, "1 pair"]]:
         return data, draw_edges(_light(key), data.graph, self.folds)[None]
 
     def loss(

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
 from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import SIDES, Side
+from jqsp_jax.data.names import Side
 from jqsp_jax.data.reading import read_more, read_pairs
 from jqsp_jax.data.tables import Source
 from jqsp_jax.errors import InputError, listing, unknown
@@ -33,6 +33,7 @@ from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import History, Run
 
+Ability = TypeVar("Ability")
 _PAIRS_PER_TABLE = 1 << 18
 _COLD = np.array(["", "user", "service", "both"], dtype=object)
 
@@ -114,7 +115,7 @@ class Model:
         predictor, like = self._able(Updatable, "be updated"), self.data
         if isinstance(more, Measurements):
             # They may number their nodes in another way, so they are read as tables are: by id.
-            like = self.data.described(*(_description(self.data, more, side) for side in SIDES))
+            like = like.described(_description(like, more, "user"), _description(like, more, "service"))
             more = more.frame()
         data = like.merged(read_more(more, like, users=users, services=services, encoding=encoding))
         return replace(self, data=data, state=predictor.update(self.state, data))
@@ -163,7 +164,7 @@ class Model:
         return self._scorer(*self._checked(user, service))
 
     def forecast(self, user: Rows, service: Rows, level: float = 0.9) -> Forecast:
-        """The median, mean and interval of pairs given as rows."""
+        """The prediction, mean and interval of pairs given as rows."""
         _check_level(level)
         return self._forecaster(*self._checked(user, service), level)
 
@@ -178,12 +179,17 @@ class Model:
     @cached_property
     def _cold(self) -> dict[Side, Bool[np.ndarray, " node"]]:
         ends: dict[Side, Rows] = {"user": self.data.user, "service": self.data.service}
-        return {side: np.bincount(rows, minlength=len(self.data.nodes(side))) == 0 for side, rows in ends.items()}
+        return {
+            side: np.bincount(rows, minlength=len(self.data.nodes(side))) == 0 for side, rows in ends.items()
+        }
 
-    def _able(self, ability: type, action: str) -> Any:
-        if not self.has(ability):
-            raise InputError(f"{self.name} cannot {action}; these models can: {listing(models_with(ability))}")
-        return self.predictor
+    def _able(self, ability: Callable[..., Ability], action: str) -> Ability:
+        protocol = cast(type, ability)
+        if not self.has(protocol):
+            raise InputError(
+                f"{self.name} cannot {action}; these models can: {listing(models_with(protocol))}"
+            )
+        return cast(Ability, self.predictor)
 
     def _checked(self, user: Rows, service: Rows) -> tuple[Rows, Rows]:
         """JAX would answer for a row out of range, with another node's values."""
@@ -201,12 +207,17 @@ class Model:
 
     def _table(self, user: Rows, service: Rows, level: float) -> pd.DataFrame:
         if self.has(HasDistribution):
-            parts = dict(zip(("", "_mean", "_low", "_high"), self.forecast(user, service, level), strict=True))
+            parts = dict(
+                zip(("", "_mean", "_low", "_high"), self.forecast(user, service, level), strict=True)
+            )
         else:
             parts = {"": self.score(user, service)}
         parts["_measured"] = self.data.lookup(user, service)
         names = list(enumerate(self.data.attribute_names))
-        columns = {"user": self.data.users.ids[user], "service": self.data.services.ids[service]}
+        columns: dict[str, Any] = {
+            "user": self.data.users.ids[user],
+            "service": self.data.services.ids[service],
+        }
         columns |= {name: parts[""][:, a] for a, name in names}
         columns |= {name + end: values[:, a] for a, name in names for end, values in parts.items() if end}
         cold = pd.array(_COLD, dtype="str")[self.cold("user")[user] + 2 * self.cold("service")[service]]
@@ -246,7 +257,7 @@ def fit(
 
 
 def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = None) -> Model:
-    """Opens a saved model. Loading imports no code that the file names, so pass any `predictor` of your own."""
+    """Opens a saved model. It imports no code that the file names, so pass any `predictor` of your own."""
     return Model(*read_model(path, predictor))
 
 

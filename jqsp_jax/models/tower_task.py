@@ -108,7 +108,9 @@ class TowerTask:
         params: Tree = jax.tree.unflatten(structure, arrays)
         return params
 
-    def sample(self, key: PRNGKeyArray, data: TowerData) -> tuple[TowerData, Int[Array, " batch"]]:
+    def sample(
+        self, key: PRNGKeyArray, data: TowerData, shard: Shard
+    ) -> tuple[TowerData, Int[Array, " batch"]]:
         return data, jax.random.permutation(key, len(data.batches.records.target))
 
     def loss(

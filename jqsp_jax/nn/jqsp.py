@@ -8,8 +8,7 @@ import jraph
 from jaxtyping import Array, Float, Int
 
 from jqsp_jax.graph.rows import ATTRIBUTE_AXES
-from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.sparse import ONE_DEVICE
+from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 
 class JqspNetwork(nn.Module):

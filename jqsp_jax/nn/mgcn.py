@@ -7,8 +7,8 @@ import jraph
 from jaxtyping import Array, Float
 
 from jqsp_jax.nn.gates import HardConcrete
-from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.sparse import ONE_DEVICE, SLOPE, Side, attention, attention_sum, sides, value_sum
+from jqsp_jax.nn.shard import ONE_DEVICE, Shard
+from jqsp_jax.nn.sparse import SLOPE, Side, attention, attention_sum, sides, value_sum
 
 _glorot = nn.initializers.glorot_uniform
 

@@ -11,8 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 from jqsp_jax.graph.qos import hide
 from jqsp_jax.nn.gates import l0_penalty
 from jqsp_jax.nn.jqsp import JqspNetwork
-from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.sparse import ONE_DEVICE
+from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 
 class Targets(NamedTuple):

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, Int
 
-from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.sparse import ONE_DEVICE, Side, sides, value_sum
+from jqsp_jax.nn.shard import ONE_DEVICE, Shard
+from jqsp_jax.nn.sparse import Side, sides, value_sum
 
 _glorot = nn.initializers.glorot_uniform()
 

@@ -42,7 +42,10 @@ class PlusNetwork(nn.Module):
         graph, pairs = jax.tree.map(jnp.asarray, (graph, pairs))
         users = _normalise(_Perceptron(self.width // 2, name="user")(statistics.user.features))
         base = statistics.user.bias[pairs.user] + statistics.service.bias[pairs.service]
-        places = graph.nodes["user"]["position"][pairs.user], graph.nodes["service"]["position"][pairs.service]
+        places = (
+            graph.nodes["user"]["position"][pairs.user],
+            graph.nodes["service"]["position"][pairs.service],
+        )
         distance = jnp.stack([2 * jnp.vecdot(*places), 2 * log_distance(*places)], axis=1)
         service = statistics.service.features[pairs.service]
         ends = jnp.concatenate([users[pairs.user], service, distance], axis=1)

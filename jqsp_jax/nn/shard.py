@@ -43,3 +43,6 @@ class Shard:
     def join(self, rows: jax.Array, size: int) -> jax.Array:
         """Undoes `take`: the slices of all devices as one array of `size` rows."""
         return rows if self.axis is None else jax.lax.all_gather(rows, self.axis, tiled=True)[:size]
+
+
+ONE_DEVICE = Shard()

@@ -19,7 +19,6 @@ from jqsp_jax.nn.shard import Shard
 
 SLOPE = 0.2
 """The slope of LeakyReLU below zero."""
-ONE_DEVICE = Shard()
 _BLOCKS = 4
 _LOWEST = -1e30  # finite, so that a node with no edge gives no NaN
 

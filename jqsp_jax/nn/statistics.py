@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import jraph
+from jax.ops import segment_sum
 from jaxtyping import Array, Float, Int
 
 from jqsp_jax.graph.qos import node_counts
-from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 # Values are standardised, so these cuts and factors suit any units.
 _VALUE_CUTS = (-1.0, 0.0, 1.0, 2.0)
@@ -48,18 +49,18 @@ class _Edges(NamedTuple):
     seen: Float[Array, "edge attribute"]
 
 
-def summarise(graph: jraph.GraphsTuple, shard: Shard = Shard()) -> Statistics:
+def summarise(graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE) -> Statistics:
     """The statistics of the edges that the graph's mask leaves visible. Devices divide the edges."""
     graph = jax.tree.map(jnp.asarray, graph)
     value, users, services = graph.edges["value"], graph.nodes["user"], graph.nodes["service"]
     edges = shard.take(_Edges(graph.senders, graph.receivers, value, graph.edges["mask"].astype(value.dtype)))
-    n_users, n_services = node_counts(graph)
+    (n_users, n_services), width = node_counts(graph), value.shape[1]
 
     def per_user(x: Array) -> Array:
-        return shard.sum(jraph.segment_sum(x, edges.user, n_users))
+        return shard.sum(segment_sum(x, edges.user, n_users))
 
     def per_service(x: Array) -> Array:
-        return shard.sum(jraph.segment_sum(x, edges.service, n_services, indices_are_sorted=True))
+        return shard.sum(segment_sum(x, edges.service, n_services, indices_are_sorted=True))
 
     def refine(biases: tuple[Array, Array], robustness: Array) -> tuple[tuple[Array, Array], None]:
         residual = edges.value - biases[0][edges.user] - biases[1][edges.service]
@@ -69,7 +70,7 @@ def summarise(graph: jraph.GraphsTuple, shard: Shard = Shard()) -> Statistics:
         return (user, service), None
 
     # Shrunk alternating means. The later rounds discount outliers, which moves them towards medians.
-    start = tuple(jnp.zeros((n, value.shape[1]), value.dtype) for n in (n_users, n_services))
+    start = jnp.zeros_like(value, shape=(n_users, width)), jnp.zeros_like(value, shape=(n_services, width))
     (user_bias, service_bias), _ = jax.lax.scan(refine, start, jnp.array([0, 0, 5, 5], value.dtype))
     residual = edges.value - user_bias[edges.user] - service_bias[edges.service]
     forms = [
@@ -105,16 +106,16 @@ def pool_cells(
     facts: Float[Array, "edge fact attribute"],
     cell: Int[Array, " edge"],
 ) -> Float[Array, "edge feature"]:
-    """The shrunk mean facts and the log count of each cell of one kind. There are never more cells than edges."""
-    sums = jraph.segment_sum(facts, cell, len(cell))
+    """The shrunk mean facts and the log count of each cell of one kind. Cells never outnumber edges."""
+    sums = segment_sum(facts, cell, len(cell))
     means, count = sums[:, :-1] / (sums[:, -1:] + 0.3), sums[:, -1:]
     return jnp.concatenate([means, jnp.log1p(count) / 2], axis=1).reshape(len(cell), -1)
 
 
 def cell_evidence(
-    graph: jraph.GraphsTuple, statistics: Statistics, cell: Int[Array, "pair kind"], shard: Shard = Shard()
+    graph: jraph.GraphsTuple, statistics: Statistics, cell: Int[Array, "pair kind"], shard: Shard = ONE_DEVICE
 ) -> Float[Array, "pair kind feature"]:
-    """What each pair's cells hold. One kind is pooled at a time, to bound memory; devices divide the kinds."""
+    """What each pair's cells hold. Pooling one kind at a time bounds memory; devices divide the kinds."""
 
     def of_kind(kind: Array) -> Array:
         pooled = pool_cells(statistics.facts, jnp.asarray(graph.edges["cell"])[:, kind])
@@ -139,7 +140,7 @@ def _profile(nodes: dict[str, Any], bias: Array, count: Array, means: Array) -> 
 
     def of_the_others(group: Array) -> Array:
         own = jnp.stack([sketch * trust, trust])
-        total, mass = jraph.segment_sum(own.swapaxes(0, 1), group, len(group))[group].swapaxes(0, 1) - own
+        total, mass = segment_sum(own.swapaxes(0, 1), group, len(group))[group].swapaxes(0, 1) - own
         return jnp.concatenate([total / (mass + 0.3), jnp.log1p(mass[:, : bias.shape[1]]) / 2], axis=1)
 
     groups = jax.vmap(of_the_others, 1, 1)(nodes["group"])

@@ -42,8 +42,16 @@ def window(graph: jraph.GraphsTuple, statistics: Statistics, pairs: Pairs, side:
     sketch, group = getattr(statistics, far).sketch, graph.nodes[far]["group"]
     gap = sketch[neighbour] - sketch[own][:, None]
     near_at, far_at = graph.nodes[side]["position"][node][:, None], graph.nodes[far]["position"]
-    distances = [log_distance(far_at[neighbour], other)[..., None] for other in (near_at, far_at[own][:, None])]
-    parts = [*distances, facts.reshape(*edge.shape, -1), gap, jnp.abs(gap), group[neighbour] == group[own][:, None]]
+    distances = [
+        log_distance(far_at[neighbour], other)[..., None] for other in (near_at, far_at[own][:, None])
+    ]
+    parts = [
+        *distances,
+        facts.reshape(*edge.shape, -1),
+        gap,
+        jnp.abs(gap),
+        group[neighbour] == group[own][:, None],
+    ]
     return Window(neighbour, jnp.concatenate(parts, axis=-1, dtype=facts.dtype), visible)
 
 

@@ -87,7 +87,7 @@ class Judge:
         measurements = self.model.data.lookup(user, service)
         if self.pessimistic:
             forecast = self.model.forecast(user, service, self.level)
-            predictions, bad_end = forecast.median, forecast.high if self.lower_is_better else forecast.low
+            predictions, bad_end = forecast.point, forecast.high if self.lower_is_better else forecast.low
         else:
             predictions = bad_end = self._scorer(user, service)
         value, measured = bad_end[:, self.attribute], ~np.isnan(measurements[:, self.attribute])

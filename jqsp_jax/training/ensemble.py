@@ -10,6 +10,8 @@ import jax
 from jqsp_jax.training.loop import Plan, Task, train
 from jqsp_jax.training.run import Fit, Run
 
+_BYTES_AT_ONCE = 2**29
+
 
 def train_members(task: Task, data: Any, plan: Plan, run: Run, count: int) -> list[Fit]:
     """`count` fits from seeds of their own. They run side by side, since one small step cannot fill a CPU."""
@@ -24,8 +26,9 @@ def train_members(task: Task, data: Any, plan: Plan, run: Run, count: int) -> li
 
         return train(task, data, plan, Run((run.seed + number * 1_000_003) % 2**31, run.devices, progress))
 
-    # Devices that share a step must all take their steps in one order.
-    pool = ThreadPoolExecutor(os.cpu_count() if run.devices == 1 else 1)
+    # Devices that share a step must take their steps in one order, and each fit at once multiplies memory.
+    room = max(1, _BYTES_AT_ONCE // sum(leaf.nbytes for leaf in jax.tree.leaves(data)))
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, room) if run.devices == 1 else 1)
     try:
         return list(pool.map(member, range(count)))
     finally:

@@ -6,6 +6,7 @@ in one compiled call.
 """
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
@@ -22,7 +23,7 @@ from jqsp_jax.training.devices import on_devices
 from jqsp_jax.training.run import Fit, History, Run
 
 
-class Task(Protocol):
+class Task(Hashable, Protocol):
     """A model's side of the loop: pure functions of `data`, which is any tree of arrays.
 
     A task is a frozen dataclass that holds no arrays. Equal tasks share their compiled programs.
@@ -31,8 +32,11 @@ class Task(Protocol):
     def initialise(self, key: PRNGKeyArray, data: Any) -> Tree:
         """Flax variables: "params", and any mutable collections such as "batch_stats"."""
 
-    def sample(self, key: PRNGKeyArray, data: Any) -> tuple[Any, Any]:
-        """One round: what its steps share, and its batches, stacked along the first axis."""
+    def sample(self, key: PRNGKeyArray, data: Any, shard: Shard) -> tuple[Any, Any]:
+        """One round: what its steps share, and its batches, stacked along the first axis.
+
+        Devices may divide this work, but each must end with the whole result.
+        """
 
     def loss(
         self, variables: Tree, shared: Any, batch: Any, key: PRNGKeyArray, shard: Shard
@@ -79,7 +83,8 @@ def train(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
     """Trains `task` on `data`. The fit's state holds the Flax variables, as NumPy arrays."""
     start, advance, validate = _compile(task, run.devices)
     data, key = jax.device_put(data), jax.random.PRNGKey(run.seed)
-    state, best, history, done, stale = start(key, data), (math.inf, {}), History(), 0, 0
+    state, history, done, stale = start(key, data), History(), 0, 0
+    best, lowest = state.variables, math.inf
     checks = min(plan.checks, plan.rounds)
     for check in range(1, checks + 1):
         until = plan.rounds * check // checks
@@ -90,11 +95,11 @@ def train(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
             raise InputError(f"the loss stopped being finite by step {entry['step']}; set a lower `rate`")
         history.append(entry)
         run.progress(check / checks, entry)
-        if entry["validation"] < best[0] or not plan.keep_best:
-            best, stale = (entry["validation"], variables), 0
+        if entry["validation"] < lowest or not plan.keep_best:
+            best, lowest, stale = variables, entry["validation"], 0
         elif (stale := stale + 1) == plan.patience:
             break
-    return Fit(jax.device_get(best[1]), history)
+    return Fit(jax.device_get(best), history)
 
 
 def gradient(
@@ -112,7 +117,11 @@ def gradient(
 
 @lru_cache(maxsize=16)
 def _compile(task: Task, devices: int) -> tuple[Any, Any, Any]:
-    return jax.jit(partial(_start, task)), on_devices(partial(_advance, task), devices), jax.jit(task.validate)
+    return (
+        jax.jit(partial(_start, task)),
+        on_devices(partial(_advance, task), devices),
+        jax.jit(task.validate),
+    )
 
 
 def _start(task: Task, key: PRNGKeyArray, data: Any) -> _State:
@@ -136,7 +145,7 @@ def _advance(
 
     def one_round(number: Int[Array, ""], carry: tuple[_State, Array]) -> tuple[_State, Array]:
         sample_key, step_key = jax.random.split(jax.random.fold_in(key, number + 1))
-        shared, batches = task.sample(sample_key, data)
+        shared, batches = task.sample(sample_key, data, shard)
         steps = len(jax.tree.leaves(batches)[0])
         optimiser = task.optimiser(rounds * steps)
 
@@ -147,7 +156,9 @@ def _advance(
             # Early on, a short memory keeps the random start out of the average.
             decay = jnp.minimum(averaging, state.step / (state.step + 9))
             average = optax.incremental_update(params, state.average, 1 - decay)
-            return _State({**state.variables, **mutable, "params": params}, average, moments, state.step + 1), loss
+            return _State(
+                {**state.variables, **mutable, "params": params}, average, moments, state.step + 1
+            ), loss
 
         state, losses = jax.lax.scan(one_step, carry[0], (batches, jax.random.split(step_key, steps)))
         return state, carry[1] + losses.mean() / (last - first)

@@ -65,8 +65,12 @@ def test_awkward_ids_survive_the_model_file_and_the_output(jqsp, means, tmp_path
 
 
 def test_evaluate_weighs_errors_and_counts_unknown_ids(jqsp, means, tmp_path):
-    (tmp_path / "test.csv").write_text("user,service,rt,w\nNA,[b]München,4,3\nNA,=1+1,5,1\nwho,=1+1,1,1\n", "utf-8")
-    scores = json.loads(jqsp("evaluate", means, tmp_path / "test.csv", "--weight", "w", "--json").stdout)["rt"]
+    (tmp_path / "test.csv").write_text(
+        "user,service,rt,w\nNA,[b]München,4,3\nNA,=1+1,5,1\nwho,=1+1,1,1\n", "utf-8"
+    )
+    scores = json.loads(jqsp("evaluate", means, tmp_path / "test.csv", "--weight", "w", "--json").stdout)[
+        "rt"
+    ]
     assert (scores["mae"], scores["pairs"], scores["unknown"]) == (1.5, 2, 1)
 
 
@@ -102,8 +106,12 @@ def test_a_mistake_exits_with_2_and_names_its_cause(jqsp, means, monkeypatch, ar
 
 
 def test_help_and_importing_the_package_load_nothing_heavy():
-    code = "import sys, jqsp_jax.cli.main as m; m.jqsp(['--help'], standalone_mode=False); print(*sys.modules)"
-    words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    code = (
+        "import sys, jqsp_jax.cli.main as m; m.jqsp(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
+    words = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert "reweight" in words
     assert not {"jax", "numpy", "pandas"} & set(words)
 

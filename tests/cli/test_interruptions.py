@@ -22,7 +22,11 @@ owner, name, number = sys.argv.pop(1), sys.argv.pop(1), int(sys.argv.pop(1))
 setattr(resolve_name(owner), name, lambda *_, **__: os.kill(os.getpid(), number))
 main()
 """
-MOMENTS = {"reading": ("pandas", "factorize"), "writing": ("os", "fsync"), "renaming": ("pathlib:Path", "replace")}
+MOMENTS = {
+    "reading": ("pandas", "factorize"),
+    "writing": ("os", "fsync"),
+    "renaming": ("pathlib:Path", "replace"),
+}
 
 
 @pytest.fixture

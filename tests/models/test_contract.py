@@ -17,7 +17,9 @@ def pairs():
     return small_split()[1].frame()[["user", "service"]].sample(frac=1, random_state=0)
 
 
-@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in MODELS])
+@pytest.fixture(
+    scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in MODELS]
+)
 def model(request):
     return jq.fit(small_split()[0], request.param, **SETTINGS[request.param])
 
@@ -79,7 +81,10 @@ def test_the_same_seed_gives_the_same_model(model, pairs):
 
 def test_a_missing_ability_names_the_models_that_have_it(model):
     if model.has(HasVectors):
-        assert [len(vectors) for vectors in model.vectors()] == [len(model.data.users), len(model.data.services)]
+        assert [len(vectors) for vectors in model.vectors()] == [
+            len(model.data.users),
+            len(model.data.services),
+        ]
     abilities = {
         HasVectors: model.vectors,
         HasDistribution: lambda: model.forecast([0], [0]),

@@ -12,7 +12,7 @@ import pytest
 import jqsp_jax as jq
 from jqsp_jax.models.jqsp import Jqsp
 from jqsp_jax.models.registry import find_predictor
-from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.shard import ONE_DEVICE
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 SMALL = {"components": 2, "width": 8, "attention_width": 4, "hidden": (8,), "steps": 300}
@@ -135,7 +135,7 @@ def test_a_slot_takes_a_class_or_an_instance_with_state(halves):
     task, prepared, key = predictor.task(2), predictor.prepare(halves[0], 0), jax.random.PRNGKey(0)
 
     def new_state(data):
-        return task.loss(task.initialise(key, data), data, data.validation, key, Shard())[1]
+        return task.loss(task.initialise(key, data), data, data.validation, key, ONE_DEVICE)[1]
 
     assert jax.eval_shape(new_state, prepared)["batch_stats"]["encoder"]["BatchNorm_0"]["mean"].shape == (
         2,

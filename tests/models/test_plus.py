@@ -16,7 +16,7 @@ from jqsp_jax.models.plus.context import choose_context, surroundings_of
 from jqsp_jax.models.plus.scale import Scale
 from jqsp_jax.models.plus.task import PlusData, PlusTask
 from jqsp_jax.nn.plus import PlusNetwork
-from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.shard import ONE_DEVICE
 from jqsp_jax.training.devices import on_devices
 from jqsp_jax.training.loop import gradient
 
@@ -44,7 +44,7 @@ def model(pairs):
     return jq.fit(pairs[0], **SMALL)
 
 
-def first_step(inputs, shard=Shard()):
+def first_step(inputs, shard=ONE_DEVICE):
     shared, batches = TASK.sample(KEY, inputs, shard)
     return shared, jax.tree.map(lambda x: x[0], batches)
 
@@ -54,7 +54,7 @@ def test_the_gradient_of_the_objective_matches_finite_differences(tiny):
     step = as_float64(jax.jit(first_step)(inputs))
 
     def objective(params):
-        return TASK.loss({"params": params}, *jax.tree.map(jnp.asarray, step), KEY, Shard())[0]
+        return TASK.loss({"params": params}, *jax.tree.map(jnp.asarray, step), KEY, ONE_DEVICE)[0]
 
     check_gradients(objective, variables["params"])
 

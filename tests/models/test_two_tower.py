@@ -16,7 +16,7 @@ from jqsp_jax.models.model import fit, load
 from jqsp_jax.models.tower_inputs import encode_fields, learn_fields
 from jqsp_jax.models.tower_task import Records, Strengths, TowerData, TowerTask, cut_batches
 from jqsp_jax.models.two_tower import TwoTower
-from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.shard import ONE_DEVICE
 from jqsp_jax.nn.towers import Tower, TowerField
 from jqsp_jax.selection.recommending import recommend
 from jqsp_jax.training.devices import on_devices
@@ -97,7 +97,7 @@ def test_a_batch_of_distinct_nodes_has_the_loss_of_its_records(small):
         losses.append((u @ v / np.sqrt(3) + b_u + b_v - target) ** 2 + 0.2 * (e_u @ e_u + e_v @ e_v))
     ids = sum(np.sum(params[side]["field_0"]["embedding"] ** 2) for side in params)
     expected = np.mean(losses) + 0.4 * ids / 7 + 0.01 * (np.sum(variables["params"]["flat"] ** 2) - ids)
-    loss, _ = jax.jit(partial(task.loss, shard=Shard()))(variables, data, 1, jax.random.key(0))
+    loss, _ = jax.jit(partial(task.loss, shard=ONE_DEVICE))(variables, data, 1, jax.random.key(0))
     assert float(loss) == pytest.approx(expected, rel=1e-4)
 
 
@@ -112,7 +112,9 @@ def test_the_flat_start_has_the_ranges_that_the_modules_declare(small):
 
 def test_gradient_of_the_loss(small):
     task, data, variables = small
-    check_gradients(lambda variables: task.loss(variables, data, 0, jax.random.key(1), Shard())[0], variables)
+    check_gradients(
+        lambda variables: task.loss(variables, data, 0, jax.random.key(1), ONE_DEVICE)[0], variables
+    )
 
 
 def test_two_devices_give_the_same_raw_gradient(small):

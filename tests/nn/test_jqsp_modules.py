@@ -13,7 +13,8 @@ from jqsp_jax.nn.anfm import Anfm, BiInteraction, SelfAttention
 from jqsp_jax.nn.fusion import WeightedFusion
 from jqsp_jax.nn.mgcn import Combiner, Decomposer, NeighbourAttention
 from jqsp_jax.nn.perceptrons import MlpDecoder, MlpEncoder
-from jqsp_jax.nn.sparse import ONE_DEVICE, attention_sum, sides
+from jqsp_jax.nn.shard import ONE_DEVICE
+from jqsp_jax.nn.sparse import attention_sum, sides
 
 PAIRS = jnp.array([0, 1, 1, 5]), jnp.array([3, 3, 0, 11])
 

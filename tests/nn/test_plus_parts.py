@@ -51,7 +51,10 @@ def test_gradients_of_the_head_and_the_convolution():
     rng = np.random.default_rng(0)
     state, base, tokens = rng.normal(size=(3, 4)), rng.normal(size=(3, 2)), rng.normal(size=(3, 5, 2))
     visible = np.arange(5) < np.array([[0], [2], [5]])
-    for module, arrays in [(MixtureHead(2), (state, base)), (PairConvolution(2, 3), (state, tokens, visible))]:
+    for module, arrays in [
+        (MixtureHead(2), (state, base)),
+        (PairConvolution(2, 3), (state, tokens, visible)),
+    ]:
         variables = jax.jit(module.init)(KEY, *arrays)
         check_gradients(lambda v, m=module, a=arrays: m.apply(v, *map(jnp.asarray, a)), variables)
 

@@ -78,4 +78,6 @@ def test_too_many_devices_and_a_diverging_loss_are_named():
 
 def test_the_schedule_matches_optax():
     steps = np.arange(120)
-    np.testing.assert_allclose(cosine(0.1, 100, floor=0.2)(steps), optax.cosine_decay_schedule(0.1, 100, 0.2)(steps), 1e-5)
+    np.testing.assert_allclose(
+        cosine(0.1, 100, floor=0.2)(steps), optax.cosine_decay_schedule(0.1, 100, 0.2)(steps), 1e-5
+    )

@@ -33,7 +33,9 @@ def choose_context(data: Measurements, cells: bool = True) -> Choice:
     """Cells pair the user with each service group, and each user group with the service and its provider."""
     user, service = _choose(data.users), _choose(data.services)
     columns = range(len(service["groups"]))
-    owners = [column for column in columns if service["groups"][column] == _provider(data.services)] or columns[-1:]
+    owners = [
+        column for column in columns if service["groups"][column] == _provider(data.services)
+    ] or columns[-1:]
     kinds = [(ITSELF, column) for column in columns]
     kinds += [(column, other) for column in range(len(user["groups"])) for other in (ITSELF, *owners)]
     return Choice(user=user, service=service, kinds=kinds if cells else [])

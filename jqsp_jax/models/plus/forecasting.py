@@ -112,7 +112,7 @@ def _forecast(mixture: Mixture, scale: Scale, bounds: Array, level: Array) -> tu
 
 @jax.jit
 def _level_needed(mixture: Mixture, scale: Scale, bounds: Array, value: Array) -> Array:
-    """The lowest level whose interval holds `value`. An interval that reaches a bound holds all mass on it."""
+    """The lowest level whose interval holds `value`. One that reaches a bound holds all mass on it."""
     reach = 2 * mixture.cdf(value) - 1
     return jnp.maximum(
         jnp.where(value <= bounds[0], 0, reach), jnp.where(value >= bounds[1], 0, -reach)

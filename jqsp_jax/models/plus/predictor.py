@@ -128,13 +128,17 @@ class JqspPlus:
         return _EFFORTS[self.effort][name] if getattr(self, name) is None else getattr(self, name)
 
     def _network(self) -> PlusNetwork:
-        return PlusNetwork(*map(self._setting, ("width", "layers", "raters", "siblings")), mixture=self.mixture)
+        return PlusNetwork(
+            *map(self._setting, ("width", "layers", "raters", "siblings")), mixture=self.mixture
+        )
 
     def _schedule(self, inputs: PlusData) -> tuple[PlusTask, Plan]:
         edges, network = len(inputs.graph.senders), self._network()
         # No weight depends on a window's length, so training skips the slots that few services fill.
         degrees = inputs.graph.nodes["service"]["degree"][inputs.graph.receivers]
-        network = network.clone(raters=min(network.raters, 8 * math.ceil(np.quantile(degrees, 0.9) / 8 + 1e-9)))
+        network = network.clone(
+            raters=min(network.raters, 8 * math.ceil(np.quantile(degrees, 0.9) / 8 + 1e-9))
+        )
         batch = min(2 ** round(math.log2(1.6 * math.sqrt(edges))), 2048, edges // 8)
         task = PlusTask(network, batch, self.rate, self.decay, self.hidden_nodes)
         values = inputs.graph.edges["mask"].sum(axis=0).max()

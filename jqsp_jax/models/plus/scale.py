@@ -46,7 +46,7 @@ class Scale(NamedTuple):
     def apply(self, values: Values) -> Float[np.ndarray, "pair attribute"]:
         x = values / self.unit
         warped = np.log(x, where=self.logarithmic, out=np.where(self.bounded, x, np.arcsinh(x)))
-        return (warped - self.centre) / self.spread
+        return np.asarray((warped - self.centre) / self.spread)
 
     def bounds(self) -> Float[np.ndarray, "2 attribute"]:
         """The range, standardised."""

@@ -13,13 +13,16 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jqsp_jax.graph.qos import hide, node_counts, padded, padded_size
 from jqsp_jax.graph.surroundings import pairs_of
 from jqsp_jax.nn.plus import PlusNetwork
-from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 from jqsp_jax.nn.statistics import Statistics, cell_evidence, summarise
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 
 HIDDEN_PAIRS = 0.2
 _HIDDEN_NODES = 0.025
+
+
+Edges = Int[Array | np.ndarray, " edge"]
 
 
 class PlusData(NamedTuple):
@@ -74,7 +77,7 @@ class PlusTask:
             self.network.init(key, data.graph, statistics, pairs_of(data.graph, batch.edges), batch.cells)
         )
 
-    def sample(self, key: PRNGKeyArray, data: PlusData, shard: Shard = Shard()) -> tuple[Shared, Batch]:
+    def sample(self, key: PRNGKeyArray, data: PlusData, shard: Shard) -> tuple[Shared, Batch]:
         graph, steps = data.graph, self.steps_per_round(data.graph)
         (n_users, n_services), size = node_counts(graph), steps * self.batch
         draws = jax.random.uniform(key, (size + n_users + n_services,))
@@ -100,7 +103,7 @@ class PlusTask:
 
     def validate(self, variables: Tree, data: PlusData) -> Float[Array, ""]:
         statistics, batch = self._without(data, data.validation, data.validation)
-        return self.loss(variables, (data, statistics), batch, jax.random.PRNGKey(0), Shard())[0]
+        return self.loss(variables, (data, statistics), batch, jax.random.PRNGKey(0), ONE_DEVICE)[0]
 
     def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
         """Muon, which needs about a third of Adam's steps here; Adam for the biases and the head."""
@@ -125,7 +128,7 @@ class PlusTask:
         return optax.chain(optax.clip_by_global_norm(1.0), muon)
 
     def _without(
-        self, data: PlusData, hidden: Array, targets: Array, shard: Shard = Shard()
+        self, data: PlusData, hidden: Edges, targets: Edges, shard: Shard = ONE_DEVICE
     ) -> tuple[Statistics, Batch]:
         graph = hide(data.graph, jnp.zeros(len(data.graph.senders), bool).at[hidden].set(True))
         statistics = summarise(graph, shard)
