@@ -20,7 +20,7 @@ CHANGES = {
     "no context": {"context": False},
     "no decoder blocks": {"layers": 0},
     "one logistic, no mixture": {"mixture": 1},
-    "no hidden nodes": {"hidden_nodes": 0},
+    "no hidden nodes": {"hidden_users": 0, "hidden_services": 0},
 }
 
 

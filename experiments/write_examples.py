@@ -39,6 +39,10 @@ def write_examples(folder: Path) -> None:
         "newcomers": services[SERVICES:],
         "pairs": pd.DataFrame(pairs),
     }
+    # The office stands where the first probe does, at another address, so that probe's calls can be its own.
+    calls = tables["probes"].query("user == 'probe-00'")
+    tables["office"] = tables["users"][:1].assign(user="office", ip="198.18.88.200")
+    tables["office_probes"] = calls[:8].assign(user="office")
     for name, table in tables.items():
         write_table(table, folder / f"{name}.csv")
 

@@ -17,6 +17,12 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
+def pytest_configure(config):
+    # Tiny models spend their time compiling. The longer runs keep the compiler as users have it.
+    quick = not config.getoption("--slow") and "JQSP_DATA" not in os.environ
+    jax.config.update("jax_disable_most_optimizations", quick)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("runs with --slow")

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import pytest
+
 import jqsp_jax as jq
 from jqsp_jax.models.registry import MODELS
 
@@ -11,6 +13,10 @@ SETTINGS = {name: _JQSP if "jqsp" in name or "mgcn" in name or "anfm" in name el
     "two-tower": {"epochs": 2},
     "dnm": {"epochs": 2},
 }
+
+
+_VARIANTS = {"mlp-anfm", "mgcn-mlp", "single-mgcn", "jqsp-no-l0", "jqsp-no-attention"}
+EVERY_MODEL = [pytest.param(name, marks=[pytest.mark.slow] if name in _VARIANTS else []) for name in MODELS]
 
 
 @cache

@@ -69,6 +69,13 @@ class Updatable(Protocol):
 
 
 @runtime_checkable
+class Clips(Protocol):
+    """A predictor that clips to the training range, which would make the best services tie."""
+
+    def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer: ...
+
+
+@runtime_checkable
 class Inspectable(Protocol):
     """A predictor with learned quantities worth a look, such as attention weights."""
 

@@ -40,7 +40,7 @@ class PlusNetwork(nn.Module):
         cells: Float[Array, "pair kind feature"],
     ) -> Mixture:
         graph, pairs = jax.tree.map(jnp.asarray, (graph, pairs))
-        users = _normalise(_Perceptron(self.width // 2, name="user")(statistics.user.features))
+        users = _normalise(_Perceptron((self.width + 1) // 2, name="user")(statistics.user.features))
         base = statistics.user.bias[pairs.user] + statistics.service.bias[pairs.service]
         places = (
             graph.nodes["user"]["position"][pairs.user],

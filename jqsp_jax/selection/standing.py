@@ -3,26 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.errors import InputError
-from jqsp_jax.models.interface import Rows, Scorer, Values
+from jqsp_jax.models.interface import Clips, Rows, Scorer, Values
 from jqsp_jax.models.model import Model
-from jqsp_jax.storage import Tree
 
 Best = Literal["lowest", "highest"]
 _PAIRS_AT_ONCE = 1 << 18
-
-
-@runtime_checkable
-class Clips(Protocol):
-    """A predictor that clips to the training range, which would make the best services tie."""
-
-    def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer: ...
 
 
 class Standing(NamedTuple):

@@ -13,7 +13,6 @@ import jqsp_jax as jq
 
 DATA = Path(__file__).parents[2] / "data"
 CONTEXT = ["--users", DATA / "users.csv", "--services", DATA / "services.csv"]
-pytestmark = pytest.mark.xdist_group("commands")
 
 
 @pytest.fixture(scope="module")

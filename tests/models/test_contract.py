@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from small_models import SETTINGS, small_split
+from small_models import EVERY_MODEL, SETTINGS, small_split
 
 import jqsp_jax as jq
 from jqsp_jax.models.interface import HasDistribution, HasVectors, Updatable
-from jqsp_jax.models.registry import MODELS
 
 
 @pytest.fixture(scope="module")
@@ -17,9 +16,7 @@ def pairs():
     return small_split()[1].frame()[["user", "service"]].sample(frac=1, random_state=0)
 
 
-@pytest.fixture(
-    scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in MODELS]
-)
+@pytest.fixture(scope="module", params=EVERY_MODEL)
 def model(request):
     return jq.fit(small_split()[0], request.param, **SETTINGS[request.param])
 

@@ -21,7 +21,14 @@ from jqsp_jax.training.devices import on_devices
 from jqsp_jax.training.loop import gradient
 
 KEY = jax.random.PRNGKey(0)
-TASK = PlusTask(PlusNetwork(width=8, layers=1, raters=4, siblings=3, mixture=2), batch=15, rate=0.01, decay=0)
+TASK = PlusTask(
+    PlusNetwork(width=8, layers=1, raters=4, siblings=3, mixture=2),
+    batch=15,
+    rate=0.01,
+    decay=0,
+    hidden_users=0.05,
+    hidden_services=0.05,
+)
 SMALL = {"width": 32, "layers": 1, "passes": 30}
 
 

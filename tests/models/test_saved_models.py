@@ -8,15 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from small_models import SETTINGS, small_split
+from small_models import EVERY_MODEL, SETTINGS, small_split
 
 import jqsp_jax as jq
-from jqsp_jax.models.registry import MODELS
 
 SAVED = Path(__file__).parent / "saved"
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in MODELS])
+@pytest.mark.parametrize("name", EVERY_MODEL)
 def test_a_saved_model_gives_its_saved_predictions(name):
     expected = pd.read_csv(SAVED / f"{name}.csv")
     predicted = jq.load(SAVED / f"{name}.jqsp").predict(expected)

@@ -28,7 +28,7 @@ _ANCHORS = 24
 
 _EFFORTS: dict[str, dict[str, Any]] = {
     "quick": {"width": 64, "layers": 1, "raters": 16, "siblings": 0, "members": 1, "passes": 4},
-    "standard": {"width": 96, "layers": 3, "raters": 24, "siblings": 8, "members": 2, "passes": 18},
+    "standard": {"width": 96, "layers": 3, "raters": 24, "siblings": 8, "members": 2, "passes": 19},
     "best": {"width": 96, "layers": 3, "raters": 32, "siblings": 12, "members": 6, "passes": 24},
 }
 
@@ -48,7 +48,7 @@ class JqspPlus:
         cells: Whether a pair sees the pooled evidence of its groups.
         mixture: The number of logistic distributions in the output.
         rate, decay: The peak learning rate and the weight decay.
-        hidden_nodes: The share of users and services that each round hides whole, to learn cold start.
+        hidden_users, hidden_services: The shares that each round hides whole, to learn cold start.
     """
 
     effort: Literal["quick", "standard", "best"] = "standard"
@@ -62,7 +62,8 @@ class JqspPlus:
     mixture: int = 8
     rate: float = 0.03
     decay: float = 0.04
-    hidden_nodes: float = 0.025
+    hidden_users: float = 0.035
+    hidden_services: float = 0.08
 
     uses_context: ClassVar[bool] = True
 
@@ -71,7 +72,7 @@ class JqspPlus:
             self,
             positive="width passes members mixture rate",
             non_negative="layers raters siblings decay",
-            share="hidden_nodes",
+            share="hidden_users hidden_services",
         )
 
     def fit(self, data: Measurements, run: Run) -> Fit:
@@ -128,9 +129,8 @@ class JqspPlus:
         return _EFFORTS[self.effort][name] if getattr(self, name) is None else getattr(self, name)
 
     def _network(self) -> PlusNetwork:
-        return PlusNetwork(
-            *map(self._setting, ("width", "layers", "raters", "siblings")), mixture=self.mixture
-        )
+        sizes = {name: self._setting(name) for name in ("width", "layers", "raters", "siblings")}
+        return PlusNetwork(**sizes, mixture=self.mixture)
 
     def _schedule(self, inputs: PlusData) -> tuple[PlusTask, Plan]:
         edges, network = len(inputs.graph.senders), self._network()
@@ -140,7 +140,7 @@ class JqspPlus:
             raters=min(network.raters, 8 * math.ceil(np.quantile(degrees, 0.9) / 8 + 1e-9))
         )
         batch = min(2 ** round(math.log2(1.6 * math.sqrt(edges))), 2048, edges // 8)
-        task = PlusTask(network, batch, self.rate, self.decay, self.hidden_nodes)
+        task = PlusTask(network, batch, self.rate, self.decay, self.hidden_users, self.hidden_services)
         values = inputs.graph.edges["mask"].sum(axis=0).max()
         passes = self._setting("passes") * min(2.5, math.sqrt(1e5 / values))
         rounds = math.ceil(passes / HIDDEN_PAIRS)

@@ -19,7 +19,6 @@ from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 
 HIDDEN_PAIRS = 0.2
-_HIDDEN_NODES = 0.025
 
 
 Edges = Int[Array | np.ndarray, " edge"]
@@ -64,7 +63,8 @@ class PlusTask:
     batch: int
     rate: float
     decay: float
-    hidden_nodes: float = _HIDDEN_NODES
+    hidden_users: float
+    hidden_services: float
 
     def steps_per_round(self, graph: jraph.GraphsTuple) -> int:
         return max(1, round(HIDDEN_PAIRS * len(graph.senders) / self.batch))
@@ -84,7 +84,7 @@ class PlusTask:
         picks, users, services = jnp.split(draws, [size, size + n_users])
         targets = data.training[(picks * jnp.sum(data.training < len(graph.senders))).astype(int)]
         # Hiding whole nodes teaches the network to answer for newcomers.
-        cold = (users < self.hidden_nodes)[graph.senders] | (services < self.hidden_nodes)[graph.receivers]
+        cold = (users < self.hidden_users)[graph.senders] | (services < self.hidden_services)[graph.receivers]
         hidden = jnp.concatenate([targets, data.validation])
         statistics, batches = self._without(data._replace(graph=hide(graph, cold)), hidden, targets, shard)
         return (data, statistics), jax.tree.map(lambda x: x.reshape(steps, self.batch, *x.shape[1:]), batches)
@@ -133,7 +133,7 @@ class PlusTask:
         graph = hide(data.graph, jnp.zeros(len(data.graph.senders), bool).at[hidden].set(True))
         statistics = summarise(graph, shard)
         return statistics, Batch(
-            targets, cell_evidence(graph, statistics, graph.edges["cell"][targets], shard)
+            jnp.asarray(targets), cell_evidence(graph, statistics, graph.edges["cell"][targets], shard)
         )
 
 
