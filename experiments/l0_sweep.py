@@ -26,7 +26,7 @@ def sweep(data, weights, density, runs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", help="a table of measurements, or a WS-DREAM folder")
-    parser.add_argument("--weights", type=float, nargs="+", default=[0, 3e-4, 3e-3, 3e-2])
+    parser.add_argument("--weights", type=float, nargs="+", default=[0, 1e-4, 1e-3, 1e-2])
     parser.add_argument("--density", type=float, default=0.1)
     parser.add_argument("--runs", type=int, default=2)
     options = parser.parse_args()

@@ -1,5 +1,7 @@
+import logging
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import jax
 import pytest
@@ -42,7 +44,11 @@ def jqsp():
     """Runs a command in this process, checks its exit code and returns click's result."""
 
     def run(*arguments, code=0):
-        result = CliRunner().invoke(command, [str(part) for part in arguments], catch_exceptions=False)
+        # The command takes the logger over, which would hide later tests' notes from `caplog`.
+        logger = logging.getLogger("jqsp_jax")
+        with patch.multiple(logger, handlers=[], propagate=True):
+            result = CliRunner().invoke(command, [str(part) for part in arguments], catch_exceptions=False)
+        logger.setLevel(logging.NOTSET)
         assert result.exit_code == code, result.output
         return result
 

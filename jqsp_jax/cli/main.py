@@ -59,9 +59,10 @@ def jqsp() -> None:
 
 def main() -> None:
     # JAX reads these when it is first imported; the user's own values win.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("jqsp_jax") / "compiled"))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(user_cache_path("jqsp_jax") / "compiled")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # As under `python -m`, a model written package:Name may live in the working folder.
     sys.path.append("")

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import jraph
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jqsp_jax.data.measurements import Measurements, pair_keys
 from jqsp_jax.graph.qos import build_graph, padded
@@ -56,12 +57,13 @@ class Surroundings:
 
     Besides what `build_graph` gives, the graph has:
 
-        nodes[side]["group"]    [node, group]  a node with a blank cell is in a group of its own
+        nodes[side]["group"]    [node, group]  the `Codes`
         nodes[side]["first"]    [node]         where the node's edges start in its side's order
         nodes[side]["degree"]   [node]
-        edges["cell"]           [edge, kind]
+        edges["cell"]           [edge, kind]   -1 where the kind needs a group that a node lacks
         edges["place"]          [edge, 2]
         globals[side]           [edge]         that side's order of edges
+        globals["grouped"]      [2, kind]      whether a kind uses the user's group, and the service's
     """
 
     graph: jraph.GraphsTuple
@@ -72,7 +74,7 @@ class Surroundings:
         cell = np.empty((len(user), len(self._cells)), np.int32)
         for kind, (index, keys) in enumerate(self._cells):
             wanted = index.keys(user, service)
-            found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+            found = np.searchsorted(keys, wanted)
             cell[:, kind] = np.where(keys[found] == wanted, found, -1)
         places = [np.searchsorted(keys, index.keys(user, service)) for index, keys in self._orders]
         return Pairs(user, service, cell, np.stack(places, axis=1, dtype=np.int32))
@@ -88,21 +90,24 @@ def survey(
     """Builds the graph of `data` with its cells and windows.
 
     Args:
-        users, services: Node features, with the `Codes` under "group".
+        users, services: Node features: "position", "numbers", and the `Codes` as "group".
         kinds: For each kind of cell, a column of the users' codes and one of the services', or `ITSELF`.
     """
     graph = build_graph(data, values, users=users, services=services)
     user, service = (
-        _with_order(graph.nodes["user"], data.user),
-        _with_order(graph.nodes["service"], data.service),
+        _with_degrees(graph.nodes["user"], data.user),
+        _with_degrees(graph.nodes["service"], data.service),
     )
     size = len(graph.senders)
 
-    cells, cell = [], np.zeros((size, len(kinds)), np.int32)
+    cells, cell = [], np.full((size, len(kinds)), -1, np.int32)
     for kind, (user_column, service_column) in enumerate(kinds):
         index = _Index(_column(user, user_column), _column(service, service_column), by_user=False)
-        keys, cell[: len(data), kind] = np.unique(index.keys(data.user, data.service), return_inverse=True)
-        cells.append((index, keys))
+        edges = np.flatnonzero((index.user[data.user] >= 0) & (index.service[data.service] >= 0))
+        keys, cell[edges, kind] = np.unique(
+            index.keys(data.user[edges], data.service[edges]), return_inverse=True
+        )
+        cells.append((index, np.append(keys, np.iinfo(keys.dtype).max)))  # every search ends on a key
 
     orders, edge_orders, place = [], {}, np.zeros((size, 2), np.int32)
     by_user = _Index(_column(user, ITSELF), _rank(services["group"], service["measured"]), by_user=True)
@@ -115,8 +120,10 @@ def survey(
         edge_orders[side] = padded(order, size)
 
     edges = {**graph.edges, "cell": cell, "place": place}
-    nodes = {"user": user, "service": service}
-    return Surroundings(graph._replace(nodes=nodes, edges=edges, globals=edge_orders), cells, orders)
+    nodes, grouped = {"user": user, "service": service}, np.reshape(kinds, (-1, 2)).T != ITSELF
+    return Surroundings(
+        graph._replace(nodes=nodes, edges=edges, globals=edge_orders | {"grouped": grouped}), cells, orders
+    )
 
 
 def pairs_of(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " *pair"]) -> Pairs:
@@ -125,12 +132,31 @@ def pairs_of(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " *pair"])
     return Pairs(*(column[edges] for column in columns))
 
 
-def _with_order(nodes: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
-    codes = nodes["group"]
-    blank = codes < 0
-    group = np.where(blank, codes.max(axis=0) + blank.cumsum(axis=0), codes).astype(np.int32)
-    degree = np.bincount(rows, minlength=len(codes)).astype(np.int32)
-    return {**nodes, "group": group, "first": np.cumsum(degree, dtype=np.int32) - degree, "degree": degree}
+def anonymise(
+    graph: jraph.GraphsTuple, users: Bool[Array, " user"], services: Bool[Array, " service"]
+) -> jraph.GraphsTuple:
+    """`graph` as if no context table described the marked nodes. Their edges stay."""
+
+    def blanked(nodes: dict[str, Any], marked: Array) -> dict[str, Any]:
+        blanks = {"group": -1, "position": 0, "numbers": 0}
+        return nodes | {
+            name: jnp.where(marked[:, None], blank, nodes[name]) for name, blank in blanks.items()
+        }
+
+    user, service = users[graph.senders][:, None], services[graph.receivers][:, None]
+    by_user, by_service = graph.globals["grouped"]
+    cell = jnp.where(user & by_user | service & by_service, -1, graph.edges["cell"])
+    place = jnp.where(jnp.hstack([service, user]), 0, graph.edges["place"])  # blanks sort first
+    nodes = {
+        "user": blanked(graph.nodes["user"], users),
+        "service": blanked(graph.nodes["service"], services),
+    }
+    return graph._replace(nodes=nodes, edges=graph.edges | {"cell": cell, "place": place})
+
+
+def _with_degrees(nodes: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
+    degree = np.bincount(rows, minlength=len(nodes["group"])).astype(np.int32)
+    return nodes | {"first": np.cumsum(degree, dtype=np.int32) - degree, "degree": degree}
 
 
 def _column(nodes: dict[str, Any], column: int) -> Int[np.ndarray, " node"]:

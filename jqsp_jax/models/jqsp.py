@@ -62,8 +62,8 @@ class Jqsp:
     hidden: tuple[int, ...] = (64, 32)
     self_attention: bool = True
     sum_keys: bool = False
-    l0: float = 3e-4
-    dropout: float = 0.2
+    l0: float = 1e-3
+    dropout: float = 0.1
     rate: float = 1e-2
     gate_rate: float = 5e-2
     steps: int | None = None
@@ -141,7 +141,7 @@ class Jqsp:
 
 
 def _default_steps(pairs: int) -> int:
-    return int(np.clip(12 * pairs**0.4, 600, 2000))
+    return int(np.clip(10 * pairs**0.5, 600, 4000))
 
 
 def _extent(data: Measurements) -> Tree:

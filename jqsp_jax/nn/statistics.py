@@ -140,7 +140,8 @@ def _profile(nodes: dict[str, Any], bias: Array, count: Array, means: Array) -> 
 
     def of_the_others(group: Array) -> Array:
         own = jnp.stack([sketch * trust, trust])
-        total, mass = segment_sum(own.swapaxes(0, 1), group, len(group))[group].swapaxes(0, 1) - own
+        sums = segment_sum(own.swapaxes(0, 1), group, len(group))[group].swapaxes(0, 1)
+        total, mass = jnp.where(group[:, None] >= 0, sums - own, 0)
         return jnp.concatenate([total / (mass + 0.3), jnp.log1p(mass[:, : bias.shape[1]]) / 2], axis=1)
 
     groups = jax.vmap(of_the_others, 1, 1)(nodes["group"])

@@ -41,6 +41,7 @@ def window(graph: jraph.GraphsTuple, statistics: Statistics, pairs: Pairs, side:
 
     sketch, group = getattr(statistics, far).sketch, graph.nodes[far]["group"]
     gap = sketch[neighbour] - sketch[own][:, None]
+    alike = (group[neighbour] == group[own][:, None]) & (group[own][:, None] >= 0)
     near_at, far_at = graph.nodes[side]["position"][node][:, None], graph.nodes[far]["position"]
     distances = [
         log_distance(far_at[neighbour], other)[..., None] for other in (near_at, far_at[own][:, None])
@@ -50,7 +51,7 @@ def window(graph: jraph.GraphsTuple, statistics: Statistics, pairs: Pairs, side:
         facts.reshape(*edge.shape, -1),
         gap,
         jnp.abs(gap),
-        group[neighbour] == group[own][:, None],
+        alike,
     ]
     return Window(neighbour, jnp.concatenate(parts, axis=-1, dtype=facts.dtype), visible)
 

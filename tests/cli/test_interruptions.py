@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-resource = pytest.importorskip("resource")
+pytest.importorskip("resource")
 DATA = Path(__file__).parents[2] / "data"
 SAVED = Path(__file__).parents[1] / "models" / "saved"
 COMMANDS = {
@@ -52,12 +52,9 @@ def test_ctrl_c_during_a_save_leaves_the_earlier_file_and_no_traceback(earlier):
 
 
 def test_running_out_of_room_leaves_the_earlier_file(earlier):
-    result = subprocess.run(
-        [sys.executable, "-m", "jqsp_jax", *COMMANDS["fit"], "-o", earlier],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
-        capture_output=True,
-        text=True,
-    )
+    limited = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (999, 999)); import jqsp_jax.__main__"
+    arguments = [*COMMANDS["fit"], "-o", earlier]
+    result = subprocess.run([sys.executable, "-c", limited, *arguments], capture_output=True, text=True)
     assert result.returncode == 2
     assert f"cannot write {earlier}" in result.stderr
     assert [path.read_bytes() for path in earlier.parent.iterdir()] == [b"an earlier model"]

@@ -220,4 +220,4 @@ def test_command_options_go_straight_into_read(tmp_path):
         click.echo(pairs(read(table("a,b,c,d", "u,s,1,1", "u,s,2,1", "u,s,6,1", "u,s,99,0"), **options)))
 
     line = "--user-column a --service-column b --attributes c --success d --aggregate mean"
-    assert CliRunner().invoke(show, line).output == "{('u', 's'): [3.0]}\n"
+    assert CliRunner().invoke(show, line).stdout == "{('u', 's'): [3.0]}\n"

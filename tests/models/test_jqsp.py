@@ -149,6 +149,7 @@ def test_a_bad_setting_is_named(setting):
         find_predictor("jqsp", **setting)
 
 
+@pytest.mark.slow
 def test_the_example_with_its_own_fusion(data, model, tmp_path):
     example = runpy.run_path(str(EXPERIMENTS / "examples" / "own_fusion.py"))
     results, fitted, loaded = example["main"](data, tmp_path, density=0.5, runs=1, **SMALL)
@@ -159,6 +160,7 @@ def test_the_example_with_its_own_fusion(data, model, tmp_path):
         jq.load(tmp_path / "gated.jqsp")
 
 
+@pytest.mark.slow
 def test_the_example_with_its_own_loop(data):
     error = runpy.run_path(str(EXPERIMENTS / "examples" / "own_loop.py"))["main"](data, steps=200, width=8)
     train, test = jq.split(data, test=0.5, seed=0)

@@ -29,7 +29,7 @@ TASK = PlusTask(
     hidden_users=0.05,
     hidden_services=0.05,
 )
-SMALL = {"width": 32, "layers": 1, "passes": 30}
+SMALL = {"width": 32, "layers": 1, "passes": 30, "members": 1}
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_training_prediction_has_no_gradient_in_its_own_pair_or_in_a_validatio
 
     def predictions(values):
         graph = inputs.graph._replace(edges={**inputs.graph.edges, "value": values})
-        (_, statistics), batch = first_step(inputs._replace(graph=graph))
+        ((graph, *_), statistics), batch = first_step(inputs._replace(graph=graph))
         mixture = TASK.network.apply(variables, graph, statistics, pairs_of(graph, batch.edges), batch.cells)
         return sum(part.sum() for part in mixture), batch.edges
 
@@ -113,6 +113,7 @@ def test_predictions_lie_in_their_intervals_and_in_the_measured_range(model, pai
     np.testing.assert_allclose(point, model.score(test.user, test.service), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_units_scale_the_predictions(model, pairs):
     train, test = pairs
     scaled = jq.fit(replace(train, values=train.values * [1000, 1e-3, 1]), **SMALL)
@@ -122,11 +123,11 @@ def test_units_scale_the_predictions(model, pairs):
 
 def test_new_measurements_count_at_once(model, pairs):
     users = model.data.users.ids
-    fast = pd.DataFrame({"user": users[:30], "service": "new", "rt": 0.1})
+    fast = pd.DataFrame({"user": users[:30], "service": "new", "rt": 0.2})
     asked = pd.DataFrame({"user": users[30:], "service": "new"})
-    quick, slow = (model.update(more).predict(asked) for more in (fast, fast.assign(rt=4.0)))
-    assert quick.rt.median() < 0.3
-    assert slow.rt.median() > 2
+    quick, slow = (model.update(more).predict(asked) for more in (fast, fast.assign(rt=2.0)))
+    assert quick.rt.median() < 0.4
+    assert slow.rt.median() > 1.2
     assert (quick.cold == "").all()
     assert "new" not in model.data.services.ids
 

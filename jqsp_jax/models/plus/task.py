@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jqsp_jax.graph.qos import hide, node_counts, padded, padded_size
-from jqsp_jax.graph.surroundings import pairs_of
+from jqsp_jax.graph.surroundings import anonymise, pairs_of
 from jqsp_jax.nn.plus import PlusNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 from jqsp_jax.nn.statistics import Statistics, cell_evidence, summarise
@@ -19,6 +19,7 @@ from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 
 HIDDEN_PAIRS = 0.2
+_UNDESCRIBED = 0.05
 
 
 Edges = Int[Array | np.ndarray, " edge"]
@@ -80,14 +81,19 @@ class PlusTask:
     def sample(self, key: PRNGKeyArray, data: PlusData, shard: Shard) -> tuple[Shared, Batch]:
         graph, steps = data.graph, self.steps_per_round(data.graph)
         (n_users, n_services), size = node_counts(graph), steps * self.batch
-        draws = jax.random.uniform(key, (size + n_users + n_services,))
-        picks, users, services = jnp.split(draws, [size, size + n_users])
+        draws = jax.random.uniform(key, (size + 2 * (n_users + n_services),))
+        picks, nodes = jnp.split(draws, [size])
+        (users, blank_users), (services, blank_services) = jnp.split(nodes.reshape(2, -1), [n_users], axis=1)
+        # Blanking some descriptions teaches the network to do without, even where every node has one.
+        graph = anonymise(graph, blank_users < _UNDESCRIBED, blank_services < _UNDESCRIBED)
         targets = data.training[(picks * jnp.sum(data.training < len(graph.senders))).astype(int)]
         # Hiding whole nodes teaches the network to answer for newcomers.
         cold = (users < self.hidden_users)[graph.senders] | (services < self.hidden_services)[graph.receivers]
         hidden = jnp.concatenate([targets, data.validation])
         statistics, batches = self._without(data._replace(graph=hide(graph, cold)), hidden, targets, shard)
-        return (data, statistics), jax.tree.map(lambda x: x.reshape(steps, self.batch, *x.shape[1:]), batches)
+        return (data._replace(graph=graph), statistics), jax.tree.map(
+            lambda x: x.reshape(steps, self.batch, *x.shape[1:]), batches
+        )
 
     def loss(
         self, variables: Tree, shared: Shared, batch: Batch, key: PRNGKeyArray, shard: Shard
