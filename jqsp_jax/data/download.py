@@ -4,9 +4,9 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from jqsp_jax.data.wsdream import read_wsdream
+from jqsp_jax.data.wsdream import ARCHIVE, read_wsdream
 from jqsp_jax.errors import InputError
-from jqsp_jax.files import PathLike, check_output, replacing
+from jqsp_jax.files import PathLike, as_path, check_output, replacing
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def download_wsdream(folder: PathLike = ".", url: str | None = None) -> Path:
     """
     import pooch
 
-    url, target = url or WSDREAM_URL, Path(folder).expanduser() / "wsdream_dataset1.zip"
+    url, target = url or WSDREAM_URL, as_path(folder) / ARCHIVE
     with suppress(InputError):  # it is missing or damaged, so fetch it
         _check(target)
         logger.info("%s is already here", target)

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from jqsp_jax.data.nodes import Nodes, sorted_ids
 from jqsp_jax.data.tables import Source, Table, read_table
 from jqsp_jax.data.wsdream import read_wsdream
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.files import as_path
 
 logger = logging.getLogger(__name__)
 
@@ -156,7 +156,7 @@ def read_pairs(
 
 def _open(source: Source, encoding: str | None) -> tuple[Table, dict[Side, Nodes]]:
     """The rows of measurements, and the nodes that a data set brings along."""
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    path = as_path(source) if isinstance(source, str | os.PathLike) else None
     if path is not None and (path.is_dir() or path.suffix.lower() == ".zip"):
         data = read_movielens(path) if is_movielens(path) else read_wsdream(path, encoding)
         ids = {
@@ -174,7 +174,14 @@ def _open(source: Source, encoding: str | None) -> tuple[Table, dict[Side, Nodes
 
 
 def _id_columns(table: Table, layout: Layout) -> tuple[str, str]:
+    """The remembered columns, or else `user` and `service`, which is what this package writes."""
+    for names in (layout.user, layout.service), SIDES:
+        user, service = map(table.find, names)
+        if user and service:
+            return user, service
     user, service = (table.find(layout.id_column(side)) or find_column(table, side) for side in SIDES)
+    if user == service:
+        raise InputError(f"{table.name} needs the two id columns {layout.user!r} and {layout.service!r}")
     return user, service
 
 
@@ -190,7 +197,7 @@ def _measure(
     (user, user_ids), (service, service_ids) = read_ids(table, layout.user), read_ids(table, layout.service)
     keys = pair_keys(users.rows(user_ids)[user], services.rows(service_ids)[service])
     flags = None if layout.success is None else read_success(table, layout.success)
-    columns = [_values(table, attribute, flags) for attribute in attributes]
+    columns = [_values(table, attribute, layout.success, flags) for attribute in attributes]
     how: list[Aggregate] = [
         "mean" if attribute.kind == "share" else layout.aggregate for attribute in attributes
     ]
@@ -218,9 +225,9 @@ def _measure(
     return data if valued.all() else data.take(valued)
 
 
-def _values(table: Table, attribute: Attribute, flags: np.ndarray | None) -> np.ndarray:
+def _values(table: Table, attribute: Attribute, success: str | None, flags: np.ndarray | None) -> np.ndarray:
     values = np.full(len(table), np.nan)
-    if (column := table.find(attribute.name)) is None:
+    if (column := table.find(attribute.name)) is None or column == success:
         return flags if flags is not None and attribute == AVAILABILITY else values
     if flags is None or attribute.kind == "share":
         values = table.numbers(column)

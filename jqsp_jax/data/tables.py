@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from jqsp_jax.data.cells import frame_cells, read_cells
 from jqsp_jax.data.names import key
 from jqsp_jax.data.numerals import has_decimal_commas, parse_numbers
 from jqsp_jax.errors import InputError, listing, unknown
-from jqsp_jax.files import PathLike
+from jqsp_jax.files import PathLike, as_path
 
 Source = PathLike | pd.DataFrame
 
@@ -98,7 +97,7 @@ def read_table(source: Source, *, encoding: str | None = None) -> Table:
         return Table.of("the DataFrame", frame_cells(source))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a table is a path or a pandas DataFrame, not a {type(source).__name__}")
-    return Table.of(str(source), read_cells(Path(source).expanduser(), encoding))
+    return Table.of(str(source), read_cells(as_path(source), encoding))
 
 
 def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:

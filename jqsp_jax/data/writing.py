@@ -16,13 +16,14 @@ import pyarrow.parquet
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, replacing
 
+_NOT_WRITTEN = {".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl", ".jqsp"}
 _FORMULA = r"'*[=+@-]"
 _NEGATIVE_NUMBER = r"-\d+(\.\d+)?"
 
 
 def check_table_suffix(path: PathLike | None) -> None:
     """Refuses a name that promises a format which is not written."""
-    if path is not None and Path(path).suffix.lower() in {".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".json"}:
+    if path is not None and Path(path).suffix.lower() in _NOT_WRITTEN:
         raise InputError(f"cannot write {path}: tables are written as .csv, .csv.gz, .tsv or .parquet")
 
 

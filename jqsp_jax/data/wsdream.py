@@ -22,6 +22,7 @@ from jqsp_jax.errors import InputError, listing
 MAX_MEMBER_BYTES = 1 << 26  # room for five times the official 339 x 5,825 cells
 MAX_SIDE = 200_000  # rows, or columns
 TIMEOUT_SECONDS = 20
+ARCHIVE = "wsdream_dataset1.zip"
 
 _MATRICES = {"rtMatrix.txt": Attribute("rt", "time"), "tpMatrix.txt": Attribute("tp", "rate")}
 _LISTS: dict[Side, str] = {"user": "userlist.txt", "service": "wslist.txt"}
@@ -32,6 +33,8 @@ _DAMAGE = (OSError, BadZipFile, EOFError, RuntimeError, UnicodeError, zlib.error
 def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
     """Reads whichever of the four files are there. Ids are row and column numbers, from 0."""
     files = _read_files(path)
+    if not files and (path / ARCHIVE).is_file():  # the folder that it was downloaded into
+        return read_wsdream(path / ARCHIVE, encoding)
     matrices = {name: _matrix(files[name], f"{path}/{name}") for name in _MATRICES if name in files}
     if not matrices:
         raise InputError(

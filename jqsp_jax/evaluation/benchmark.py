@@ -20,7 +20,7 @@ from jqsp_jax.evaluation.sections import percent
 from jqsp_jax.evaluation.store import Store
 from jqsp_jax.evaluation.study import Cell, Outcome, Row, Study
 from jqsp_jax.evaluation.workers import run_cells
-from jqsp_jax.files import PathLike
+from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.training.run import Run
 
 logger = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def benchmark(
     labels = _labels([entry.label for entry in entries], outside or {}, gains_over)
     densities = _densities(data, densities, given=test is not None)
     pairs = None if test is None else given_pairs(data, [test] if isinstance(test, Measurements) else test)
-    prepare(folder)
+    prepare(folder := as_path(folder))
     study = Study(data, pairs, entries, Store(Path(folder, "runs")))
 
     # One pass over the splits finds every mistake in them, and in outside files, before any training.

@@ -11,7 +11,7 @@ from jqsp_jax.data.writing import write_table
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.evaluation.protocol import Split
 from jqsp_jax.evaluation.study import Row
-from jqsp_jax.files import PathLike
+from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.models.interface import Values
 
 
@@ -23,7 +23,8 @@ def export_split(split: Split, folder: Path) -> None:
 
 def score_outside(label: str, folder: PathLike, split: Split) -> list[Row]:
     """Scores `<split>.csv` or `<split>.parquet` in `folder`, on each attribute that it has a column for."""
-    files = [file for end in ("csv", "parquet") if (file := Path(folder, f"{split.name}.{end}")).is_file()]
+    folder = as_path(folder)
+    files = [file for end in ("csv", "parquet") if (file := folder / f"{split.name}.{end}").is_file()]
     if len(files) != 1:
         raise InputError(f"{folder} must hold either {split.name}.csv or {split.name}.parquet, for {label}")
     names, predicted = _read_predictions(files[0], split)

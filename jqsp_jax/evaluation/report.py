@@ -8,16 +8,16 @@ from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.markup import to_latex, to_markdown
 from jqsp_jax.evaluation.results import Results
 from jqsp_jax.evaluation.sections import overview, sections
-from jqsp_jax.files import PathLike, check_output, replacing
+from jqsp_jax.files import PathLike, as_path, check_output, replacing
 
 _FILES = ("summary.csv", "runs.csv", "sweeps.csv", "report.md", "report.tex")
 
 
 def prepare(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Makes the output folder, and refuses one that cannot be written or where an input would be lost."""
-    make_folder(Path(folder, "runs"))
-    inputs = list(inputs)
-    for path in [*(Path(folder, name) for name in _FILES), *Path(folder).glob("splits/*.csv")]:
+    folder, inputs = as_path(folder), list(inputs)
+    make_folder(folder / "runs")
+    for path in [*(folder / name for name in _FILES), *folder.glob("splits/*.csv")]:
         check_output(path, inputs)
 
 
@@ -31,7 +31,7 @@ def make_folder(path: Path) -> Path:
 
 def write_report(results: Results, folder: PathLike) -> None:
     """Writes each file atomically, over that of an earlier report."""
-    folder = make_folder(Path(folder))
+    folder = make_folder(as_path(folder))
     for name, table in {"summary": results.summary, "runs": results.runs, "sweeps": results.sweeps}.items():
         if len(table):
             write_table(table, folder / f"{name}.csv")

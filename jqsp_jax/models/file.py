@@ -5,7 +5,7 @@ from typing import Any
 
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.errors import InputError, listing
-from jqsp_jax.files import PathLike
+from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.models.interface import Predictor
 from jqsp_jax.models.registry import MODELS, find_predictor, name_of
 from jqsp_jax.settings import configure, settings_of
@@ -31,7 +31,7 @@ def write_model(
 def read_model(
     path: PathLike, given: str | Predictor | type[Predictor] | None
 ) -> tuple[Predictor, Measurements, Tree, History]:
-    content = load_tree(path, "model")
+    content = load_tree(as_path(path), "model")
     name, own_code = content["model"], content["own_code"]
     if given is None and name not in MODELS:
         raise InputError(

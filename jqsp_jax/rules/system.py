@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.files import PathLike
+from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.rules.config import RuleConfig
 from jqsp_jax.rules.dictionary import Antecedents, with_intercept
 from jqsp_jax.rules.scaling import Scaling
@@ -188,7 +188,7 @@ class FuzzyRules:
 
 def load_rules(path: PathLike) -> FuzzyRules:
     """Reads what `FuzzyRules.save` wrote."""
-    tree = load_tree(path, _KIND)
+    tree = load_tree(as_path(path), _KIND)
     tree |= {name: part(**tree[name]) for name, part in (_PARTS | {"config": RuleConfig}).items()}
     tree |= {name: tuple(tree[name]) for name in ("inputs", "tasks")}
     return FuzzyRules(**tree)

@@ -2,13 +2,12 @@
 
 import json
 import tomllib
-from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.files import PathLike, replacing
+from jqsp_jax.files import PathLike, as_path, replacing
 from jqsp_jax.selection.preferences.building import FORMAT_VERSION, make_net
 from jqsp_jax.selection.preferences.net import Net, Preference
 
@@ -16,7 +15,7 @@ from jqsp_jax.selection.preferences.net import Net, Preference
 def load_net(path: PathLike) -> Net:
     """Reads and checks a net. The file may be UTF-8 or UTF-16, with any byte-order mark and line ending."""
     try:
-        content = Path(path).read_bytes()
+        content = as_path(path).read_bytes()
         document = tomllib.loads(content.decode(json.detect_encoding(content)))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
