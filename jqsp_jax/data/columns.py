@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jqsp_jax.data.attributes import AVAILABILITY, Attribute, kind_of
-from jqsp_jax.data.names import ID_NAMES, Side, id_stem, key
+from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key
 from jqsp_jax.data.numerals import NO_NUMBER
 from jqsp_jax.data.tables import Table
 from jqsp_jax.errors import InputError, listing, unknown
@@ -121,7 +121,7 @@ def find_attributes(table: Table, layout: Layout, names: str | Sequence[str] | N
     """The attributes with these names, or else those whose columns are named like a measure of quality."""
     free = [column for column in table.columns if column not in (layout.user, layout.service, layout.success)]
     offered = {column: Attribute(column, kind_of(column)) for column in free}
-    if layout.success is not None and table.find(AVAILABILITY.name) is None:
+    if layout.success is not None and table.find(AVAILABILITY.name) in (None, layout.success):
         offered[AVAILABILITY.name] = AVAILABILITY
     if names is None:
         found = [attribute for attribute in offered.values() if attribute.kind != "other"]
@@ -137,4 +137,6 @@ def find_attributes(table: Table, layout: Layout, names: str | Sequence[str] | N
             f"{table.name} has no column named like response time, throughput, reliability or availability; "
             f"its columns are {listing(map(repr, table.columns))}. Name the measured ones with --attributes"
         )
+    if taken := [attribute.name for attribute in found if attribute.name in SIDES]:
+        raise InputError(f"{table.name}, column {taken[0]!r}: results keep that name for ids; rename it")
     return tuple(dict.fromkeys(found))

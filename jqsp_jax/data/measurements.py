@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from jqsp_jax.data.attributes import Attribute
 from jqsp_jax.data.columns import Layout
 from jqsp_jax.data.context import describe
-from jqsp_jax.data.names import Side, key
+from jqsp_jax.data.names import Side, key, vacant
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError, listing, unknown
@@ -124,7 +124,7 @@ class Measurements:
     def frame(self) -> pd.DataFrame:
         """A row per pair: `user`, `service`, the attributes, and `weight` if there is one."""
         ids = {"user": self.users.ids[self.user], "service": self.services.ids[self.service]}
-        weight = {} if self.weight is None else {"weight": self.weight}
+        weight = {} if self.weight is None else {vacant("weight", self.attribute_names): self.weight}
         return pd.DataFrame(ids | dict(zip(self.attribute_names, self.values.T, strict=True)) | weight)
 
     def to_tree(self) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """What a column's name says, whatever its case and punctuation."""
 
 import re
-from typing import Literal
+from collections.abc import Container, Iterable
+from typing import Literal, TypeVar
 
+T = TypeVar("T")
 Side = Literal["user", "service"]
 SIDES: tuple[Side, Side] = ("user", "service")
 
@@ -23,6 +25,19 @@ def words(name: str) -> list[str]:
 def key(name: str) -> str:
     """The form in which two spellings of one name are equal."""
     return "".join(words(name)) or name
+
+
+def vacant(name: str, taken: Container[str]) -> str:
+    """`name`, with as many closing underscores as set it apart from those `taken`."""
+    return vacant(f"{name}_", taken) if name in taken else name
+
+
+def named_apart(columns: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """The columns of a result by name. Users choose some names, so a later one may have to give way."""
+    named: dict[str, T] = {}
+    for name, column in columns:
+        named[vacant(name, named)] = column
+    return named
 
 
 def id_stem(name: str) -> str:

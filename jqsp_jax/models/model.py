@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
+from jqsp_jax.data.cells import frame_cells
+from jqsp_jax.data.columns import Layout
 from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import Side
+from jqsp_jax.data.names import Side, named_apart
 from jqsp_jax.data.reading import read_more, read_pairs
 from jqsp_jax.data.tables import Source
 from jqsp_jax.errors import InputError, listing, unknown
@@ -82,7 +84,9 @@ class Model:
         model = self.described(users, services, encoding=encoding)
         tables = model.stream(pairs, level=level, allow_unknown=allow_unknown, encoding=encoding)
         predictions = pd.concat(tables, ignore_index=True)
-        return predictions.set_axis(pairs.index) if isinstance(pairs, pd.DataFrame) else predictions
+        if not isinstance(pairs, pd.DataFrame):
+            return predictions
+        return predictions.set_axis(pairs.index[frame_cells(pairs).index - 1])  # blank rows are skipped
 
     def stream(
         self,
@@ -116,8 +120,10 @@ class Model:
         if isinstance(more, Measurements):
             # They may number their nodes in another way, so they are read as tables are: by id.
             like = like.described(_description(like, more, "user"), _description(like, more, "service"))
-            more = more.frame()
-        data = like.merged(read_more(more, like, users=users, services=services, encoding=encoding))
+            newer = read_more(more.frame(), replace(like, layout=Layout()))
+        else:
+            newer = read_more(more, like, encoding=encoding)
+        data = like.merged(newer).described(users, services, encoding)
         return replace(self, data=data, state=predictor.update(self.state, data))
 
     def described(
@@ -152,7 +158,8 @@ class Model:
         if (rows < 0).any():
             missing = pd.unique(np.asarray(ids, dtype=object)[rows < 0])
             others = f"Also unknown: {listing(missing[1:])}. " if len(missing) > 1 else ""
-            raise unknown(side, str(missing[0]), nodes.ids, f"{others}Describe a newcomer with --{side}s.")
+            advice = f"{others}Describe a newcomer with --{side}s, or predict with --allow-unknown."
+            raise unknown(side, str(missing[0]), nodes.ids, advice)
         return rows
 
     def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
@@ -214,14 +221,14 @@ class Model:
             parts = {"": self.score(user, service)}
         parts["_measured"] = self.data.lookup(user, service)
         names = list(enumerate(self.data.attribute_names))
-        columns: dict[str, Any] = {
-            "user": self.data.users.ids[user],
-            "service": self.data.services.ids[service],
-        }
-        columns |= {name: parts[""][:, a] for a, name in names}
-        columns |= {name + end: values[:, a] for a, name in names for end, values in parts.items() if end}
+        columns: list[tuple[str, Any]] = [
+            ("user", self.data.users.ids[user]),
+            ("service", self.data.services.ids[service]),
+            *((name, parts[""][:, a]) for a, name in names),
+            *((name + end, values[:, a]) for a, name in names for end, values in parts.items() if end),
+        ]
         cold = pd.array(_COLD, dtype="str")[self.cold("user")[user] + 2 * self.cold("service")[service]]
-        return pd.DataFrame(columns | {"cold": cold})
+        return pd.DataFrame(named_apart([*columns, ("cold", cold)]))
 
 
 def fit(
@@ -264,7 +271,8 @@ def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = N
 def _description(known: Measurements, more: Measurements, side: Side) -> pd.DataFrame | None:
     if not (known.nodes(side).has_context and more.nodes(side).has_context):
         return None
-    return more.nodes(side).context.reset_index(names=side)
+    name = known.layout.id_column(side)
+    return more.nodes(side).context.drop(columns=name, errors="ignore").reset_index(names=name)
 
 
 def _check_level(level: float) -> None:

@@ -5,6 +5,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.names import named_apart
 from jqsp_jax.rules.sides import SideView, sides_of
 
 
@@ -32,9 +33,8 @@ def closest_measurements(data: Measurements, user: int, service: int, count: int
         "service": data.services.ids[services],
         "relation": [f"{user_tie[u]}, {service_tie[s]}" for u, s in zip(users, services, strict=True)],
     }
-    return pd.concat(
-        [pd.DataFrame(pairs), pd.DataFrame(data.values[rows], columns=data.attribute_names)], axis=1
-    )
+    values = zip(data.attribute_names, data.values[rows].T, strict=True)
+    return pd.DataFrame(named_apart([*pairs.items(), *values]))
 
 
 def _circles(side: SideView) -> tuple[Int[np.ndarray, " node"], np.ndarray]:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jqsp_jax.data.names import named_apart, vacant
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike
 from jqsp_jax.models.interface import HasDistribution, Rows
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection import preferences
 from jqsp_jax.selection.standing import Best, Failures, Judge
-from jqsp_jax.selection.subjects import Among, Subject, candidates, check_count, locate, naming
+from jqsp_jax.selection.subjects import Among, Columns, Subject, candidates, check_count, locate, naming
 
 _COLD = pd.array(["", "user", "service", "both"], dtype="str")
 
@@ -65,11 +66,15 @@ def stream_recommendations(
         top = standing.order(barred)[:, :k]
         row, place = np.nonzero(~np.take_along_axis(barred, top, axis=1))
         chosen = top[row, place]
-        columns = {"user": model.data.users.ids[rows[row]], "rank": place + 1}
-        columns |= naming(model, "service", services[chosen]) | _values(judge, rows[row], services[chosen])
-        if judge.failures.shares:
-            columns["mostly_fails"] = standing.failing[row, chosen]
-        yield pd.DataFrame(columns | {"cold": _cold(model, rows[row], services[chosen])})
+        columns = [
+            ("user", model.data.users.ids[rows[row]]),
+            ("rank", place + 1),
+            *naming(model, "service", services[chosen]),
+            *_values(judge, rows[row], services[chosen]),
+            *([("mostly_fails", standing.failing[row, chosen])] if judge.failures.shares else []),
+            ("cold", _cold(model, rows[row], services[chosen])),
+        ]
+        yield pd.DataFrame(named_apart(columns))
 
 
 def recommend_preferred(
@@ -113,20 +118,24 @@ def recommend_preferred(
     measured, names = ~np.isnan(measurements), np.array(data.attribute_names)
     table = pd.DataFrame(np.where(measured, measurements, predictions), services, names)
     table.insert(0, "service", data.services.ids[services])
-    table["measured"] = [", ".join(names[which]) for which in measured]
+    descriptions = extra, data.services.context.iloc[services].set_axis(services)
+    # The net finds the user's columns by name, so ours give way.
+    taken = {*names, *(name for described in descriptions for name in described.columns)}
+    fails, whose = vacant("mostly_fails", taken), vacant("user", taken)
+    table[vacant("measured", taken)] = [", ".join(names[which]) for which in measured]
     if failures.shares:
-        table["mostly_fails"] = failing
-    table["cold"] = _cold(model, users, services)
-    for described in (extra, data.services.context.iloc[services].set_axis(services)):
+        table[fails] = failing
+    table[vacant("cold", taken)] = _cold(model, users, services)
+    for described in descriptions:
         table = table.join(described.drop(columns=table.columns, errors="ignore"))
 
     ranked = preferences.select(net, table) if len(table) else table.assign(rank=0, score=0.0, reasons="")
-    ranked = (ranked.sort_values("mostly_fails", kind="stable") if failures.shares else ranked).head(k)
-    ranked = ranked.assign(user=data.users.ids[row[0]], rank=np.arange(1, len(ranked) + 1))
-    return ranked[["user", "rank", *ranked.columns.drop(["user", "rank"])]].reset_index(drop=True)
+    ranked = (ranked.sort_values(fails, kind="stable") if failures.shares else ranked).head(k)
+    ranked = ranked.assign(**{whose: data.users.ids[row[0]]}, rank=np.arange(1, len(ranked) + 1))
+    return ranked[[whose, "rank", *ranked.columns.drop([whose, "rank"])]].reset_index(drop=True)
 
 
-def _values(judge: Judge, user: Rows, service: Rows) -> dict[str, Any]:
+def _values(judge: Judge, user: Rows, service: Rows) -> Columns:
     model, a, name = judge.model, judge.attribute, judge.name
     measurement = model.data.lookup(user, service)[:, a]
     measured, interval = ~np.isnan(measurement), {}
@@ -137,7 +146,7 @@ def _values(judge: Judge, user: Rows, service: Rows) -> dict[str, Any]:
     else:
         predicted = model.score(user, service)
     source = pd.array(np.where(measured, "measured", "predicted"), dtype="str")
-    return {name: np.where(measured, measurement, predicted[:, a]), "source": source} | interval
+    return [(name, np.where(measured, measurement, predicted[:, a])), ("source", source), *interval.items()]
 
 
 def _cold(model: Model, user: Rows, service: Rows) -> Any:

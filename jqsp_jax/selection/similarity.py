@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jqsp_jax.data.names import Side
+from jqsp_jax.data.names import Side, named_apart
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
@@ -40,8 +40,8 @@ def similar(
     model, row = _locate_one(model, side, subject)
     pool = candidates(model, among, encoding)[0] if side == "service" else np.arange(len(model.data.users))
     rows, cosine = _nearest(model, side, row, pool, k)
-    columns = {"rank": np.arange(1, len(rows) + 1)} | naming(model, side, rows)
-    return pd.DataFrame(columns | {"cosine": cosine, "cold": np.where(model.cold(side)[rows], side, "")})
+    columns = [("rank", np.arange(1, len(rows) + 1)), *naming(model, side, rows), ("cosine", cosine)]
+    return pd.DataFrame(named_apart([*columns, ("cold", np.where(model.cold(side)[rows], side, ""))]))
 
 
 def also_liked(
@@ -138,9 +138,12 @@ def _vote(judge: Judge, voters: Rows, services: Rows, k: int) -> pd.DataFrame:
     values, measurements = model.score(*pairs), model.data.lookup(*pairs)
     if judge.trust_measurements:
         values = np.where(np.isnan(measurements), values, measurements)
-    columns = {"rank": np.arange(1, len(top) + 1)} | naming(model, "service", services[top])
-    columns |= {"votes": votes[top].astype(int)}
-    columns |= {judge.name: values[:, judge.attribute].reshape(len(voters), len(top)).mean(axis=0)}
-    if judge.failures.shares:
-        columns["mostly_fails"] = failing[top] > 0.5
-    return pd.DataFrame(columns | {"cold": np.where(model.cold("service")[services[top]], "service", "")})
+    columns = [
+        ("rank", np.arange(1, len(top) + 1)),
+        *naming(model, "service", services[top]),
+        ("votes", votes[top].astype(int)),
+        (judge.name, values[:, judge.attribute].reshape(len(voters), len(top)).mean(axis=0)),
+        *([("mostly_fails", failing[top] > 0.5)] if judge.failures.shares else []),
+        ("cold", np.where(model.cold("service")[services[top]], "service", "")),
+    ]
+    return pd.DataFrame(named_apart(columns))

@@ -21,6 +21,9 @@ Subject = str | int | Mapping[str, Any]
 Among = Source | Iterable[str | int] | None
 """Service ids, or a table with a column of them. None is every service."""
 
+Columns = list[tuple[str, Any]]
+"""Part of a result, whose names may yet clash."""
+
 
 def check_count(name: str, value: int) -> None:
     if value < 1:
@@ -63,8 +66,8 @@ def candidates(model: Model, among: Among, encoding: str | None = None) -> tuple
     return rows, cells.iloc[first].set_axis(rows)
 
 
-def naming(model: Model, side: Side, rows: Rows) -> dict[str, Any]:
+def naming(model: Model, side: Side, rows: Rows) -> Columns:
     """Columns that say who these are: the id, and a title or an address if there is one."""
     nodes = model.data.nodes(side)
-    labels = {name: text.array.take(rows) for name, text in list(nodes.texts().items())[:1]}
-    return {side: nodes.ids[rows]} | {name: text for name, text in labels.items() if name != side}
+    labels = [(name, text.array.take(rows)) for name, text in list(nodes.texts().items())[:1]]
+    return [(side, nodes.ids[rows]), *labels]
