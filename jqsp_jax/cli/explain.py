@@ -5,16 +5,17 @@ from typing import Literal
 
 import click
 
+from jqsp_jax.cli.options import model_argument, predictor_option
 from jqsp_jax.cli.output import print_table, printable
+from jqsp_jax.cli.reading import context_options
 from jqsp_jax.files import check_output
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL")
+@model_argument
 @click.option("--user", metavar="ID", help="With --service: explain this one prediction.")
 @click.option("--service", metavar="ID", help="With --user: explain this one prediction.")
-@click.option("--users", metavar="TABLE", help="Context of users that the model has not seen.")
-@click.option("--services", metavar="TABLE", help="Context of services that the model has not seen.")
+@context_options
 @click.option("--rules", type=click.IntRange(1, 50), default=5, show_default=True, help="How many rules.")
 @click.option(
     "--of",
@@ -26,17 +27,20 @@ from jqsp_jax.files import check_output
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Decides the pairs drawn.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--plot", metavar="FILE", help="Also draw the rules, as PNG, SVG or PDF.")
+@predictor_option
 def explain(
-    model_file: str,
+    model_path: str,
     user: str | None,
     service: str | None,
     users: str | None,
     services: str | None,
+    encoding: str | None,
     rules: int,
     of: Literal["predictions", "measurements"],
     seed: int,
     as_json: bool,
     plot: str | None,
+    predictor: str | None,
 ) -> None:
     """Sum up a model in a few rules, or explain one prediction.
 
@@ -54,8 +58,8 @@ def explain(
         from jqsp_jax.rules.plot import check_plot_path, plot_rules
 
         check_plot_path(plot)
-        check_output(plot, [model_file, users, services])
-    model = load(model_file).described(users=users, services=services)
+        check_output(plot, [model_path, users, services])
+    model = load(model_path, predictor).described(users, services, encoding=encoding)
     explanation = surrogate.explain(model, of=of, seed=seed, rules=rules)
     pair = None if user is None else explanation.pair(user, service)
     if plot is not None:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 from platformdirs import user_cache_path
 
+from jqsp_jax.cli.output import printable
 from jqsp_jax.errors import InputError
 
 _COMMANDS = {
@@ -39,13 +40,13 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(printable(f"Error: {error}"), err=True)
             ctx.exit(2)
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
+        click.echo(printable(record.getMessage()), err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,12 +1,28 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
+
 import click
+
+from jqsp_jax.files import check_output
 
 model_argument = click.argument("model_path", metavar="MODEL")
 predictor_option = click.option(
     "--predictor", metavar="PACKAGE:NAME", help="Your own predictor, if MODEL was fitted with one."
 )
 level_option = click.option("--level", default=0.9, show_default=True, help="The interval's level.")
+table_output_option = click.option(
+    "-o", "--output", metavar="OUT", help="Write CSV or Parquet, by suffix; - is CSV on standard output."
+)
+
+
+def check_table_output(output: str | None, inputs: Iterable[str | None]) -> None:
+    """Refuses, before any work, a table that cannot be written or that would replace an input."""
+    from jqsp_jax.data.writing import check_table_suffix
+
+    if output is not None and output != "-":
+        check_output(output, inputs)
+        check_table_suffix(output)
 
 
 def parse_settings(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

@@ -4,10 +4,9 @@ from typing import Any
 
 import click
 
-from jqsp_jax.cli.options import level_option, model_argument, predictor_option
+from jqsp_jax.cli.options import check_table_output, level_option, model_argument, predictor_option
 from jqsp_jax.cli.output import print_table
 from jqsp_jax.cli.reading import context_options
-from jqsp_jax.files import check_output
 
 
 @click.command()
@@ -29,14 +28,12 @@ def predict(
 ) -> None:
     """Predict for a table of pairs, or for every pair."""
     import jqsp_jax as jq
-    from jqsp_jax.data.writing import check_table_suffix, write_table
+    from jqsp_jax.data.writing import write_table
 
-    check_table_suffix(output)
-    if output:
-        check_output(output, [model_path, pairs, context["users"], context["services"]])
+    check_table_output(output, [model_path, pairs, context["users"], context["services"]])
     model = jq.load(model_path, predictor).described(**context)
     tables = model.stream(pairs, level=level, allow_unknown=allow_unknown, encoding=context["encoding"])
-    write_table(tables, output)
+    write_table(tables, None if output == "-" else output)
 
 
 @click.command()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jqsp_jax.cli.options import check_table_output, table_output_option
 from jqsp_jax.cli.output import print_table
 from jqsp_jax.files import check_output
 
@@ -24,9 +25,7 @@ _encoding = click.option("--encoding", help="Of the tables, if it is not detecte
 @click.argument("net")
 @click.argument("candidates")
 @click.option("-k", type=click.IntRange(min=1), help="Keep only this many of the best.")
-@click.option(
-    "-o", "--output", metavar="OUT", help="Write CSV or Parquet, by suffix; - is CSV on standard output."
-)
+@table_output_option
 @_encoding
 def select(net: str, candidates: str, k: int | None, output: str | None, encoding: str | None) -> None:
     """Rank a table of services by a preference net.
@@ -36,8 +35,7 @@ def select(net: str, candidates: str, k: int | None, output: str | None, encodin
     from jqsp_jax.data.writing import write_table
     from jqsp_jax.selection import preferences
 
-    if output not in (None, "-"):
-        check_output(str(output), [net, candidates])
+    check_table_output(output, [net, candidates])
     ranked = preferences.select(preferences.load_net(net), candidates, k, encoding=encoding)
     if output is not None:
         write_table(ranked, None if output == "-" else output)

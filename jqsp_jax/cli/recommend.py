@@ -8,10 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from jqsp_jax.cli.options import level_option, model_argument, predictor_option
+from jqsp_jax.cli.options import (
+    check_table_output,
+    level_option,
+    model_argument,
+    predictor_option,
+    table_output_option,
+)
 from jqsp_jax.cli.output import print_table
 from jqsp_jax.cli.reading import context_options
-from jqsp_jax.files import check_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,9 +33,6 @@ _best = click.option(
 _among = click.option("--among", metavar="TABLE", help="Choose only from the services in this table.")
 _voters = click.option(
     "--voters", type=click.IntRange(min=1), default=20, show_default=True, help="How many users vote."
-)
-_output = click.option(
-    "-o", "--output", metavar="OUT", help="Write CSV or Parquet, by suffix; - is CSV on standard output."
 )
 
 
@@ -52,7 +54,7 @@ _output = click.option(
 )
 @click.option("--vote", is_flag=True, help="Let the most similar users vote.")
 @_voters
-@_output
+@table_output_option
 @context_options
 @predictor_option
 def recommend(user: tuple[str, ...], all_users: bool, vote: bool, **given: Any) -> None:
@@ -100,7 +102,7 @@ def recommend(user: tuple[str, ...], all_users: bool, vote: bool, **given: Any) 
 @_by
 @_best
 @_voters
-@_output
+@table_output_option
 @context_options
 @predictor_option
 def similar(service: str | None, user: str | None, also_liked: bool, **given: Any) -> None:
@@ -133,12 +135,11 @@ def _pick(given: dict[str, Any], names: str) -> dict[str, Any]:
 
 
 def _open(given: dict[str, Any]) -> Model:
-    from jqsp_jax.data.writing import check_table_suffix
     from jqsp_jax.models.model import load
 
-    if given["output"] not in (None, "-"):
-        check_table_suffix(given["output"])
-        check_output(given["output"], map(given.get, ("model_path", "among", "prefer", "users", "services")))
+    check_table_output(
+        given["output"], map(given.get, ("model_path", "among", "prefer", "users", "services"))
+    )
     return load(given["model_path"], given["predictor"]).described(**_pick(given, "users services encoding"))
 
 

@@ -59,7 +59,7 @@ def fit(
         from jqsp_jax.training.devices import join_cluster
 
         devices = join_cluster(*cluster)
-    predictor = find_predictor(model, **settings, **({"effort": effort} if effort else {}))
+    predictor = find_predictor(model, **settings | ({"effort": effort} if effort else {}))
     measurements = jq.read(data, **reading)
     if "jax" in sys.modules:  # the baselines run without it
         report_devices(devices)

@@ -30,9 +30,12 @@ MODELS = {
 def find_predictor(model: str | Predictor | type[Predictor], /, **settings: Any) -> Predictor:
     """The predictor that `model` stands for: a built-in name, `package:Name`, a class or an instance."""
     found: Any = _import(model) if isinstance(model, str) else model
-    predictor = found() if isinstance(found, type) else found
-    if not isinstance(predictor, Predictor):
+    if not all(hasattr(found, method) for method in ("fit", "scorer")):
         raise InputError(f"{model} is not a predictor: it needs the methods `fit` and `scorer`")
+    try:
+        predictor: Predictor = found() if isinstance(found, type) else found
+    except TypeError as error:
+        raise InputError(f"cannot make the model {model}: {error}; give each setting a default") from error
     return configure(predictor, settings)
 
 

@@ -32,7 +32,8 @@ def summarise(model: Model) -> dict[str, Any]:
         "service_context": _context(data.services),
     }
     if model.history:
-        best = min(model.history, key=lambda entry: entry.get("validation", np.inf))
+        # With no validation to choose by, the model is the last step's.
+        best = min(reversed(model.history), key=lambda entry: entry.get("validation", np.inf))
         summary["training"] = {"steps": model.history[-1].get("step"), "best": best}
     if model.has(Inspectable):
         summary |= {name: value for name, value in model.inspect().items() if _is_brief(value)}

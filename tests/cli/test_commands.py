@@ -88,12 +88,18 @@ def test_info_describes_the_model(jqsp, means, plus):
         ("fit log.csv -o x --set seed=3", "unknown setting 'seed'"),
         ("fit log.csv -o x --model imean --effort best", "unknown setting 'effort'"),
         ("fit log.csv -o x --model imean --devices 64", "64 devices"),
+        ("fit log.csv -o x --model imean --effort best --set effort=quick", "unknown setting 'effort'"),
+        ("fit log.csv -o x --model builtins:range", "not a predictor"),
+        ("fit ~$log.xlsx -o x --model imean", "no such file"),
         ("fit log.csv -o x", "too few"),
         ("fit log.csv -o log.csv", "is an input"),
         ("fit log.csv -o no/x", "cannot write"),
         ("fit absent.csv -o x", "absent.csv"),
         ("predict log.csv", "not a jqsp model"),
         ("predict m.jqsp -o m.jqsp", "is an input"),
+        ("predict m.jqsp -o all.jsonl", "tables are written as"),
+        ("select absent.toml log.csv -o best.xlsx", "tables are written as"),
+        ("explain m.jqsp --predictor umean", "holds the model imean, not umean"),
         ("predict m.jqsp --level 90", "between 0 and 1"),
         ("similar m.jqsp --user 007", "these models can: jqsp-plus"),
     ],
@@ -102,6 +108,24 @@ def test_a_mistake_exits_with_2_and_names_its_cause(jqsp, means, monkeypatch, ar
     monkeypatch.chdir(means.parent)
     assert cause in jqsp(*arguments.split(), code=2).stderr
     assert not Path("x").exists()
+
+
+def test_a_dash_is_standard_output(jqsp, means, monkeypatch):
+    monkeypatch.chdir(means.parent)
+    assert jqsp("predict", means, "-o", "-").stdout == jqsp("predict", means).stdout
+    assert not Path("-").exists()
+
+
+def test_notes_and_errors_spell_out_control_characters(jqsp, tmp_path):
+    (log := tmp_path / "log.csv").write_text("user,service,rt,\x1b[2Jx\x07\na,x,1,\n")
+    for options, code in ([], 0), (["--attributes", "tp"], 2):
+        shown = jqsp("fit", log, "--model", "imean", "-o", tmp_path / "m", *options, code=code).stderr
+        assert r"\x1b[2Jx\x07" in shown
+
+
+def test_info_gives_the_last_step_of_a_fit_with_no_validation(jqsp, means):
+    jqsp("fit", means.parent / "log.csv", "--model", "pmf", "--set", "iterations=40", "-o", means)
+    assert json.loads(jqsp("info", means, "--json").stdout)["training"]["best"]["step"] == 40
 
 
 def test_help_and_importing_the_package_load_nothing_heavy():
