@@ -59,7 +59,11 @@ def fit(
         from jqsp_jax.training.devices import join_cluster
 
         devices = join_cluster(*cluster)
-    predictor = find_predictor(model, **settings | ({"effort": effort} if effort else {}))
+    predictor = find_predictor(model, **settings)
+    if effort and hasattr(predictor, "effort"):
+        predictor = find_predictor(predictor, effort=effort)
+    elif effort:
+        click.echo(f"{model} has one level of effort, so --effort changes nothing", err=True)
     measurements = jq.read(data, **reading)
     if "jax" in sys.modules:  # the baselines run without it
         report_devices(devices)

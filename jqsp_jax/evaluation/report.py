@@ -35,6 +35,8 @@ def write_report(results: Results, folder: PathLike) -> None:
     for name, table in {"summary": results.summary, "runs": results.runs, "sweeps": results.sweeps}.items():
         if len(table):
             write_table(table, folder / f"{name}.csv")
+        else:
+            (folder / f"{name}.csv").unlink(missing_ok=True)  # it would describe another grid
     tables = [overview(results, name) for name in results.summary["attribute"].unique()] + sections(results)
     images = [
         f"![{name}](plots/{name}.png)\n" for name in _write_plots(results, make_folder(folder / "plots"))

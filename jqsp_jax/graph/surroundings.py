@@ -103,10 +103,8 @@ def survey(
     cells, cell = [], np.full((size, len(kinds)), -1, np.int32)
     for kind, (user_column, service_column) in enumerate(kinds):
         index = _Index(_column(user, user_column), _column(service, service_column), by_user=False)
-        edges = np.flatnonzero((index.user[data.user] >= 0) & (index.service[data.service] >= 0))
-        keys, cell[edges, kind] = np.unique(
-            index.keys(data.user[edges], data.service[edges]), return_inverse=True
-        )
+        inside = np.flatnonzero((index.user[data.user] >= 0) & (index.service[data.service] >= 0))
+        keys, cell[inside, kind] = np.unique(index.keys(data.user, data.service)[inside], return_inverse=True)
         cells.append((index, np.append(keys, np.iinfo(keys.dtype).max)))  # every search ends on a key
 
     orders, edge_orders, place = [], {}, np.zeros((size, 2), np.int32)

@@ -60,7 +60,7 @@ def summarise(graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE) -> Statistics
         return shard.sum(segment_sum(x, edges.user, n_users))
 
     def per_service(x: Array) -> Array:
-        return shard.sum(segment_sum(x, edges.service, n_services, indices_are_sorted=True))
+        return shard.sum(segment_sum(x, edges.service, n_services))
 
     def refine(biases: tuple[Array, Array], robustness: Array) -> tuple[tuple[Array, Array], None]:
         residual = edges.value - biases[0][edges.user] - biases[1][edges.service]

@@ -19,7 +19,7 @@ CONTEXT = ["--users", DATA / "users.csv", "--services", DATA / "services.csv"]
 def plus(jqsp, tmp_path_factory):
     path = tmp_path_factory.mktemp("commands") / "plus.jqsp"
     settings = [f"--set={key}={value}" for key, value in SETTINGS["jqsp-plus"].items()]
-    result = jqsp("fit", DATA / "probes.csv", *CONTEXT, "-o", path, *settings)
+    result = jqsp("fit", DATA / "probes.csv", *CONTEXT, "--effort", "quick", "-o", path, *settings)
     assert not result.stdout
     assert "Device: " in result.stderr
     return path
@@ -73,6 +73,19 @@ def test_evaluate_weighs_errors_and_counts_unknown_ids(jqsp, means, tmp_path):
     assert (scores["mae"], scores["pairs"], scores["unknown"]) == (1.5, 2, 1)
 
 
+def test_effort_reaches_the_models_that_have_it(jqsp, means, plus):
+    assert jq.load(plus).predictor.effort == "quick"
+    result = jqsp("fit", means.with_name("log.csv"), "--model", "imean", "--effort", "best", "-o", means)
+    assert "--effort changes nothing" in result.stderr
+
+
+def test_a_newcomer_that_the_test_table_describes_is_cold_and_one_it_does_not_is_unknown():
+    rows = {"user": ["a", "b"], "service": "x", "rt": [1.0, 3.0], "user_country": ["Peru", "Fiji"]}
+    model = jq.fit(jq.read(pd.DataFrame(rows)), "imean")
+    scores = jq.evaluate(model, pd.DataFrame(rows | {"user": ["c", "d"], "user_country": ["Peru", None]}))
+    assert scores.loc["rt", ["mae", "pairs", "cold", "unknown"]].tolist() == [1, 1, 1, 1]
+
+
 def test_info_describes_the_model(jqsp, means, plus):
     summary = json.loads(jqsp("info", means, "--json").stdout)
     assert summary["attributes"] == {"rt": {"kind": "time", "values": 3, "least": 1, "median": 3, "most": 5}}
@@ -86,9 +99,7 @@ def test_info_describes_the_model(jqsp, means, plus):
         ("fit log.csv -o x --set widht=3", "did you mean 'width'"),
         ("fit log.csv -o x --set width", "not KEY=VALUE"),
         ("fit log.csv -o x --set seed=3", "unknown setting 'seed'"),
-        ("fit log.csv -o x --model imean --effort best", "unknown setting 'effort'"),
         ("fit log.csv -o x --model imean --devices 64", "64 devices"),
-        ("fit log.csv -o x --model imean --effort best --set effort=quick", "unknown setting 'effort'"),
         ("fit log.csv -o x --model builtins:range", "not a predictor"),
         ("fit ~$log.xlsx -o x --model imean", "no such file"),
         ("fit log.csv -o x", "too few"),

@@ -1,11 +1,11 @@
 from dataclasses import replace
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from devices import assert_same_gradients, compiled
 from gradients import as_float64, check_gradients
 
 import jqsp_jax as jq
@@ -17,7 +17,6 @@ from jqsp_jax.models.plus.scale import Scale
 from jqsp_jax.models.plus.task import PlusData, PlusTask
 from jqsp_jax.nn.plus import PlusNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE
-from jqsp_jax.training.devices import on_devices
 from jqsp_jax.training.loop import gradient
 
 KEY = jax.random.PRNGKey(0)
@@ -32,13 +31,16 @@ TASK = PlusTask(
 SMALL = {"width": 32, "layers": 1, "passes": 30, "members": 1}
 
 
-@pytest.fixture(scope="module")
-def tiny():
-    data = jq.simulate(12, 20, 0.5, seed=1)
+def prepared(data):
     scale = Scale.of(data)
     graph = surroundings_of(data, scale, choose_context(data)).graph
     inputs = jax.device_put(PlusData.of(graph, hold_out(data, 0.1, 0), scale.bounds()))
     return inputs, jax.jit(TASK.initialise)(KEY, inputs)
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    return prepared(jq.simulate(12, 20, 0.5, seed=1))
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +53,8 @@ def model(pairs):
     return jq.fit(pairs[0], **SMALL)
 
 
-def first_step(inputs, shard=ONE_DEVICE):
-    shared, batches = TASK.sample(KEY, inputs, shard)
+def first_step(inputs, shard=ONE_DEVICE, task=TASK):
+    shared, batches = task.sample(KEY, inputs, shard)
     return shared, jax.tree.map(lambda x: x[0], batches)
 
 
@@ -82,12 +84,17 @@ def test_a_training_prediction_has_no_gradient_in_its_own_pair_or_in_a_validatio
     assert slopes.any(axis=1).sum() > 50
 
 
-def test_two_devices_give_the_raw_gradient_of_one(tiny):
-    def step(shard, inputs, variables):
-        return gradient(TASK, shard, variables, *first_step(inputs, shard), KEY)[:2]
+def test_two_devices_divide_the_work_and_give_the_raw_gradient_of_one():
+    task = replace(TASK, batch=255)
+    inputs, variables = prepared(jq.simulate(40, 50, 0.9, seed=1))
 
-    one, two = (on_devices(step, count)(*tiny) for count in (1, 2))
-    jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-5), one, two)
+    def step(shard, inputs, variables):
+        return gradient(task, shard, variables, *first_step(inputs, shard, task), KEY)
+
+    steps = [compiled(step, count, inputs, variables) for count in (1, 2)]
+    assert_same_gradients(steps)
+    one, two = (step.cost_analysis()["flops"] for step, _ in steps)
+    assert two / one < 0.6
 
 
 def test_it_beats_each_services_mean(model, pairs):

@@ -6,22 +6,14 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
+from devices import assert_same_gradients, compiled
 from jqsp_cases import random_variables
 
 from jqsp_jax.data.simulator import simulate
 from jqsp_jax.models.jqsp import Jqsp
-from jqsp_jax.nn.shard import Shard
 from jqsp_jax.training.loop import gradient
 
 KEY = jax.random.PRNGKey(0)
-
-
-def compiled(function, devices, *arguments):
-    """`function(shard, *arguments)` compiled for this many devices, and its arguments, a copy on each."""
-    shard = Shard(devices)
-    copies = jax.tree.map(lambda leaf: np.stack([leaf] * devices), arguments)
-    mapped = jax.pmap(partial(function, shard), shard.axis)
-    return mapped.lower(*copies).compile(), jax.pmap(lambda *same: same)(*copies)
 
 
 def steps_on_one_and_two(predictor, data, scale):
@@ -30,14 +22,6 @@ def steps_on_one_and_two(predictor, data, scale):
     batch = np.arange(0, len(data), 5)[: (len(data) // 5 - 1) | 1]
     variables = random_variables(task.network, prepared.graph, *jax.device_put((batch, batch)), scale=scale)
     return [compiled(partial(gradient, task), count, variables, prepared, batch, KEY) for count in (1, 2)]
-
-
-def assert_same_gradients(steps):
-    (loss, grads, _), (losses, copies, _) = (jax.device_get(step(*arguments)) for step, arguments in steps)
-    np.testing.assert_allclose(losses, loss[0], rtol=1e-5)
-    for (path, one), two in zip(jax.tree.leaves_with_path(grads), jax.tree.leaves(copies), strict=True):
-        tolerance = 1e-3 * np.abs(one).max() + 1e-9
-        np.testing.assert_allclose(two, [one[0]] * 2, atol=tolerance, err_msg=jax.tree_util.keystr(path))
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """From trained weights to medians, means and calibrated intervals."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -42,6 +43,7 @@ class Forecaster:
         cell = surroundings.graph.edges["cell"]
         graph = jax.device_put(surroundings.graph._replace(edges={**surroundings.graph.edges, "cell": None}))
         statistics = _summarise(graph)
+        self._features = math.prod(statistics.facts.shape[1:])
         self._ensemble = jax.device_put(
             Ensemble(members, graph, statistics, scale, jnp.asarray(scale.bounds()))
         )
@@ -66,7 +68,7 @@ class Forecaster:
     def _run(self, function: Callable[..., Any], *columns: np.ndarray) -> Any:
         def on_chunk(user: Rows, service: Rows, *others: np.ndarray) -> Any:
             pairs = self._surroundings.locate(user, service)
-            cells = np.empty((len(user), len(self._cells), 5 * len(self._scale.unit)), np.float32)
+            cells = np.empty((len(user), len(self._cells), self._features), np.float32)
             for kind, table in enumerate(self._cells):
                 cells[:, kind] = table[pairs.cell[:, kind]]
             return function(
