@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 from pathlib import Path
 from unittest.mock import patch
 
@@ -11,6 +12,8 @@ from hypothesis import settings
 from jqsp_jax.cli.main import jqsp as command
 
 jax.config.update("jax_num_cpu_devices", 2)
+# A background job ignores Ctrl-C, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -15,10 +15,9 @@ COMMANDS = {
     "update": ["update", SAVED / "jqsp-plus.jqsp", DATA / "probes.csv"],
 }
 SIGNAL_AT = """
-import os, signal, sys
+import os, sys
 from pkgutil import resolve_name
 from jqsp_jax.cli.main import main
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 owner, name, number = sys.argv.pop(1), sys.argv.pop(1), int(sys.argv.pop(1))
 setattr(resolve_name(owner), name, lambda *_, **__: os.kill(os.getpid(), number))
 main()

@@ -80,7 +80,7 @@ class JqspPlus:
         surroundings = surroundings_of(data, scale, choice)
         held_out = hold_out(data, _validation_share(len(data)), run.seed)
         inputs = PlusData.of(surroundings.graph, held_out, scale.bounds())
-        task, plan = self._schedule(inputs)
+        task, plan = self._schedule(inputs, self._passes(data))
 
         fits = train_members(task, inputs, plan, run, self._setting("members"))
         members = [fit.state for fit in fits]
@@ -132,7 +132,13 @@ class JqspPlus:
         sizes = {name: self._setting(name) for name in ("width", "layers", "raters", "siblings")}
         return PlusNetwork(**sizes, mixture=self.mixture)
 
-    def _schedule(self, inputs: PlusData) -> tuple[PlusTask, Plan]:
+    def _passes(self, data: Measurements) -> float:
+        """Less data gets more passes. So does throughput, whose validation error falls for longer."""
+        values = np.count_nonzero(~np.isnan(data.values), axis=0).max()
+        longer = 1.6 if any(attribute.kind == "rate" for attribute in data.attributes) else 1
+        return float(self._setting("passes") * min(2.5, longer * math.sqrt(1e5 / values)))
+
+    def _schedule(self, inputs: PlusData, passes: float) -> tuple[PlusTask, Plan]:
         edges, network = len(inputs.graph.senders), self._network()
         # No weight depends on a window's length, so training skips the slots that few services fill.
         degrees = inputs.graph.nodes["service"]["degree"][inputs.graph.receivers]
@@ -141,8 +147,6 @@ class JqspPlus:
         )
         batch = min(2 ** round(math.log2(1.6 * math.sqrt(edges))), 2048, edges // 8)
         task = PlusTask(network, batch, self.rate, self.decay, self.hidden_users, self.hidden_services)
-        values = inputs.graph.edges["mask"].sum(axis=0).max()
-        passes = self._setting("passes") * min(2.5, math.sqrt(1e5 / values))
         rounds = math.ceil(passes / HIDDEN_PAIRS)
         steps = rounds * task.steps_per_round(inputs.graph)
         return task, Plan(
