@@ -18,7 +18,9 @@ def summarise(model: Model) -> dict[str, Any]:
     data = model.data
     summary = {
         "model": model.name,
-        "settings": plain_settings(model.predictor),
+        "settings": {
+            name: value for name, value in plain_settings(model.predictor).items() if value is not None
+        },
         "abilities": [name for name, ability in _ABILITIES.items() if model.has(ability)],
         "pairs": len(data),
         "density": len(data) / (len(data.users) * len(data.services)),

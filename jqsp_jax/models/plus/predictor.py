@@ -86,10 +86,13 @@ class JqspPlus:
         members = [fit.state for fit in fits]
 
         unseen = hide(surroundings.graph, padded(held_out, len(surroundings.graph.senders)))
-        forecaster = Forecaster(self._network(), members, replace(surroundings, graph=unseen), scale)
+        forecaster = Forecaster(
+            PlusNetwork(**self._sizes()), members, replace(surroundings, graph=unseen), scale
+        )
         levels = forecaster.calibrate(data.user[held_out], data.service[held_out], data.values[held_out])
         state = {"members": members, "scale": scale._asdict(), "context": choice, "levels": levels}
-        return Fit(state, fits[0].history)
+        # The sizes are saved, so that a file does not depend on what an effort means in a later release.
+        return Fit(state | {"sizes": self._sizes()}, fits[0].history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
         return self._prepare(state, data).predict
@@ -128,9 +131,8 @@ class JqspPlus:
     def _setting(self, name: str) -> Any:
         return _EFFORTS[self.effort][name] if getattr(self, name) is None else getattr(self, name)
 
-    def _network(self) -> PlusNetwork:
-        sizes = {name: self._setting(name) for name in ("width", "layers", "raters", "siblings")}
-        return PlusNetwork(**sizes, mixture=self.mixture)
+    def _sizes(self) -> dict[str, Any]:
+        return {name: self._setting(name) for name in ("width", "layers", "raters", "siblings", "mixture")}
 
     def _passes(self, data: Measurements) -> float:
         """Less data gets more passes. So does throughput, whose validation error falls for longer."""
@@ -139,7 +141,7 @@ class JqspPlus:
         return float(self._setting("passes") * min(2.5, longer * math.sqrt(1e5 / values)))
 
     def _schedule(self, inputs: PlusData, passes: float) -> tuple[PlusTask, Plan]:
-        edges, network = len(inputs.graph.senders), self._network()
+        edges, network = len(inputs.graph.senders), PlusNetwork(**self._sizes())
         # No weight depends on a window's length, so training skips the slots that few services fill.
         degrees = inputs.graph.nodes["service"]["degree"][inputs.graph.receivers]
         network = network.clone(
@@ -156,7 +158,10 @@ class JqspPlus:
     def _prepare(self, state: Tree, data: Measurements) -> Forecaster:
         scale = Scale(**state["scale"])
         return Forecaster(
-            self._network(), state["members"], surroundings_of(data, scale, state["context"]), scale
+            PlusNetwork(**state["sizes"]),
+            state["members"],
+            surroundings_of(data, scale, state["context"]),
+            scale,
         )
 
 
