@@ -1,9 +1,6 @@
 """Scoring one fitted model on test measurements."""
 
-from __future__ import annotations
-
 import logging
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,9 +12,7 @@ from jqsp_jax.errors import InputError, listing
 from jqsp_jax.evaluation.metrics import errors, interval_quality
 from jqsp_jax.files import PathLike
 from jqsp_jax.models.interface import HasDistribution, Values
-
-if TYPE_CHECKING:
-    from jqsp_jax.models.model import Model
+from jqsp_jax.models.model import Model, check_level
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +39,7 @@ def evaluate(
         if the model has a distribution; `cold`, the scored pairs whose user or service had no
         measurement; and `unknown`, the pairs skipped because the model has never heard of an id.
     """
-    if not 0 < level < 1:
-        raise InputError(f"the level must lie between 0 and 1, such as 0.9, not {level}")
+    check_level(level)
     model = model.described(users, services, encoding=encoding)
     if not isinstance(test, Measurements):
         test = read_more(test, model.data, weight=weight, encoding=encoding)

@@ -97,7 +97,7 @@ class Model:
         encoding: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         """As `predict`, in tables of bounded size."""
-        _check_level(level)
+        check_level(level)
         if pairs is None:
             width = len(self.data.services)
             spans = _spans(len(self.data.users) * width)
@@ -172,7 +172,7 @@ class Model:
 
     def forecast(self, user: Rows, service: Rows, level: float = 0.9) -> Forecast:
         """The prediction, mean and interval of pairs given as rows."""
-        _check_level(level)
+        check_level(level)
         return self._forecaster(*self._checked(user, service), level)
 
     @cached_property
@@ -275,7 +275,7 @@ def _description(known: Measurements, more: Measurements, side: Side) -> pd.Data
     return more.nodes(side).context.drop(columns=name, errors="ignore").reset_index(names=name)
 
 
-def _check_level(level: float) -> None:
+def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, such as 0.9, not {level}")
 
