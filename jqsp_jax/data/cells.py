@@ -49,10 +49,10 @@ def frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
     """As `read_cells`, for a DataFrame. A named index counts as columns."""
     levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
-    frame = frame.set_axis([str(name).strip() for name in frame.columns], axis=1)
-    filled = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-    blank = filled.isna().all(axis=1)
-    return filled[~blank] if blank.any() else filled
+    cells = frame.set_axis([str(name).strip() for name in frame.columns], axis=1)
+    cells.index = pd.RangeIndex(1, len(cells) + 1)
+    # One full column shows that no row is blank, which is far quicker than a look at every cell.
+    return cells.dropna(how="all") if all(column.hasnans for _, column in cells.items()) else cells
 
 
 def _unpacked(stream: pa.NativeFile, path: Path) -> bytes:

@@ -1,7 +1,7 @@
 """Which column of a table plays which part."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -79,6 +79,18 @@ def find_column(table: Table, side: Side, name: str | None = None) -> str:
         f"{table.name} has {problem}; its columns are {listing(map(repr, table.columns))}. "
         f"Name one {side!r} in the header row, or choose it with --{side}-column when fitting"
     )
+
+
+def find_remembered_ids(table: Table, layout: Layout) -> Layout:
+    """`layout` with a later table's id columns: the remembered ones, or else those that results have."""
+    for names in (layout.user, layout.service), SIDES:
+        user, service = map(table.find, names)
+        if user and service:
+            return replace(layout, user=user, service=service)
+    user, service = (table.find(layout.id_column(side)) or find_column(table, side) for side in SIDES)
+    if user == service:
+        raise InputError(f"{table.name} needs the two id columns {layout.user!r} and {layout.service!r}")
+    return replace(layout, user=user, service=service)
 
 
 def read_ids(table: Table, column: str) -> tuple[Int[np.ndarray, " row"], pd.Index]:

@@ -11,9 +11,9 @@ import pandas as pd
 from jqsp_jax.data.attributes import kind_of
 from jqsp_jax.data.columns import Layout, find_column, read_ids
 from jqsp_jax.data.fields import infer_fields, read_field
-from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key, names_a_moment, words
+from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key, names_a_moment, vacant, words
 from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.tables import Table
+from jqsp_jax.data.tables import Table, read_table
 from jqsp_jax.errors import InputError, listing
 
 logger = logging.getLogger(__name__)
@@ -77,6 +77,21 @@ def join(nodes: Nodes, table: Table, id_column: str, names: Collection[str]) -> 
             cells = cells[~cells.index.duplicated(keep="last")]
             context[field.name] = cells.reindex(context.index).fillna(context[field.name])
     return replace(nodes, context=context)
+
+
+def join_inline(nodes: Nodes, table: Table, layout: Layout, side: Side) -> Nodes:
+    """`nodes` with the ids of a table of pairs, and with the context that stands in it."""
+    id_column = layout.id_column(side)
+    if inline := [name for name in layout.context(side) if table.find(name)]:
+        return join(nodes, distinct_rows(table, [id_column, *inline]), id_column, inline)
+    return nodes.extended(read_ids(table, id_column)[1])
+
+
+def join_nodes(nodes: Nodes, others: Nodes) -> Nodes:
+    """`nodes` with the ids and the cells of `others`, which may be numbered and described in another way."""
+    id_column = vacant("id", others.context.columns)
+    table = read_table(others.context.reset_index(names=id_column))
+    return join(nodes, table, id_column, [name for name in nodes.context if table.find(name) != id_column])
 
 
 def distinct_rows(table: Table, columns: Sequence[str]) -> Table:

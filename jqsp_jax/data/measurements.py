@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from jqsp_jax.data.attributes import Attribute
 from jqsp_jax.data.columns import Layout
-from jqsp_jax.data.context import describe
+from jqsp_jax.data.context import describe, join_nodes
 from jqsp_jax.data.names import Side, key, vacant
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Source, read_table
@@ -92,6 +92,12 @@ class Measurements:
             )
 
         return replace(self, users=joined("user", users), services=joined("service", services))
+
+    def described_by(self, users: Nodes, services: Nodes) -> "Measurements":
+        """As `described`, with the nodes of other measurements in place of tables."""
+        return replace(
+            self, users=join_nodes(self.users, users), services=join_nodes(self.services, services)
+        )
 
     def merged(self, newer: "Measurements") -> "Measurements":
         """Both sets of pairs, where a new value replaces the old. `newer` comes from `read_more`."""

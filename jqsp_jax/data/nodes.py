@@ -1,7 +1,7 @@
 """The users, or the services: their ids and what the context table says about them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from ipaddress import ip_network
@@ -12,8 +12,9 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jqsp_jax.data.fields import POSITION, Field, FieldKind, Role, infer_fields, read_field
+from jqsp_jax.data.names import Side
 from jqsp_jax.data.tables import Table, factorize
-from jqsp_jax.errors import InputError
+from jqsp_jax.errors import InputError, listing, unknown
 
 _ADDRESS = (
     r"^(?:[\w+.-]+://)?(?:[^/@]*@)?(?P<host>\[[^\]]*\]|[^/:?#]*)[^/?#]*(?P<folder>[^?#]*/)?(?P<file>[^?#]*)"
@@ -76,6 +77,10 @@ class Nodes:
             if len(new)
             else self
         )
+
+    def newcomers(self, known: "Nodes") -> "Nodes":
+        """The nodes that were appended to `known`, less those that nothing describes."""
+        return replace(self, context=self.context[len(known) :].dropna(how="all"))
 
     def without_context(self) -> "Nodes":
         return Nodes(self.context[[]])
@@ -147,6 +152,13 @@ class Nodes:
         if (ip := self._given("ip")) is not None and self._given("subnet") is None:
             derived["subnet"] = ip.map({text: _subnet(text) for text in ip.dropna().unique()}).astype("str")
         return {name: cells.where(cells != "").rename(name) for name, cells in derived.items()}
+
+
+def unknown_ids(side: Side, ids: Sequence[object] | pd.Index, nodes: Nodes) -> InputError:
+    """The error for distinct ids that are not among `nodes`."""
+    others = f"Also unknown: {listing(ids[1:])}. " if len(ids) > 1 else ""
+    advice = f"{others}Describe a newcomer with --{side}s, or predict with --allow-unknown."
+    return unknown(side, str(ids[0]), nodes.ids, advice)
 
 
 def on_sphere(degrees: Float[np.ndarray, "node 2"]) -> Float[np.ndarray, "node 3"]:

@@ -15,11 +15,20 @@ from jqsp_jax.data.columns import (
     Layout,
     find_attributes,
     find_column,
+    find_remembered_ids,
     find_success,
     read_ids,
     read_success,
 )
-from jqsp_jax.data.context import describe, distinct_rows, find_context, join, with_fields
+from jqsp_jax.data.context import (
+    describe,
+    distinct_rows,
+    find_context,
+    join,
+    join_inline,
+    join_nodes,
+    with_fields,
+)
 from jqsp_jax.data.measurements import Measurements, pair_keys, split_keys
 from jqsp_jax.data.movielens import is_movielens, read_movielens
 from jqsp_jax.data.names import SIDES, Side
@@ -123,18 +132,13 @@ def read_more(
     An attribute that the file lacks is NaN throughout. The nodes are those of `like`, then the newcomers.
     """
     table, own_context = _open(source, encoding)
-    user, service = _id_columns(table, like.layout)
     flag = table.find(like.layout.success) or find_success(table)
-    layout = replace(like.layout, user=user, service=service, success=flag)
+    layout = replace(find_remembered_ids(table, like.layout), success=flag)
 
     def nodes_of(side: Side) -> Nodes:
-        id_column, nodes = layout.id_column(side), like.nodes(side)
         if side in own_context:
-            own = own_context[side].context.rename_axis(id_column)
-            return join(nodes, read_table(own), id_column, list(own.columns))
-        if inline := [name for name in layout.context(side) if table.find(name)]:
-            return join(nodes, distinct_rows(table, [id_column, *inline]), id_column, inline)
-        return nodes.extended(read_ids(table, id_column)[1])
+            return join_nodes(like.nodes(side), own_context[side])
+        return join_inline(like.nodes(side), table, layout, side)
 
     data = _measure(table, layout, like.attributes, nodes_of("user"), nodes_of("service"), weight)
     if not len(data):
@@ -143,15 +147,6 @@ def read_more(
             f"its columns are {listing(map(repr, table.columns))}"
         )
     return replace(data, layout=like.layout).described(users, services, encoding)
-
-
-def read_pairs(
-    source: Source, like: Measurements, *, encoding: str | None = None
-) -> tuple[pd.Index, pd.Index]:
-    """The user ids and the service ids of a table of pairs, in its order."""
-    table = read_table(source, encoding=encoding)
-    (user, users), (service, services) = (read_ids(table, name) for name in _id_columns(table, like.layout))
-    return users[user], services[service]
 
 
 def _open(source: Source, encoding: str | None) -> tuple[Table, dict[Side, Nodes]]:
@@ -171,18 +166,6 @@ def _open(source: Source, encoding: str | None) -> tuple[Table, dict[Side, Nodes
             f"{table.name} has no rows below its header ({listing(table.columns)}); add measurements"
         )
     return table, {}
-
-
-def _id_columns(table: Table, layout: Layout) -> tuple[str, str]:
-    """The remembered columns, or else `user` and `service`, which is what this package writes."""
-    for names in (layout.user, layout.service), SIDES:
-        user, service = map(table.find, names)
-        if user and service:
-            return user, service
-    user, service = (table.find(layout.id_column(side)) or find_column(table, side) for side in SIDES)
-    if user == service:
-        raise InputError(f"{table.name} needs the two id columns {layout.user!r} and {layout.service!r}")
-    return user, service
 
 
 def _measure(

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.data.cells import frame_cells, read_cells
@@ -105,12 +107,14 @@ def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
     if cells.dtype == object:  # may hold lists, and pandas takes True for 1
         cells = cells.map(_as_text, na_action="ignore").astype("str")
     codes, distinct = pd.factorize(cells)
-    spelt = (
-        distinct if distinct.dtype == "str" else pd.Index([_as_text(cell) for cell in distinct], dtype="str")
-    )
-    stripped = spelt.str.strip("\0").str.strip()  # fixed-width exports pad with either
-    merged, texts = pd.factorize(stripped.where(stripped != ""))
-    return np.append(merged, -1).astype(np.int32)[codes], pd.Index(texts)
+    plain = distinct.dtype == "str" or distinct.dtype.kind in "iu"
+    spelt = pa.array(distinct if plain else [_as_text(cell) for cell in distinct]).cast(pa.large_string())
+    stripped = pc.utf8_trim_whitespace(pc.utf8_trim(spelt, "\0"))  # fixed-width exports pad with either
+    texts = pd.Index(stripped, dtype="str")
+    if not stripped.equals(spelt) or pc.index(spelt, "").as_py() >= 0:
+        merged, texts = texts.where(texts != "").factorize()
+        codes = np.append(merged, -1)[codes]
+    return codes.astype(np.int32), texts
 
 
 def _as_text(cell: Any) -> str:

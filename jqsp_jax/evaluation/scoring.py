@@ -1,12 +1,13 @@
 """Scoring one fitted model on test measurements."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import SIDES, Side
+from jqsp_jax.data.names import SIDES
 from jqsp_jax.data.reading import read_more
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.evaluation.metrics import errors, interval_quality
@@ -43,8 +44,9 @@ def evaluate(
     model = model.described(users, services, encoding=encoding)
     if not isinstance(test, Measurements):
         test = read_more(test, model.data, weight=weight, encoding=encoding)
-        users, services = (_described_newcomers(model.data, test, side) for side in SIDES)
-        model = model.described(users, services)
+        newcomers = [test.nodes(side).newcomers(model.data.nodes(side)) for side in SIDES]
+        if any(newcomers):
+            model = replace(model, data=model.data.described_by(*newcomers))
     elif weight is not None and test.weight is None:
         raise InputError(f"these measurements hold no weights; read them with weight={weight!r}")
 
@@ -82,12 +84,6 @@ def evaluate(
             "unknown": measured - len(rows),
         }
     return pd.DataFrame.from_dict(table, orient="index").rename_axis("attribute")
-
-
-def _described_newcomers(known: Measurements, test: Measurements, side: Side) -> pd.DataFrame | None:
-    """The context that a test table gives for nodes beyond the known ones."""
-    context = test.nodes(side).context[len(known.nodes(side)) :].dropna(how="all")
-    return None if context.empty else context.reset_index(names=known.layout.id_column(side))
 
 
 def values_like(like: Measurements, test: Measurements) -> Values:

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jqsp_jax.data.cells import frame_cells
 from jqsp_jax.data.columns import Layout
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.names import Side, named_apart
-from jqsp_jax.data.reading import read_more, read_pairs
+from jqsp_jax.data.nodes import unknown_ids
+from jqsp_jax.data.pairs import Pairs, read_pairs
+from jqsp_jax.data.reading import read_more
 from jqsp_jax.data.tables import Source
-from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import PathLike
 from jqsp_jax.models.file import read_model, write_model
 from jqsp_jax.models.interface import (
@@ -37,7 +38,7 @@ from jqsp_jax.training.run import History, Run
 
 Ability = TypeVar("Ability")
 _PAIRS_PER_TABLE = 1 << 18
-_COLD = np.array(["", "user", "service", "both"], dtype=object)
+_COLD = pd.array(["", "user", "service", "both"], dtype="str")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,17 +77,21 @@ class Model:
         """One row per pair, in the order given and in the units of the training data.
 
         Args:
-            pairs: A table of user and service ids. Without one, every pair.
+            pairs: A table of user and service ids, which may describe newcomers as the measurements did.
+                Without one, every pair.
             level: The chance that a pair's value lies between the `_low` and `_high` columns.
             users, services: Context tables that describe newcomers.
             allow_unknown: Treat an id found nowhere as a newcomer with no description.
         """
         model = self.described(users, services, encoding=encoding)
-        tables = model.stream(pairs, level=level, allow_unknown=allow_unknown, encoding=encoding)
-        predictions = pd.concat(tables, ignore_index=True)
-        if not isinstance(pairs, pd.DataFrame):
-            return predictions
-        return predictions.set_axis(pairs.index[frame_cells(pairs).index - 1])  # blank rows are skipped
+        if pairs is None:
+            return pd.concat(model.stream(level=level), ignore_index=True)
+        check_level(level)
+        asked = read_pairs(pairs, model.data, allow_unknown=allow_unknown, encoding=encoding)
+        predictions = pd.concat(model._tables(asked, level), ignore_index=True)
+        if isinstance(pairs, pd.DataFrame):
+            predictions.index = pairs.index[asked.row_numbers - 1]
+        return predictions
 
     def stream(
         self,
@@ -102,10 +107,9 @@ class Model:
             width = len(self.data.services)
             spans = _spans(len(self.data.users) * width)
             return (self._table(*np.divmod(span, width), level) for span in spans)
-        user_ids, service_ids = read_pairs(pairs, self.data, encoding=encoding)
-        model = self._knowing(user_ids, service_ids) if allow_unknown else self
-        user, service = model.rows("user", user_ids), model.rows("service", service_ids)
-        return (model._table(user[span], service[span], level) for span in _spans(len(user)))
+        return self._tables(
+            read_pairs(pairs, self.data, allow_unknown=allow_unknown, encoding=encoding), level
+        )
 
     def update(
         self,
@@ -119,7 +123,7 @@ class Model:
         predictor, like = self._able(Updatable, "be updated"), self.data
         if isinstance(more, Measurements):
             # They may number their nodes in another way, so they are read as tables are: by id.
-            like = like.described(_description(like, more, "user"), _description(like, more, "service"))
+            like = like.described_by(more.users, more.services)
             newer = read_more(more.frame(), replace(like, layout=Layout()))
         else:
             newer = read_more(more, like, encoding=encoding)
@@ -156,10 +160,7 @@ class Model:
         nodes = self.data.nodes(side)
         rows = nodes.rows(ids)
         if (rows < 0).any():
-            missing = pd.unique(np.asarray(ids, dtype=object)[rows < 0])
-            others = f"Also unknown: {listing(missing[1:])}. " if len(missing) > 1 else ""
-            advice = f"{others}Describe a newcomer with --{side}s, or predict with --allow-unknown."
-            raise unknown(side, str(missing[0]), nodes.ids, advice)
+            raise unknown_ids(side, list(pd.unique(np.asarray(ids, dtype=object)[rows < 0])), nodes)
         return rows
 
     def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
@@ -206,11 +207,12 @@ class Model:
                 raise InputError(f"{side} rows must lie between 0 and {len(nodes) - 1}")
         return user.astype(np.int32), service.astype(np.int32)
 
-    def _knowing(self, user_ids: Any, service_ids: Any) -> Model:
-        users, services = self.data.users.extended(user_ids), self.data.services.extended(service_ids)
-        if (len(users), len(services)) == (len(self.data.users), len(self.data.services)):
-            return self
-        return replace(self, data=replace(self.data, users=users, services=services))
+    def _tables(self, pairs: Pairs, level: float) -> Iterator[pd.DataFrame]:
+        # A model keeps its compiled scorer, so it is replaced only for the sake of newcomers.
+        model = self if pairs.data is self.data else replace(self, data=pairs.data)
+        return (
+            model._table(pairs.user[span], pairs.service[span], level) for span in _spans(len(pairs.user))
+        )
 
     def _table(self, user: Rows, service: Rows, level: float) -> pd.DataFrame:
         if self.has(HasDistribution):
@@ -222,12 +224,12 @@ class Model:
         parts["_measured"] = self.data.lookup(user, service)
         names = list(enumerate(self.data.attribute_names))
         columns: list[tuple[str, Any]] = [
-            ("user", self.data.users.ids[user]),
-            ("service", self.data.services.ids[service]),
+            ("user", self.data.users.ids.array.take(user)),
+            ("service", self.data.services.ids.array.take(service)),
             *((name, parts[""][:, a]) for a, name in names),
             *((name + end, values[:, a]) for a, name in names for end, values in parts.items() if end),
         ]
-        cold = pd.array(_COLD, dtype="str")[self.cold("user")[user] + 2 * self.cold("service")[service]]
+        cold = _COLD.take(self.cold("user")[user] + 2 * self.cold("service")[service])
         return pd.DataFrame(named_apart([*columns, ("cold", cold)]))
 
 
@@ -266,13 +268,6 @@ def fit(
 def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = None) -> Model:
     """Opens a saved model. It imports no code that the file names, so pass any `predictor` of your own."""
     return Model(*read_model(path, predictor))
-
-
-def _description(known: Measurements, more: Measurements, side: Side) -> pd.DataFrame | None:
-    if not (known.nodes(side).has_context and more.nodes(side).has_context):
-        return None
-    name = known.layout.id_column(side)
-    return more.nodes(side).context.drop(columns=name, errors="ignore").reset_index(names=name)
 
 
 def check_level(level: float) -> None:

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from jqsp_jax.cli.reading import reading_options
 from jqsp_jax.data.attributes import kind_of
 from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.reading import read, read_more, read_pairs
+from jqsp_jax.data.pairs import read_pairs
+from jqsp_jax.data.reading import read, read_more
 from jqsp_jax.errors import InputError
 from jqsp_jax.storage import load_tree, save_tree
 
@@ -59,7 +60,8 @@ def test_named_columns_and_the_aggregate_are_remembered():
     more = read_more(table(header, "a,x,1,1", "a,x,1,2", "a,x,1,9", "a,x,0,50"), data)
     assert pairs(more) == {("a", "x"): [4, 0.75]}
     for header in ("to,from", "service,user"):
-        users, services = read_pairs(table(header, "z,b", "x,007", "z,b"), data)
+        asked = read_pairs(table(header, "z,b", "x,007", "z,b"), data, allow_unknown=True)
+        users, services = asked.data.users.ids[asked.user], asked.data.services.ids[asked.service]
         assert (list(users), list(services)) == (["b", "007", "b"], ["z", "x", "z"])
 
 

@@ -1,0 +1,53 @@
+"""A table of pairs to predict for."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from jqsp_jax.data.columns import find_remembered_ids, read_ids
+from jqsp_jax.data.context import join_inline, join_nodes
+from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.names import SIDES, Side
+from jqsp_jax.data.nodes import Nodes, unknown_ids
+from jqsp_jax.data.tables import Source, read_table
+
+
+class Pairs(NamedTuple):
+    """Pairs in the order of their table.
+
+    Attributes:
+        data: The measurements, with the newcomers that the table brought. The same object if it brought none.
+        user, service: Rows of the nodes of `data`.
+        row_numbers: Each pair's row in the table, counted from 1. Blank rows hold no pair.
+    """
+
+    data: Measurements
+    user: Int[np.ndarray, " pair"]
+    service: Int[np.ndarray, " pair"]
+    row_numbers: pd.Index
+
+
+def read_pairs(
+    source: Source, like: Measurements, *, allow_unknown: bool = False, encoding: str | None = None
+) -> Pairs:
+    """Reads the columns that `like` remembers. Context in the table describes newcomers only."""
+    table = read_table(source, encoding=encoding)
+    layout = find_remembered_ids(table, like.layout)
+
+    def locate(side: Side) -> tuple[Nodes, Int[np.ndarray, " pair"]]:
+        codes, ids = read_ids(table, layout.id_column(side))
+        nodes = like.nodes(side)
+        if ((rows := nodes.ids.get_indexer(ids)) < 0).any():
+            described = join_inline(nodes, table, layout, side).newcomers(nodes)
+            nodes = join_nodes(nodes.extended(ids) if allow_unknown else nodes, described)
+            if ((rows := nodes.ids.get_indexer(ids)) < 0).any():
+                raise unknown_ids(side, ids[rows < 0], nodes)
+        return nodes, rows[codes]
+
+    (users, user), (services, service) = map(locate, SIDES)
+    same = users is like.users and services is like.services
+    data = like if same else replace(like, users=users, services=services)
+    return Pairs(data, user, service, table.row_numbers)
