@@ -25,7 +25,8 @@ from jqsp_jax.training.run import Fit, History, Run
 Factors = Float[np.ndarray, "_node _rank"]
 Column = Float[np.ndarray, " pair"]
 
-_CACHED_CELLS = 2**16
+# Up to this many multiplications, BLAS stays on one thread. Waking more would cost more than they save.
+_BLOCK_WORK = 2**18
 # The official search gives up after 20 halvings and steps uphill, which diverges on large values.
 _HALVINGS = 0.5 ** np.arange(128)
 _CHECKS = 20
@@ -43,11 +44,11 @@ class Iterate(NamedTuple):
 class _Cells:
     """The measured cells of one attribute, sorted by service."""
 
-    def __init__(self, user: Rows, service: Rows, n_users: int, n_services: int) -> None:
+    def __init__(self, user: Rows, service: Rows, n_users: int, n_services: int, rank: int) -> None:
         starts = np.searchsorted(service, np.arange(n_services + 1))
         self.matrix = csr_array((np.zeros(len(user)), user, starts), shape=(n_services, n_users))
         self.blocks = []
-        height = max(1, _CACHED_CELLS // n_users)
+        height = max(1, _BLOCK_WORK // (n_users * rank))
         for first in range(0, n_services, height):
             cells = slice(starts[first], starts[min(first + height, n_services)])
             places = (service[cells].astype(np.intp) - first) * n_users + user[cells]
@@ -65,26 +66,33 @@ def descend(
     user: Rows, service: Rows, value: Column, users: Factors, services: Factors, penalty: float, rate: float
 ) -> Iterator[Iterate]:
     """Yields the start and then every iteration. The pairs are sorted by service."""
-    cells = _Cells(user, service, len(users), len(services))
+    cells = _Cells(user, service, len(users), len(services), users.shape[1])
     residual, step, steps = cells.products(users, services) - value, 0.0, rate * _HALVINGS
     while True:
-        loss = (residual @ residual + penalty * (np.vdot(users, users) + np.vdot(services, services))) / 2
-        yield Iterate(users, services, float(loss), step)
+        size = _dot(users, users) + _dot(services, services)
+        yield Iterate(users, services, (_dot(residual, residual) + penalty * size) / 2, step)
 
         cells.matrix.data = residual
         user_slope = cells.matrix.T @ services + penalty * users
         service_slope = cells.matrix @ users + penalty * services
-        slope = np.vdot(user_slope, user_slope) + np.vdot(service_slope, service_slope)
+        slope = _dot(user_slope, user_slope) + _dot(service_slope, service_slope)
 
-        # After a step t, the residual is residual - t * linear + t^2 * square.
-        linear = cells.products(np.hstack([user_slope, users]), np.hstack([services, service_slope]))
+        # After a step t, the residual is residual - t * linear + t^2 * square. One trial step gives
+        # `linear` at half the cost of its formula. A trial longer than the factors would lose digits.
+        trial = steps.max(where=steps**2 * slope <= size, initial=steps[-1])
+        reached = cells.products(users - trial * user_slope, services - trial * service_slope) - value
         square = cells.products(user_slope, service_slope)
-        curvature = (linear @ linear + penalty * slope) / 2 + residual @ square
-        change = np.polyval([square @ square / 2, -(linear @ square), curvature, -slope, 0], steps)
+        linear = (residual - reached) / trial + trial * square
+        curvature = (_dot(linear, linear) + penalty * slope) / 2 + _dot(residual, square)
+        change = np.polyval([_dot(square, square) / 2, -_dot(linear, square), curvature, -slope, 0], steps)
         step = float(steps.max(where=change <= 0, initial=0))
 
         users, services = users - step * user_slope, services - step * service_slope
         residual += step * (step * square - linear)
+
+
+def _dot(a: Float[np.ndarray, "*shape"], b: Float[np.ndarray, "*shape"]) -> float:
+    return float(np.einsum("i,i", a.ravel(), b.ravel()))  # `vdot` would wake BLAS's threads
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ def test_a_pmf_iteration_matches_the_official_code():
 
 
 def test_pmf_follows_finite_differences_and_a_plain_line_search(monkeypatch):
-    monkeypatch.setattr(pmf, "_CACHED_CELLS", 20)
+    monkeypatch.setattr(pmf, "_BLOCK_WORK", 40)
     matrix, factors = random_matrix(6, 9), np.random.default_rng(1).random((15, 2))
 
     def loss(factors):
@@ -153,6 +153,12 @@ def test_pmf_descends_on_huge_values():
     losses = [entry["loss"] for entry in fit(measurements(rt=R * 1e9), "pmf").history]
     assert losses == sorted(losses, reverse=True)
     assert losses[-1] < 0.01 * np.nansum((R * 1e9) ** 2)
+
+
+def test_pmf_keeps_the_true_loss_on_huge_values():
+    matrix, factors = 1e12 * random_matrix(6, 9), np.random.default_rng(1).random((15, 2))
+    for users, services, loss, _ in islice(descent(matrix, factors[:6], factors[6:], 0.0, 0.01), 50):
+        assert loss == pytest.approx(np.nansum((matrix - users @ services.T) ** 2) / 2, rel=1e-8)
 
 
 @pytest.mark.real_data
