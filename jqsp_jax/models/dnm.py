@@ -33,12 +33,13 @@ _ROLES: dict[str, tuple[Role, ...]] = {
 }
 _FEWEST_STEPS = 4  # in an epoch, so that a small table still gets enough of them
 Vocabulary = dict[str, list[str]]
+_Targets = Float[Array | np.ndarray, "pair attribute"]
 
 
 class _Pairs(NamedTuple):
     user: Int[Array | np.ndarray, " pair"]
     service: Int[Array | np.ndarray, " pair"]
-    target: Float[Array | np.ndarray, "pair attribute"]
+    target: _Targets
 
 
 class _Data(NamedTuple):
@@ -158,7 +159,7 @@ class _Task:
         # The authors start the accumulator at 1e-8 under a summed loss, and ours is a mean.
         return optax.adagrad(schedule, initial_accumulator_value=1e-8 / self.batch**2, eps=0.0)
 
-    def _error(self, predicted: Array, target: Array | np.ndarray, shard: Shard) -> Array:
+    def _error(self, predicted: _Targets, target: _Targets, shard: Shard) -> Float[Array, ""]:
         measured = ~jnp.isnan(target)
         error = jnp.abs(predicted - jnp.nan_to_num(target)) ** (2 if self.settings.loss == "squared" else 1)
         total, count = shard.sum((error.sum(where=measured), measured.sum()))
@@ -166,7 +167,12 @@ class _Task:
 
 
 @partial(jax.jit, static_argnums=0)
-def _apply(network: DnmNetwork, variables: Tree, user: Array, service: Array) -> Array:
+def _apply(
+    network: DnmNetwork,
+    variables: Tree,
+    user: Int[Array, "pair user_field"],
+    service: Int[Array, "pair service_field"],
+) -> Float[Array, "pair attribute"]:
     return jnp.asarray(network.apply(variables, user, service))
 
 

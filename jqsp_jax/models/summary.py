@@ -1,14 +1,17 @@
 """A fitted model in a few plain values."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.models.file import plain_settings
 from jqsp_jax.models.interface import HasDistribution, HasVectors, Inspectable, Updatable
 from jqsp_jax.models.model import Model
+from jqsp_jax.training.run import History
 
 _ABILITIES = {"intervals": HasDistribution, "vectors": HasVectors, "update": Updatable}
 
@@ -34,15 +37,29 @@ def summarise(model: Model) -> dict[str, Any]:
         "service_context": _context(data.services),
     }
     if model.history:
-        # With no validation to choose by, the model is the last step's.
-        best = min(reversed(model.history), key=lambda entry: entry.get("validation", np.inf))
-        summary["training"] = {"steps": model.history[-1].get("step"), "best": best}
+        summary["training"] = _training(model.history, data.attribute_names)
     if model.has(Inspectable):
         summary |= {name: value for name, value in model.inspect().items() if _is_brief(value)}
     return summary
 
 
-def _range(values: np.ndarray) -> dict[str, float]:
+def _training(history: History, names: Sequence[str]) -> dict[str, Any]:
+    """Where each attribute was trained apart, as its entries then say, each has a best step of its own."""
+    if "attribute" not in history[0]:
+        return _course(history)
+    courses: dict[str, History] = {}
+    for entry in map(dict, history):
+        courses.setdefault(names[int(entry.pop("attribute"))], []).append(entry)
+    return {name: _course(entries) for name, entries in courses.items()}
+
+
+def _course(history: History) -> dict[str, Any]:
+    # With no validation to choose by, the model is the last step's.
+    best = min(reversed(history), key=lambda entry: entry.get("validation", np.inf))
+    return {"steps": history[-1].get("step"), "best": best}
+
+
+def _range(values: Float[np.ndarray, " pair"]) -> dict[str, float]:
     values = values[~np.isnan(values)]
     least, median, most = np.quantile(values, [0, 0.5, 1]).tolist()
     return {"values": len(values), "least": least, "median": median, "most": most}

@@ -13,9 +13,10 @@ from jqsp_jax.data.reading import read
 from jqsp_jax.data.splits import split
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.model import fit, load
-from jqsp_jax.models.tower_inputs import encode_fields, learn_fields
-from jqsp_jax.models.tower_task import Records, Strengths, TowerData, TowerTask, cut_batches
+from jqsp_jax.models.summary import summarise
 from jqsp_jax.models.two_tower import TwoTower
+from jqsp_jax.models.two_tower.inputs import encode_fields, learn_fields
+from jqsp_jax.models.two_tower.task import Records, Strengths, TowerData, TowerTask, cut_batches
 from jqsp_jax.nn.shard import ONE_DEVICE
 from jqsp_jax.nn.towers import Tower, TowerField
 from jqsp_jax.selection.recommending import recommend
@@ -160,6 +161,14 @@ def test_saving_changes_no_prediction(model, tmp_path):
 def test_each_attribute_has_vectors_and_a_history(model):
     assert [vectors.shape for vectors in model.vectors()] == [(24, 128), (30, 128)]
     assert pd.DataFrame(model.history)["attribute"].value_counts().to_dict() == {0: 30, 1: 30}
+
+
+def test_info_gives_each_attribute_its_own_best_step(model):
+    history = pd.DataFrame(model.history)
+    for number, name in enumerate(["rt", "tp"]):
+        own = history[history["attribute"] == number].drop(columns="attribute")
+        best = own.loc[own["validation"].idxmin()].to_dict()
+        assert summarise(model)["training"][name] == {"steps": own["step"].max(), "best": best}
 
 
 def test_predictions_are_clipped_but_scores_for_ranking_are_not(model):

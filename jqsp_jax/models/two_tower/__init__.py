@@ -6,7 +6,7 @@ networks to film recommendation", 2022. Each attribute gets a pair of towers of 
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -19,78 +19,26 @@ from jqsp_jax.data.splits import hold_out
 from jqsp_jax.errors import InputError
 from jqsp_jax.graph.chunks import in_chunks
 from jqsp_jax.models.interface import Rows, Scorer, Values
-from jqsp_jax.models.tower_inputs import encode_fields, layout, learn_fields
-from jqsp_jax.models.tower_task import Records, Strengths, TowerData, TowerTask, cut_batches
+from jqsp_jax.models.two_tower.inputs import encode_fields, layout, learn_fields
+from jqsp_jax.models.two_tower.presets import PAPER, QOS, RATINGS, Preset
+from jqsp_jax.models.two_tower.scale import Scale
+from jqsp_jax.models.two_tower.task import Records, Strengths, TowerData, TowerTask, cut_batches
 from jqsp_jax.nn.towers import Encoded, Tower, tower_head
 from jqsp_jax.settings import require
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.loop import Plan, train
 from jqsp_jax.training.run import Fit, History, Run
 
-
-class Recipe(NamedTuple):
-    """The value of each setting of `TwoTower` that is left at None."""
-
-    width: int = 64
-    epochs: int = 30
-    batch: int | None = None
-    rate: float = 0.01
-    shortcut: float = 0.0
-    id_dropout: float = 0.1
-    category_dropout: float = 0.05
-    text_dropout: float = 0.5
-    id_penalty: float = 0.15
-    id_prior: float = 0.0
-    weight_penalty: float = 1e-4
-    validation: float = 0.05
-
-
-QOS = Recipe()
-# Context says little about taste, so ratings lean on the ids. For QoS that overfits sparse services.
-RATINGS = Recipe(epochs=40, rate=0.02, shortcut=3.0, id_penalty=0.005, id_prior=10.0, weight_penalty=5e-4)
-PAPER = Recipe(
-    200, 5, 256, 1e-4, id_dropout=0, category_dropout=0, id_penalty=0, weight_penalty=0, validation=0.01
-)
-
 _BATCHES_PER_EPOCH = 16
 _LARGEST_BATCH = 65_536
 _AMPLE_RECORDS = 40_000
-
-
-class _Scale(NamedTuple):
-    """Between the caller's units and the towers'. With an `offset`, values pass through a logarithm."""
-
-    offset: float | None
-    centre: float
-    spread: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, values: np.ndarray, attribute: Attribute, paper: bool) -> "_Scale":
-        low, high, offset = float(values.min()), float(values.max()), None
-        if attribute.kind not in ("rating", "share") and high > 0:
-            offset = 0.0 if low > 0 else float(values[values > 0].min())
-        plain = cls(offset, 0.0, 1.0, low, high)
-        if paper and attribute.kind == "rating":
-            return plain
-        scaled = plain.forward(values)
-        return plain._replace(centre=float(scaled.mean()), spread=float(scaled.std()) if high > low else 1.0)
-
-    def forward(self, values: np.ndarray) -> np.ndarray:
-        warped = values if self.offset is None else np.log(values + self.offset)
-        return np.asarray((warped - self.centre) / self.spread)
-
-    def backward(self, scores: np.ndarray) -> np.ndarray:
-        values: np.ndarray = self.centre + self.spread * scores.astype(float)
-        return values if self.offset is None else np.exp(values) - self.offset
 
 
 @dataclass(frozen=True)
 class TwoTower:
     """Predicts from ids and context tables, so it answers for newcomers too.
 
-    A setting left at None takes its value from the recipe `PAPER`, or else `RATINGS` or `QOS` by the
+    A setting left at None takes its value from the preset `PAPER`, or else `RATINGS` or `QOS` by the
     attribute's kind.
 
     Attributes:
@@ -110,8 +58,6 @@ class TwoTower:
         validation: The share of the records that is set aside to report on, and to choose the epoch.
     """
 
-    uses_context: ClassVar[bool] = True
-
     preset: Literal["default", "paper"] = "default"
     width: int | None = None
     epochs: int | None = None
@@ -125,6 +71,8 @@ class TwoTower:
     id_prior: float | None = None
     weight_penalty: float | None = None
     validation: float | None = None
+    uses_context = True
+    joint = False
 
     def __post_init__(self) -> None:
         if self.preset not in ("default", "paper"):
@@ -156,7 +104,7 @@ class TwoTower:
     def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer:
         """As `scorer`, but free to leave the training range, so that the best services do not tie."""
         encoded = [jax.device_put(self._encode(towers, data)) for towers in state["towers"]]
-        scales = [_Scale(**towers["scale"]) for towers in state["towers"]]
+        scales = [Scale(**towers["scale"]) for towers in state["towers"]]
 
         def score(users: Rows, services: Rows) -> Values:
             scores = in_chunks(partial(_score_pairs, encoded, scaled=not self._paper), users, services)
@@ -175,10 +123,10 @@ class TwoTower:
     def _paper(self) -> bool:
         return self.preset == "paper"
 
-    def _recipe(self, attribute: Attribute) -> Recipe:
-        recipe = PAPER if self._paper else RATINGS if attribute.kind == "rating" else QOS
-        return recipe._replace(
-            **{name: x for name in Recipe._fields if (x := getattr(self, name)) is not None}
+    def _settings(self, attribute: Attribute) -> Preset:
+        preset = PAPER if self._paper else RATINGS if attribute.kind == "rating" else QOS
+        return preset._replace(
+            **{name: x for name in Preset._fields if (x := getattr(self, name)) is not None}
         )
 
     def _tower(self, fields: list[Tree], width: int, shortcut: float) -> Tower:
@@ -187,9 +135,9 @@ class TwoTower:
         )
 
     def _fit_attribute(self, data: Measurements, run: Run) -> Fit:
-        recipe = self._recipe(data.attributes[0])
-        held = hold_out(data, max(recipe.validation, 1 / max(len(data), 2)), run.seed)
-        scale = _Scale.of(data.values[:, 0], data.attributes[0], self._paper)
+        settings = self._settings(data.attributes[0])
+        held = hold_out(data, max(settings.validation, 1 / max(len(data), 2)), run.seed)
+        scale = Scale.of(data.values[:, 0], data.attributes[0], self._paper)
         target = scale.forward(data.values[:, 0]).astype(np.float32)
         records = Records(data.user, data.service, target, np.ones_like(target))
 
@@ -200,27 +148,31 @@ class TwoTower:
             fields[side] = learn_fields(nodes, trained, paper=self._paper)
             inputs[side] = encode_fields(nodes, fields[side], paper=self._paper)
 
-        random = np.random.default_rng(run.seed)
-        order = random.permutation(np.flatnonzero(~held))
-        if not self._paper:
-            # A service's records stay together, so an epoch runs its text through the CNN about once.
-            order = order[random.permutation(len(data.services))[data.service[order]].argsort(kind="stable")]
-        size = recipe.batch or min(-(-len(order) // _BATCHES_PER_EPOCH), _LARGEST_BATCH)
-        batches = cut_batches(Records(*(column[order] for column in records)), min(size, len(order)))
+        order = self._order(data, np.flatnonzero(~held), run.seed)
+        size = settings.batch or min(-(-len(order) // _BATCHES_PER_EPOCH), _LARGEST_BATCH)
+        batches = cut_batches(records.take(order), min(size, len(order)))
 
-        shape = {"width": recipe.width, "shortcut": recipe.shortcut}
-        towers = [self._tower(fields[side], recipe.width, recipe.shortcut) for side in SIDES]
-        task = TowerTask(towers[0], towers[1], self._paper, scale.offset is not None, recipe.rate)
-        recipe = recipe._replace(weight_penalty=recipe.weight_penalty * min(1, _AMPLE_RECORDS / len(order)))
-        strengths = Strengths(*(float(getattr(recipe, name)) for name in Strengths._fields))
-        arrays = TowerData(
-            inputs, batches, float(len(order)), Records(*(column[held] for column in records)), strengths
-        )
-        fit = train(task, arrays, Plan(recipe.epochs, recipe.epochs, keep_best=not self._paper), run)
+        shape = {"width": settings.width, "shortcut": settings.shortcut}
+        towers = [self._tower(fields[side], settings.width, settings.shortcut) for side in SIDES]
+        task = TowerTask(towers[0], towers[1], self._paper, scale.offset is not None, settings.rate)
+        penalty = settings.weight_penalty * min(1, _AMPLE_RECORDS / len(order))
+        settings = settings._replace(weight_penalty=penalty)
+        strengths = Strengths(*(float(getattr(settings, name)) for name in Strengths._fields))
+        arrays = TowerData(inputs, batches, float(len(order)), records.take(held), strengths)
+        fit = train(task, arrays, Plan(settings.epochs, settings.epochs, keep_best=not self._paper), run)
         return Fit(
             {"params": task.unpack(fit.state), "fields": fields, "shape": shape, "scale": scale._asdict()},
             fit.history,
         )
+
+    def _order(self, data: Measurements, rows: Rows, seed: int) -> Rows:
+        """`rows`, shuffled once for all epochs."""
+        random = np.random.default_rng(seed)
+        rows = random.permutation(rows)
+        if self._paper:
+            return rows
+        # A service's records stay together, so an epoch runs its text through the CNN about once.
+        return rows[random.permutation(len(data.services))[data.service[rows]].argsort(kind="stable")]
 
     def _encode(self, towers: Tree, data: Measurements) -> list[Encoded]:
         """Every user and every service, with dropout off."""

@@ -28,10 +28,13 @@ from jqsp_jax.training.schedule import cosine
 class Records(NamedTuple):
     """Pairs and their scaled values. Padding has the weight 0."""
 
-    user: np.ndarray
-    service: np.ndarray
-    target: np.ndarray
-    weight: np.ndarray
+    user: Int[np.ndarray, "*batch record"]
+    service: Int[np.ndarray, "*batch record"]
+    target: Float[np.ndarray, "*batch record"]
+    weight: Float[np.ndarray, "*batch record"]
+
+    def take(self, rows: np.ndarray) -> "Records":
+        return Records(*(column[rows] for column in self))
 
 
 class Batches(NamedTuple):
@@ -125,12 +128,12 @@ class TowerTask:
                 tower, [field[nodes[side]] for field in shared.inputs[side]], strengths, side_key
             )
             encoded.append(_encode(tower, params[side], inputs, mask, shard).take(rows))
-            penalty += jnp.square(params[side]["field_0"]["embedding"][inputs[0]]).sum(axis=1)[rows]
+            penalty += jnp.square(_id_table(params[side])[inputs[0]]).sum(axis=1)[rows]
         losses = self._error(encoded[0], encoded[1], records.target) + strengths.id_penalty * penalty
         mean = shard.sum((losses * records.weight).sum()) / all_records.weight.sum()
         # Left free, the other weights would grow to undo the penalty on the ids.
         others = (self._per_weight(_is_shared_weight) * jnp.square(variables["params"]["flat"])).sum()
-        ids = sum(jnp.square(params[side]["field_0"]["embedding"]).sum() for side in SIDES)
+        ids = sum(jnp.square(_id_table(params[side])).sum() for side in SIDES)
         prior = strengths.id_prior * ids / shared.total
         return mean + prior + strengths.weight_penalty * others, {}
 
@@ -168,6 +171,12 @@ def _initial_reach(path: str, shape: tuple[int, ...]) -> float:
     if path.endswith("embedding"):
         return EMBEDDING_REACH
     return 0.0 if len(shape) == 1 else math.sqrt(6 / (math.prod(shape[:-2]) * (shape[-2] + shape[-1])))
+
+
+def _id_table(params: Tree) -> Float[Array, "id depth"]:
+    """The id is always a tower's first field."""
+    table: Array = params["field_0"]["embedding"]
+    return table
 
 
 def _is_shared_weight(path: str, shape: tuple[int, ...]) -> bool:
