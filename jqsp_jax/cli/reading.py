@@ -13,10 +13,17 @@ _CONTEXT = (
     click.option("--encoding", metavar="NAME", help="Of the text files, if it is detected wrongly."),
 )
 _MEASUREMENTS = (
-    click.option("--attributes", metavar="A,B", help="The measured columns. [default: found by their names]"),
+    click.option(
+        "--attributes",
+        metavar="A,B",
+        help="The measured columns, as A, A:time or A:rate. [default: found by their names]",
+    ),
     click.option("--user-column", metavar="C", help="The column of user ids."),
     click.option("--service-column", metavar="C", help="The column of service ids."),
-    click.option("--success", metavar="C", help="The column that flags successful calls."),
+    click.option("--success", metavar="C", help="The column of success flags, or of HTTP status codes."),
+    click.option(
+        "--failure", metavar="C", help="Or the column that is blank, 0 or false unless a call failed."
+    ),
     click.option(
         "--aggregate",
         type=click.Choice(["median", "mean", "p95"]),

@@ -1,5 +1,6 @@
 """Files to cells, by format, within limits on their size."""
 
+import gzip
 import logging
 import warnings
 import zlib
@@ -36,12 +37,14 @@ def read_cells(path: Path, encoding: str | None) -> pd.DataFrame:
             return _parquet_cells(path)
         if suffix in {".xlsx", ".xlsm"}:
             return _workbook_cells(path)
-        with path.open("rb") as file:
-            raw = _unpacked(pa.input_stream(file, compression="gzip" if suffix == ".gz" else None), path)
+        with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
+            raw = file.read(MAX_TEXT_BYTES + 1)
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such file") from error
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
         raise InputError(f"cannot read {path}: {error}") from error
+    if len(raw) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} holds over {MAX_TEXT_BYTES >> 20} MiB of text, the limit; use Parquet")
     return text_cells(raw, str(path), encoding)
 
 
@@ -53,15 +56,6 @@ def frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
     cells.index = pd.RangeIndex(1, len(cells) + 1)
     # One full column shows that no row is blank, which is far quicker than a look at every cell.
     return cells.dropna(how="all") if all(column.hasnans for _, column in cells.items()) else cells
-
-
-def _unpacked(stream: pa.NativeFile, path: Path) -> bytes:
-    chunks, size = [], 0
-    while chunk := stream.read(1 << 24):
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_TEXT_BYTES:
-            raise InputError(f"{path} holds over {MAX_TEXT_BYTES >> 20} MiB of text, the limit; use Parquet")
-    return b"".join(chunks)
 
 
 def _workbook_cells(path: Path) -> pd.DataFrame:

@@ -1,38 +1,27 @@
 """Which column of a table plays which part."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from jqsp_jax.data.attributes import AVAILABILITY, Attribute, kind_of
+from jqsp_jax.data.attributes import AVAILABILITY, Attribute, Kind, kind_of
 from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key
-from jqsp_jax.data.numerals import NO_NUMBER
+from jqsp_jax.data.outcomes import find_success
 from jqsp_jax.data.tables import Table
 from jqsp_jax.errors import InputError, listing, unknown
 
 Aggregate = Literal["median", "mean", "p95"]
 
-_SUCCESS_NAMES = {"success", "ok", "up", "succeeded", "successful", "issuccess", "isok", "isup"}
-_SUCCEEDED = ("1", "1.0", "1,0", "true", "t", "yes", "y", "ok", "up", "success", "pass")
-_FAILED = (
-    "0",
-    "0.0",
-    "0,0",
-    "false",
-    "f",
-    "no",
-    "n",
-    "down",
-    "fail",
-    "failed",
-    "failure",
-    "error",
-    "timeout",
-)
+# What monitoring tools call the two sides. These count only where no column has a name of `ID_NAMES`.
+_RARER_ID_NAMES: dict[Side, str] = {
+    "user": r"office|site|agent|source|src|origin|(probe|monitor(ing)?|check)location",
+    "service": r"destination|de?st|instance|api|url(full|effective)|(service|endpoint|target)(url|host)",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +33,7 @@ class Layout:
         success: The column that tells whether a call succeeded.
         aggregate: How the repeated measurements of a pair were combined.
         user_context, service_context: The columns that described a user, or a service.
+        marks_failures: Whether `success` is the other way round, and is set where a call failed.
     """
 
     user: str = "user"
@@ -52,10 +42,16 @@ class Layout:
     aggregate: Aggregate = "median"
     user_context: tuple[str, ...] = ()
     service_context: tuple[str, ...] = ()
+    marks_failures: bool = False
 
     def __post_init__(self) -> None:
         if self.aggregate not in get_args(Aggregate):
             raise unknown("aggregate", str(self.aggregate), get_args(Aggregate))
+
+    @property
+    def columns(self) -> set[str | None]:
+        """All that it names."""
+        return {self.user, self.service, self.success, *self.user_context, *self.service_context}
 
     def id_column(self, side: Side) -> str:
         return self.user if side == "user" else self.service
@@ -64,12 +60,42 @@ class Layout:
         return self.user_context if side == "user" else self.service_context
 
 
+def find_layout(
+    table: Table,
+    user: str | None,
+    service: str | None,
+    success: str | None,
+    failure: str | None,
+    aggregate: Aggregate,
+) -> Layout:
+    """The columns with the names given, and otherwise those that are named like their part."""
+    if success and failure:
+        raise InputError("give either --success or --failure, and not both")
+    user, service = find_column(table, "user", user), find_column(table, "service", service)
+    if user == service:
+        raise InputError(f"{table.name}: column {user!r} cannot hold both the users and the services")
+    flag = table.column(named) if (named := success or failure) else find_success(table)
+    return Layout(user, service, flag, aggregate, marks_failures=bool(failure))
+
+
+def find_remembered_layout(table: Table, layout: Layout) -> Layout:
+    """`layout` as a later table of measurements spells it."""
+    layout = find_remembered_ids(table, layout)
+    if flag := table.find(layout.success):
+        return replace(layout, success=flag)
+    return replace(layout, success=find_success(table), marks_failures=False)
+
+
 def find_column(table: Table, side: Side, name: str | None = None) -> str:
     """The column of user or of service ids: `name` if given, or else the one that is named like it."""
     if name is not None:
         return table.column(name)
-    alike = [column for column in table.columns if id_stem(column) in ID_NAMES[side]]
-    found = [column for column in alike if id_stem(column) == side] or alike
+    stems = {column: id_stem(column) for column in table.columns}
+    found = (
+        [column for column, stem in stems.items() if stem == side]
+        or [column for column, stem in stems.items() if stem in ID_NAMES[side]]
+        or [column for column, stem in stems.items() if re.fullmatch(_RARER_ID_NAMES[side], stem)]
+    )
     # Beside `user_id`, `user_name` only describes the user.
     found = [column for column in found if not key(column).endswith("name")] or found
     if len(found) == 1:
@@ -103,35 +129,9 @@ def read_ids(table: Table, column: str) -> tuple[Int[np.ndarray, " row"], pd.Ind
     return codes, ids
 
 
-def find_success(table: Table, name: str | None = None) -> str | None:
-    """The column that flags successful calls, if there is one."""
-    if name is not None:
-        return table.column(name)
-    found = [column for column in table.columns if key(column) in _SUCCESS_NAMES]
-    if len(found) > 1:
-        raise InputError(
-            f"{table.name} has several success flags ({listing(found)}); choose one with --success"
-        )
-    return found[0] if found else None
-
-
-def read_success(table: Table, column: str) -> Float[np.ndarray, " row"]:
-    """1 for a call that succeeded, 0 for one that failed, and NaN where the flag is blank."""
-    codes, texts = table.codes(column)
-    meaning = dict.fromkeys(_SUCCEEDED, 1.0) | dict.fromkeys(_FAILED, 0.0) | dict.fromkeys(NO_NUMBER, np.nan)
-    flags: np.ndarray = np.array([meaning.get(text.lower(), -1.0) for text in texts] + [np.nan])[codes]
-    if (flags < 0).any():
-        row = int(np.argmax(flags < 0))
-        raise InputError(
-            f"{table.where(row, column)}: {texts[codes[row]][:60]!r} is not a success flag; "
-            "write 1 or 0, true or false, yes or no; or rename the column if it is no flag"
-        )
-    return flags
-
-
 def find_attributes(table: Table, layout: Layout, names: str | Sequence[str] | None) -> tuple[Attribute, ...]:
     """The attributes with these names, or else those whose columns are named like a measure of quality."""
-    free = [column for column in table.columns if column not in (layout.user, layout.service, layout.success)]
+    free = [column for column in table.columns if column not in layout.columns]
     offered = {column: Attribute(column, kind_of(column)) for column in free}
     if layout.success is not None and table.find(AVAILABILITY.name) in (None, layout.success):
         offered[AVAILABILITY.name] = AVAILABILITY
@@ -140,15 +140,25 @@ def find_attributes(table: Table, layout: Layout, names: str | Sequence[str] | N
     else:
         found = []
         for name in map(str.strip, names.split(",") if isinstance(names, str) else names):
+            name, kind = (name, None) if table.find(name) else _stated_kind(name)
             column = table.find(name) or key(name)
             if (attribute := offered.get(AVAILABILITY.name if column == layout.success else column)) is None:
                 raise unknown("attribute", name, offered, f"{table.name} has: {listing(table.columns)}")
-            found.append(attribute)
+            found.append(replace(attribute, kind=kind) if kind and column in free else attribute)
     if not found:
         raise InputError(
             f"{table.name} has no column named like response time, throughput, reliability or availability; "
-            f"its columns are {listing(map(repr, table.columns))}. Name the measured ones with --attributes"
+            f"its columns are {listing(map(repr, table.columns))}. Name the measured ones with --attributes, "
+            "as in A:time,B:rate"
         )
     if taken := [attribute.name for attribute in found if attribute.name in SIDES]:
         raise InputError(f"{table.name}, column {taken[0]!r}: results keep that name for ids; rename it")
-    return tuple(dict.fromkeys(found))
+    return tuple({attribute.name: attribute for attribute in found}.values())
+
+
+def _stated_kind(entry: str) -> tuple[str, Kind | None]:
+    """The two parts of `total:time`."""
+    name, colon, kind = map(str.strip, entry.rpartition(":"))
+    if colon and kind not in get_args(Kind):
+        raise unknown("kind of attribute", kind, get_args(Kind))
+    return (name, cast(Kind, kind)) if colon else (entry, None)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 
 from jqsp_jax.data.attributes import kind_of
 from jqsp_jax.data.columns import Layout, find_column, read_ids
-from jqsp_jax.data.fields import infer_fields, read_field
-from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key, names_a_moment, vacant, words
+from jqsp_jax.data.fields import Field, infer_fields, read_field
+from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key, names_a_moment, synonyms, vacant, words
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Table, read_table
 from jqsp_jax.errors import InputError, listing
@@ -45,15 +45,18 @@ def describe(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: boo
             f"{table.name}: no id in column {id_column!r} ({listing(ids[:3]) or 'no rows'}) is a {side} "
             f"of the measurements ({listing(nodes.ids[:3])}); use the same ids in both"
         )
-    matched = {table.find(field.name) for field in nodes.fields}
-    others = [column for column in table.columns if column != id_column and column not in matched]
-    note = f"{table.name}: describes {known:,} of {len(nodes):,} {side}s, and {len(ids) - known:,} more"
+    columns = _columns_of(nodes.fields, table)
+    others = [column for column in table.columns if column not in (id_column, *columns.values())]
+    logger.info(f"{table.name}: describes {known:,} of {len(nodes):,} {side}s, and {len(ids) - known:,} more")
     if first:
-        nodes = with_fields(nodes, table, others)
+        nodes, columns = with_fields(nodes, table, others), columns | {column: column for column in others}
     elif others:
-        note += f"; ignored, as not in the fitted context: {listing(others)}"
-    logger.info("%s", note)
-    return join(nodes, table, id_column, [field.name for field in nodes.fields])
+        lacking = [field.name for field in nodes.fields if field.name not in columns]
+        columns |= synonyms(lacking, others, owners={*ID_NAMES[side], *words(id_name)[:1]})
+        if ignored := [column for column in others if column not in columns.values()]:
+            fitted = listing(field.name for field in nodes.fields) or "none"
+            logger.info(f"  ignored, as not in the fitted context: {listing(ignored)} (fitted: {fitted})")
+    return join(nodes, table, id_column, columns)
 
 
 def with_fields(nodes: Nodes, table: Table, columns: list[str]) -> Nodes:
@@ -66,14 +69,14 @@ def with_fields(nodes: Nodes, table: Table, columns: list[str]) -> Nodes:
     return Nodes(pd.concat([nodes.context, blank], axis=1), (*nodes.fields, *new))
 
 
-def join(nodes: Nodes, table: Table, id_column: str, names: Collection[str]) -> Nodes:
-    """`nodes` with the cells that `table` holds for the named fields."""
+def join(nodes: Nodes, table: Table, id_column: str, columns: Mapping[str, str]) -> Nodes:
+    """`nodes` with the cells of `table`. `columns` gives the column of each field to fill, by its name."""
     codes, ids = read_ids(table, id_column)
     nodes = nodes.extended(ids)
     context = nodes.context.copy()
     for field in nodes.fields:
-        if field.name in names and (column := table.find(field.name)):
-            cells = read_field(table, column, field.kind).set_axis(ids[codes]).dropna()
+        if field.name in columns:
+            cells = read_field(table, columns[field.name], field.kind).set_axis(ids[codes]).dropna()
             cells = cells[~cells.index.duplicated(keep="last")]
             context[field.name] = cells.reindex(context.index).fillna(context[field.name])
     return replace(nodes, context=context)
@@ -81,17 +84,18 @@ def join(nodes: Nodes, table: Table, id_column: str, names: Collection[str]) -> 
 
 def join_inline(nodes: Nodes, table: Table, layout: Layout, side: Side) -> Nodes:
     """`nodes` with the ids of a table of pairs, and with the context that stands in it."""
-    id_column = layout.id_column(side)
-    if inline := [name for name in layout.context(side) if table.find(name)]:
-        return join(nodes, distinct_rows(table, [id_column, *inline]), id_column, inline)
+    id_column, inline = layout.id_column(side), layout.context(side)
+    if columns := _columns_of([field for field in nodes.fields if field.name in inline], table):
+        return join(nodes, distinct_rows(table, [id_column, *columns.values()]), id_column, columns)
     return nodes.extended(read_ids(table, id_column)[1])
 
 
 def join_nodes(nodes: Nodes, others: Nodes) -> Nodes:
     """`nodes` with the ids and the cells of `others`, which may be numbered and described in another way."""
-    id_column = vacant("id", others.context.columns)
-    table = read_table(others.context.reset_index(names=id_column))
-    return join(nodes, table, id_column, [name for name in nodes.context if table.find(name) != id_column])
+    cells = others.context
+    id_column = vacant("id", cells.columns)
+    columns = _columns_of(nodes.fields, read_table(cells.reset_index(drop=True)))
+    return join(nodes, read_table(cells.reset_index(names=id_column)), id_column, columns)
 
 
 def distinct_rows(table: Table, columns: Sequence[str]) -> Table:
@@ -109,7 +113,7 @@ def find_context(table: Table, layout: Layout, taken: Collection[str | None]) ->
     free = [
         column
         for column in table.columns
-        if column not in (*taken, layout.user, layout.service, layout.success)
+        if column not in (*taken, *layout.columns)
         and kind_of(column) == "other"
         and not names_a_moment(column)
         and not re.fullmatch(_OUTCOME, key(column))
@@ -130,6 +134,10 @@ def find_context(table: Table, layout: Layout, taken: Collection[str | None]) ->
         if len(sides) == 1:
             found[sides[0]].append(column)
     return replace(layout, user_context=tuple(found["user"]), service_context=tuple(found["service"]))
+
+
+def _columns_of(fields: Iterable[Field], table: Table) -> dict[str, str]:
+    return {field.name: column for field in fields if (column := table.find(field.name))}
 
 
 def _is_constant(codes: np.ndarray, nodes: np.ndarray) -> bool:

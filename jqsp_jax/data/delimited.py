@@ -14,7 +14,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from jqsp_jax.data.header import HEADER_WITHIN, RULE, Row, filled_width, header_row, ragged, under_header
+from jqsp_jax.data.header import (
+    HEADER_WITHIN,
+    RULE,
+    Row,
+    filled_width,
+    header_row,
+    ragged,
+    spans,
+    under_header,
+)
 from jqsp_jax.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -30,7 +39,7 @@ def text_cells(raw: bytes, name: str, encoding: str | None) -> pd.DataFrame:
     text = _as_utf8(raw, name, encoding)
     lines = text[:_SAMPLE].splitlines(keepends=True)[: 3 * HEADER_WITHIN]
     decoded = [line.decode(errors="ignore") for line in lines]  # the sample may end inside a character
-    separators = [_separator(line) for line in decoded[:HEADER_WITHIN]]
+    separators = [_separator(decoded[at:]) for at in range(min(len(decoded), HEADER_WITHIN))]
     views = [_rows(decoded[at:], separator) for at, separator in enumerate(separators)]
     at = header_row(views, name)
     header, *sample = views[at]
@@ -73,11 +82,15 @@ def _as_utf8(raw: bytes, name: str, encoding: str | None) -> bytes:
         ) from error
 
 
-def _separator(line: str) -> str:
+def _separator(lines: Sequence[str]) -> str:
+    """That of the first line. Of several in it, only those that also divide the lines below are offered."""
+    offered = [separator for separator in _SEPARATORS if separator in lines[0]]
+    if len(offered) > 1:
+        offered = [separator for separator in offered if spans(_rows(lines, separator))] or offered
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
+    sniffer.preferred = offered
     with suppress(csv.Error):  # raised for a line with one cell
-        return sniffer.sniff(line.strip("\r\n")[:1000], _SEPARATORS).delimiter
+        return sniffer.sniff(lines[0].strip("\r\n")[:1000], "".join(offered) or ",").delimiter
     return ","
 
 

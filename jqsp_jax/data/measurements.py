@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
+from pandas.api.extensions import ExtensionArray
 
 from jqsp_jax.data.attributes import Attribute
 from jqsp_jax.data.columns import Layout
@@ -16,6 +17,8 @@ from jqsp_jax.data.names import Side, key, vacant
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError, listing, unknown
+
+_COLD_SIDES = pd.array(["", "user", "service", "both"], dtype="str")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +62,16 @@ class Measurements:
 
     def nodes(self, side: Side) -> Nodes:
         return self.users if side == "user" else self.services
+
+    def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
+        """Which users, or services, have no measurement."""
+        return self._cold[side]
+
+    def cold_sides(
+        self, user: Int[np.ndarray, " query"], service: Int[np.ndarray, " query"]
+    ) -> ExtensionArray:
+        """The `cold` column of a result: which side of each pair has no measurement."""
+        return _COLD_SIDES.take(self.cold("user")[user] + 2 * self.cold("service")[service])
 
     def take(self, rows: np.ndarray | Sequence[int]) -> "Measurements":
         """The pairs with these row numbers, or under this mask, still sorted and with the same nodes."""
@@ -158,6 +171,13 @@ class Measurements:
         return replace(
             self, user=self.user[rows], service=self.service[rows], values=self.values[rows], weight=weight
         )
+
+    @cached_property
+    def _cold(self) -> dict[Side, Bool[np.ndarray, " node"]]:
+        return {
+            "user": np.bincount(self.user, minlength=len(self.users)) == 0,
+            "service": np.bincount(self.service, minlength=len(self.services)) == 0,
+        }
 
     @cached_property
     def _keys(self) -> Int[np.ndarray, " pair"]:

@@ -1,7 +1,8 @@
 """What a column's name says, whatever its case and punctuation."""
 
 import re
-from collections.abc import Container, Iterable
+from collections import Counter
+from collections.abc import Collection, Container, Iterable
 from typing import Literal, TypeVar
 
 T = TypeVar("T")
@@ -13,6 +14,7 @@ ID_NAMES: dict[Side, tuple[str, ...]] = {
     "user": ("user", "client", "probe", "location"),
     "service": ("service", "endpoint", "target", "url", "movie", "item"),
 }
+_SPELT_OUT = {"lat": "latitude", "lon": "longitude", "lng": "longitude", "long": "longitude"}
 _MOMENTS = {"time", "timestamp", "ts", "date", "datetime", "day", "hour", "epoch", "at", "when", "utc"}
 
 
@@ -25,6 +27,18 @@ def words(name: str) -> list[str]:
 def key(name: str) -> str:
     """The form in which two spellings of one name are equal."""
     return "".join(words(name)) or name
+
+
+def synonyms(wanted: Iterable[str], offered: Collection[str], owners: Container[str]) -> dict[str, str]:
+    """Pairs names that differ by an opening owner, as `probe_lat` and `Latitude` do, unless more fit."""
+
+    def bare(name: str) -> tuple[str, ...]:
+        parts = words(name)
+        return tuple(_SPELT_OUT.get(word, word) for word in parts[len(parts) > 1 and parts[0] in owners :])
+
+    fits = [(one, other) for one in wanted for other in offered if bare(one) == bare(other)]
+    uses = Counter(bare(one) for one, _ in fits)
+    return {one: other for one, other in fits if uses[bare(one)] == 1}
 
 
 def vacant(name: str, taken: Container[str]) -> str:

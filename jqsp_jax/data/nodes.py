@@ -154,11 +154,21 @@ class Nodes:
         return {name: cells.where(cells != "").rename(name) for name, cells in derived.items()}
 
 
-def unknown_ids(side: Side, ids: Sequence[object] | pd.Index, nodes: Nodes) -> InputError:
-    """The error for distinct ids that are not among `nodes`."""
+def find_rows(nodes: Nodes, side: Side, ids: Iterable[object]) -> Int[np.ndarray, " id"]:
+    """As `Nodes.rows`, for ids that must be there."""
+    ids = _as_series(ids)
+    if ((rows := nodes.rows(ids)) < 0).any():
+        raise unknown_ids(nodes, side, list(ids[rows < 0].unique()))
+    return rows
+
+
+def unknown_ids(
+    nodes: Nodes, side: Side, ids: Sequence[object], place: str = "", fix: str = ""
+) -> InputError:
+    """The error for distinct ids that `nodes` lacks, with the first one's place and a second way out."""
     others = f"Also unknown: {listing(ids[1:])}. " if len(ids) > 1 else ""
-    advice = f"{others}Describe a newcomer with --{side}s, or predict with --allow-unknown."
-    return unknown(side, str(ids[0]), nodes.ids, advice)
+    error = unknown(side, str(ids[0]), nodes.ids, f"{others}Describe a newcomer with --{side}s{fix}.")
+    return InputError(f"{place}: {error}") if place else error
 
 
 def on_sphere(degrees: Float[np.ndarray, "node 2"]) -> Float[np.ndarray, "node 3"]:

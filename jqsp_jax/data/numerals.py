@@ -1,7 +1,6 @@
 """Text to numbers, with either decimal mark and without guessing."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ BLANKS = ("null", "nan", "n/a", "#n/a", "<na>", "none")
 """Spellings of a missing cell, in lower case. `NA` is one only among numbers: it is also Namibia."""
 
 NO_NUMBER = (*BLANKS, "na", "-")
+_DASHES = ("\N{EN DASH}", "\N{EM DASH}", "--")
 _INFINITE = r"[-+]?inf(inity)?"
 
 
@@ -50,10 +50,10 @@ def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], s
         commas_nearby: Whether any column of the table has decimal commas, which settles `1,234`.
         where: Names a row for a message.
     """
-    if not commas_nearby:
-        with suppress(ValueError):  # plain numbers, the usual case, need no closer look
-            return np.array(text.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan))
     cells = _tidy(text)
+    cells = cells[~cells.isin(_DASHES)]
+    if cells.str.endswith("%").all():  # among plain numbers, 50% could be 50 or 0.5
+        cells = cells.str.rstrip("% ")
 
     def refuse(bad: pd.Series, problem: str) -> None:
         if bad.any():

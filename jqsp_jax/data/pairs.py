@@ -44,7 +44,8 @@ def read_pairs(
             described = join_inline(nodes, table, layout, side).newcomers(nodes)
             nodes = join_nodes(nodes.extended(ids) if allow_unknown else nodes, described)
             if ((rows := nodes.ids.get_indexer(ids)) < 0).any():
-                raise unknown_ids(side, ids[rows < 0], nodes)
+                place = table.where(int(rows[codes].argmin()))
+                raise unknown_ids(nodes, side, list(ids[rows < 0]), place, ", or give --allow-unknown")
         return nodes, rows[codes]
 
     (users, user), (services, service) = map(locate, SIDES)

@@ -1,6 +1,7 @@
 """The one reader of tables: CSV and its relatives, xlsx, Parquet or a DataFrame."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,6 +86,10 @@ class Table:
             return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
         if cells.dtype.kind == "m":
             return np.array(cells.dt.total_seconds(), np.float64)
+        if not self._has_decimal_commas:
+            with suppress(ValueError):  # plain numbers, the usual case, need no closer look
+                plain = (cells if cells.dtype == "str" else self.text(column)).astype("float64[pyarrow]")
+                return plain.to_numpy(np.float64, na_value=np.nan, copy=True)
         return parse_numbers(self.text(column), self._has_decimal_commas, lambda row: self.where(row, column))
 
     @cached_property
@@ -105,7 +110,8 @@ def read_table(source: Source, *, encoding: str | None = None) -> Table:
 def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
     """Codes and distinct texts, in which 7, 7.0 and " 7" are one. Only distinct values become text."""
     if cells.dtype == object:  # may hold lists, and pandas takes True for 1
-        cells = cells.map(_as_text, na_action="ignore").astype("str")
+        is_text = pd.api.types.infer_dtype(cells) == "string"
+        cells = (cells if is_text else cells.map(_as_text, na_action="ignore")).astype("str")
     codes, distinct = pd.factorize(cells)
     plain = distinct.dtype == "str" or distinct.dtype.kind in "iu"
     spelt = pa.array(distinct if plain else [_as_text(cell) for cell in distinct]).cast(pa.large_string())

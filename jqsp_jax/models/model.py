@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jqsp_jax.data.columns import Layout
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.names import Side, named_apart
-from jqsp_jax.data.nodes import unknown_ids
+from jqsp_jax.data.nodes import find_rows
 from jqsp_jax.data.pairs import Pairs, read_pairs
 from jqsp_jax.data.reading import read_more
 from jqsp_jax.data.tables import Source
@@ -38,7 +37,6 @@ from jqsp_jax.training.run import History, Run
 
 Ability = TypeVar("Ability")
 _PAIRS_PER_TABLE = 1 << 18
-_COLD = pd.array(["", "user", "service", "both"], dtype="str")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,14 +118,9 @@ class Model:
         encoding: str | None = None,
     ) -> Model:
         """The model with new measurements, users and services. A pair's new value replaces its old one."""
-        predictor, like = self._able(Updatable, "be updated"), self.data
-        if isinstance(more, Measurements):
-            # They may number their nodes in another way, so they are read as tables are: by id.
-            like = like.described_by(more.users, more.services)
-            newer = read_more(more.frame(), replace(like, layout=Layout()))
-        else:
-            newer = read_more(more, like, encoding=encoding)
-        data = like.merged(newer).described(users, services, encoding)
+        predictor = self._able(Updatable, "be updated")
+        newer = read_more(more, self.data, users=users, services=services, encoding=encoding)
+        data = self.data.merged(newer)
         return replace(self, data=data, state=predictor.update(self.state, data))
 
     def described(
@@ -156,16 +149,11 @@ class Model:
 
     def rows(self, side: Side, ids: Iterable[Any]) -> Rows:
         """The rows of these ids among the users or the services."""
-        ids = ids if isinstance(ids, pd.Series | pd.Index | np.ndarray) else list(ids)
-        nodes = self.data.nodes(side)
-        rows = nodes.rows(ids)
-        if (rows < 0).any():
-            raise unknown_ids(side, list(pd.unique(np.asarray(ids, dtype=object)[rows < 0])), nodes)
-        return rows
+        return find_rows(self.data.nodes(side), side, ids)
 
     def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
         """Which users, or services, have no measurement."""
-        return self._cold[side]
+        return self.data.cold(side)
 
     def score(self, user: Rows, service: Rows) -> Values:
         """Predictions for pairs given as rows."""
@@ -183,13 +171,6 @@ class Model:
     @cached_property
     def _forecaster(self) -> Callable[[Rows, Rows, float], Forecast]:
         return self._able(HasDistribution, "give intervals").forecaster(self.state, self.data)
-
-    @cached_property
-    def _cold(self) -> dict[Side, Bool[np.ndarray, " node"]]:
-        ends: dict[Side, Rows] = {"user": self.data.user, "service": self.data.service}
-        return {
-            side: np.bincount(rows, minlength=len(self.data.nodes(side))) == 0 for side, rows in ends.items()
-        }
 
     def _able(self, ability: Callable[..., Ability], action: str) -> Ability:
         protocol = cast(type, ability)
@@ -228,9 +209,9 @@ class Model:
             ("service", self.data.services.ids.array.take(service)),
             *((name, parts[""][:, a]) for a, name in names),
             *((name + end, values[:, a]) for a, name in names for end, values in parts.items() if end),
+            ("cold", self.data.cold_sides(user, service)),
         ]
-        cold = _COLD.take(self.cold("user")[user] + 2 * self.cold("service")[service])
-        return pd.DataFrame(named_apart([*columns, ("cold", cold)]))
+        return pd.DataFrame(named_apart(columns))
 
 
 def fit(

@@ -116,6 +116,16 @@ def test_newcomers_keep_the_fields_and_the_rows(notes):
     )
 
 
+def test_a_later_table_may_name_the_fields_with_or_without_their_owner(notes):
+    users = pd.DataFrame({"user": ["a"], "probe_country": "DE", "lat": 1, "lon": 2, "isp_name": "p"})
+    office = pd.DataFrame(
+        {"user": ["d"], "Country": "JP", "User Latitude": 35, "Longitude": 136, "name": "n"}
+    )
+    later = read(CALLS, users=users).described(users=office).users
+    assert cells(later.context.loc["d"]) == ["JP", "35", "136", "-"]
+    assert "fitted context: name (fitted: probe_country, lat, lon, isp_name)" in notes.text
+
+
 def test_context_inside_the_measurements_is_found_and_measured_columns_are_not():
     per_user, per_service = [1, 1, 2, 2, 3, 3], [1, 2] * 3
     calls = CALLS.assign(

@@ -39,6 +39,9 @@ def pairs(data):
         "Probe,Target",
         "location,URL",
         "userId,movieId",
+        "Office,Endpoint URL",
+        "source,destination",
+        "Probe Location,url.full",
     ],
 )
 def test_id_columns_are_found(header):
@@ -47,6 +50,7 @@ def test_id_columns_are_found(header):
 
 def test_user_and_service_win_and_other_ties_are_errors():
     assert pairs(read(table("probe,user,url,service,rt", "p,a,u,b,2"))) == {("a", "b"): [2]}
+    assert pairs(read(table("site,probe,instance,url,rt", "s,a,i,b,2"))) == {("a", "b"): [2]}
     tied = table("probe,client,service,rt", "p,c,b,2")
     with pytest.raises(InputError, match=r"several user columns \(probe, client\).*--user-column"):
         read(tied)
@@ -100,6 +104,44 @@ def test_failed_calls_lower_availability_and_leave_no_time(name, flags):
     assert read(calls).attribute_names == ("rt", "availability")
     assert pairs(read(calls)) == {("a", "x"): [0.5, 0.5], ("a", "y"): [None, 0]}
     assert pairs(read(calls, attributes=["rt"])) == {("a", "x"): [0.5]}
+
+
+@pytest.mark.parametrize(
+    ("option", "column", "cells"),
+    [
+        ("success", "HTTP Status", ["200", "503", "000", "304"]),
+        ("success", "responseCode", ["200 OK", "429 Too Many Requests", "Non HTTP response", "204"]),
+        ("success", "monitor.status", ["Up", "Down", "timed out", "PASSED"]),
+        ("failure", "error", ["", "connection refused", "7", "null"]),
+        ("failure", "is_failed", ["False", "True", "1", "0"]),
+    ],
+)
+def test_failures_in_other_forms_are_pointed_out_and_can_be_left_out(option, column, cells, notes):
+    calls = pd.DataFrame({"user": "a", "service": "x", "rt": [0.4, 0.002, 0.002, 0.6], column: cells})
+    assert pairs(read(calls)) == {("a", "x"): [pytest.approx(0.201)]}
+    assert (
+        f"2 calls as failed, yet their times count. To leave them out, give --{option} {column!r}"
+        in notes.text
+    )
+    data = read(calls, **{option: column})
+    assert pairs(data) == {("a", "x"): [0.5, 0.5]}
+    saved = Measurements.from_tree(data.to_tree())
+    assert pairs(read_more(calls[:3], saved)) == {("a", "x"): [0.4, 1 / 3]}
+    plain = table("user,service,rt,success", "a,x,3,1")
+    assert pairs(read_more(plain, saved)) == {("a", "x"): [3, 1]}
+
+
+def test_columns_that_mark_no_failure_bring_no_warning(notes):
+    read(table("user,service,rt,status,state,error", "a,x,1,200,Ohio,", "a,x,2,204,Utah,"))
+    assert "Warning" not in notes.text
+
+
+def test_a_kind_can_be_stated(notes):
+    calls = table("user,service,time_total,a:b,ok", "a,x,0,5,1", "a,x,3,0,1")
+    data = read(calls, attributes="time_total:time, a:b")
+    assert [(a.name, a.lower_is_better) for a in data.attributes] == [("time_total", True), ("a:b", None)]
+    assert pairs(data) == {("a", "x"): [3, 2.5]}
+    assert "add availability to --attributes" in notes.text
 
 
 def test_gaps_are_unmeasured_and_counted(notes):
@@ -201,7 +243,14 @@ def test_saved_measurements_come_back(tmp_path):
         (["user,service,rt,tp", "a,x,1,-1"], {}, "column 'tp': no row has a measured value"),
         (["user,service,rt", "a,x,1", ",x,1"], {}, "row 3, column 'user': the id is blank"),
         (["user,service,rt", "a,x,1e39"], {}, "row 2, column 'rt': 1e.39 is over"),
-        (["user,service,rt,ok", "a,x,1,200"], {}, "row 2, column 'ok': '200' is not a success flag"),
+        (
+            ["user,service,rt,ok", "a,x,1,200", "a,x,1,17"],
+            {},
+            "row 3, column 'ok': '17' is not a success flag",
+        ),
+        (["user,service,rt,ok", "a,x,1,1", "a,x,1,maybe"], {}, "'maybe' is not a success flag"),
+        (["user,service,rt,a,b", "a,x,1,1,1"], {"success": "a", "failure": "b"}, "not both"),
+        (["user,service,cost", "a,x,1"], {"attributes": "cost:tim"}, "did you mean 'time'"),
         (["user,service,rt,ok,up", "a,x,1,1,1"], {}, "several success flags"),
         (["user,service,latency", "a,x,1"], {"attributes": "latncy"}, "did you mean 'latency'"),
         (["user,service,rt", "a,x,1"], {"aggregate": "sum"}, "unknown aggregate 'sum'"),

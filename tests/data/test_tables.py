@@ -63,6 +63,8 @@ FORMS = {
     "trailing separators on the header": f"{HEADER},\n{BODY}",
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "quoted after spaces": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
+    "total": CLEAN + "Total,,1.734\n",
+    "several totals": SEMICOLONS + "\nAverage;;0,867\n;Grand Total:;$1,734\n",
     "joined logs": CLEAN.replace("NA,", f"{HEADER}\nNA,"),
 }
 
@@ -123,6 +125,20 @@ def test_quotation_marks_and_separators_inside_cells_are_kept(table_of):
     assert table_of('id,note\n1,"a, ""b""\nc"\n2,x|y;z\n').text("note").tolist() == ['a, "b"\nc', "x|y;z"]
 
 
+@pytest.mark.parametrize(("separator", "other"), [(",", ";"), (",", "|"), (";", ","), (",", "\t")])
+def test_a_name_may_hold_another_separator(table_of, separator, other):
+    rows = [["id", f"rt{other} in ms", "note"], ["a", "1", ""], ["b", "2", f"x{other}y"], ["c", "3", "z"]]
+    table = table_of("\n".join(map(separator.join, rows)))
+    assert [table.columns, *table.frame.fillna("").to_numpy().tolist()] == rows
+
+
+@pytest.mark.parametrize(
+    "rows", ["a,1,x\nTotal,2,y", "Total,1,\nTotal,2,", "Total,1,\na,2,", "a,1,\nTotal,,"]
+)
+def test_an_id_named_total_is_kept(table_of, rows):
+    assert len(table_of(f"service,rt,provider\n{rows}\n")) == 2
+
+
 def test_control_characters_in_ascii_text(table_of):
     assert table_of("user,service\na,\x1b[32mb\x1b[0m\n").text("service")[0] == "\x1b[32mb\x1b[0m"
     assert table_of(CLEAN * 9 + "padded\0,b,1\n").text("user").iloc[-1] == "padded"
@@ -151,6 +167,7 @@ def test_numbers_become_ids_without_losing_digits(table_of):
         (["1,234.5", "2,000"], [1234.5, 2000]),
         (["1 234,5", "\u22121"], [1234.5, -1]),
         (["1E-3", "+.5", "inf"], [0.001, 0.5, np.inf]),
+        (["99,5%", "100 %", "\N{EM DASH}"], [99.5, 100, np.nan]),
         (["NA", "NaN", "null", "", "3"], [np.nan] * 4 + [3]),
     ],
 )
@@ -168,6 +185,7 @@ def test_another_column_settles_the_decimal_mark(table_of):
     [
         ("Title\nid,rt\n\na,1\nb,fast\n", r"calls.csv, row 5, column 'rt': 'fast' is not a number"),
         ("id,rt\na,120 ms\n", r"row 2, column 'rt': '120 ms' is not a number; .* no unit"),
+        ("id,rt\na,0.5\nb,50%\n", "row 3, column 'rt': '50%' is not a number"),
         ("id,rt\na,1_000\n", "'1_000' is not a number"),
         ('id,rt\na,12\nb,"1,234"\n', r"row 3, column 'rt': '1,234' has an ambiguous decimal mark"),
         ("id;rt;tp\na;1.234;0,5\n", r"row 2, column 'rt': '1.234' has an ambiguous decimal mark"),

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.data.columns import find_column, read_ids, read_success
+from jqsp_jax.data.columns import find_column, read_ids
 from jqsp_jax.data.names import ID_NAMES, id_stem
+from jqsp_jax.data.outcomes import read_success
 from jqsp_jax.data.tables import Source, Table, read_table
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.selection.preferences.fields import inside
@@ -20,7 +21,7 @@ Choices = Source | Iterable[tuple[object, Iterable[object]]]
 Rows = Int[np.ndarray, " row"]
 Pairs = Int[np.ndarray, "pair 2"]
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _MOST_PAIRS = 20_000_000
 _CHOSEN = ("chosen", "selected", "picked")
 _OFFERED = ("offered", "offers", "options", "candidates")
@@ -122,7 +123,7 @@ def _log_of_choices(table: Table, catalogue: _Catalogue) -> Pairs:
         return _row_per_choice(table, chosen, table.text(offered).str.split("|"), catalogue)
     if chosen and len(table.columns) == 1:
         _check_size(table, len(table) * (len(catalogue.ids) - 1))
-        _log.info("%s has no column offered, so every candidate counts as offered.", table.name)
+        logger.info("%s has no column offered, so every candidate counts as offered.", table.name)
         rows = catalogue.rows(table, chosen)
         choice, other = np.nonzero(rows[:, None] != np.arange(len(catalogue.ids)))
         return np.column_stack([rows[choice], other])
