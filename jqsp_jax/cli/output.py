@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from textwrap import wrap
 from typing import TYPE_CHECKING
 
 import click
@@ -12,9 +14,36 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
+_INDENT = " " * 7
+
 
 def print_table(table: pd.DataFrame, title: str | None = None) -> None:
     """Prints aligned columns. Cells are never cut short or read as markup."""
+    if title:
+        click.echo(printable(title))
+    click.echo("\n".join(_aligned(table)))
+
+
+def print_ranking(table: pd.DataFrame) -> None:
+    """As `print_table`. A terminal gets no empty columns, and any `reasons` under their row."""
+    if not sys.stdout.isatty() or table.empty:
+        print_table(table)
+        return
+    reasons = table["reasons"].map(printable) if "reasons" in table else [""] * len(table)
+    cells = table.drop(columns="reasons", errors="ignore")
+    head, rule, *rows = _aligned(cells.loc[:, [_tells(column) for _, column in cells.items()]])
+    click.echo(f"{head}\n{rule}")
+    width = shutil.get_terminal_size().columns
+    for row, why in zip(rows, reasons, strict=True):
+        click.echo("\n".join([row, *wrap(why, width, initial_indent=_INDENT, subsequent_indent=_INDENT)]))
+
+
+def _tells(column: pd.Series) -> bool:
+    return bool(column.any() if column.dtype == bool else column.map(printable).any())
+
+
+def _aligned(table: pd.DataFrame) -> list[str]:
+    """The header, a rule, and then one line per row."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -24,12 +53,10 @@ def print_table(table: pd.DataFrame, title: str | None = None) -> None:
         shown.add_column(printable(name), justify="right" if dtype.kind in "iuf" else "left")
     for row in table.itertuples(index=False):
         shown.add_row(*map(printable, row))
-    if title:
-        click.echo(printable(title))
-    console = Console(markup=False, emoji=False, highlight=False, color_system=None, width=10_000)
+    console = Console(markup=False, emoji=False, highlight=False, color_system=None, width=1_000_000)
     with console.capture() as captured:
         console.print(shown)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return [line.rstrip() for line in captured.get().splitlines()]
 
 
 def printable(cell: object) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from jqsp_jax.cli.options import check_table_output, table_output_option
-from jqsp_jax.cli.output import print_table
+from jqsp_jax.cli.output import print_ranking, print_table
 from jqsp_jax.files import check_output
 
 if TYPE_CHECKING:
@@ -36,14 +36,16 @@ def select(net: str, candidates: str, k: int | None, output: str | None, encodin
     from jqsp_jax.selection import preferences
 
     check_table_output(output, [net, candidates])
-    ranked = preferences.select(preferences.load_net(net), candidates, k, encoding=encoding)
+    # One more than is printed tells that the list goes on.
+    wanted = k if k or output else _PRINTED_SERVICES + 1
+    ranked = preferences.select(preferences.load_net(net), candidates, wanted, encoding=encoding)
     if output is not None:
         write_table(ranked, None if output == "-" else output)
         return
     shown = ranked.head(k or _PRINTED_SERVICES)
-    print_table(shown)
+    print_ranking(shown)
     if len(shown) < len(ranked):
-        click.echo(f"These are the best {len(shown):,} of {len(ranked):,}; -o writes them all.", err=True)
+        click.echo(f"These are the best {len(shown):,}; -o writes them all.", err=True)
 
 
 @click.command()

@@ -15,7 +15,7 @@ from jqsp_jax.cli.options import (
     predictor_option,
     table_output_option,
 )
-from jqsp_jax.cli.output import print_table
+from jqsp_jax.cli.output import print_ranking
 from jqsp_jax.cli.reading import context_options
 
 if TYPE_CHECKING:
@@ -78,11 +78,8 @@ def recommend(user: tuple[str, ...], all_users: bool, vote: bool, **given: Any) 
     if vote:
         tables = [liked_by_similar(model, user[0], **shared, **_pick(given, "by best voters"))]
     elif given["prefer"]:
-        tables = [
-            recommend_preferred(
-                model, user[0], given["prefer"], **shared, **_pick(given, "pessimistic level")
-            )
-        ]
+        options = shared | _pick(given, "pessimistic level")
+        tables = [recommend_preferred(model, user[0], given["prefer"], brief=not given["output"], **options)]
     else:
         tables = stream_recommendations(
             model, user or None, **shared, **_pick(given, "by best pessimistic level")
@@ -151,6 +148,6 @@ def _show(tables: Iterable[pd.DataFrame], output: str | None) -> None:
     if output is not None:
         write_table(tables, None if output == "-" else output)
     elif len(table := pd.concat(tables)):
-        print_table(table)
+        print_ranking(table)
     else:
         click.echo("Nothing is left to list.", err=True)

@@ -19,7 +19,7 @@ from jqsp_jax.rules.system import FuzzyRules
 from jqsp_jax.rules.tasks import Tables, Tasks, read_tasks
 from jqsp_jax.settings import configure
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def fit_rules(inputs: Tables, targets: Tables, *, seed: int = 0, **settings: Any) -> FuzzyRules:
@@ -42,7 +42,7 @@ def fit_tasks(tasks: Tasks, config: RuleConfig, seed: int) -> FuzzyRules:
         raise InputError(f"setting rules cannot be {config.rules}: inputs has only {distinct} distinct rows")
     (system,) = fit_each(tasks, [config], seed)
     for doubt in _doubts(system):
-        _log.warning("Warning: %s", doubt)
+        logger.warning("Warning: %s", doubt)
     return system
 
 

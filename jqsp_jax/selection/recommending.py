@@ -5,17 +5,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
-from jqsp_jax.data.names import named_apart, vacant
-from jqsp_jax.errors import InputError
+from jqsp_jax.data.names import key, named_apart, vacant
 from jqsp_jax.files import PathLike
-from jqsp_jax.models.interface import HasDistribution, Rows
+from jqsp_jax.models.interface import HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection import preferences
-from jqsp_jax.selection.standing import Best, Failures, Judge
-from jqsp_jax.selection.subjects import Among, Columns, Subject, candidates, check_count, locate, naming
-
-_COLD = pd.array(["", "user", "service", "both"], dtype="str")
+from jqsp_jax.selection.standing import Best, Failures, Judge, leaves_out_measured
+from jqsp_jax.selection.subjects import (
+    Among,
+    Columns,
+    Subject,
+    candidates,
+    check_count,
+    locate,
+    locate_one,
+    naming,
+)
 
 
 def recommend(
@@ -60,7 +67,7 @@ def stream_recommendations(
     model, users = (model, np.arange(len(model.data.users))) if user is None else locate(model, "user", user)
     services, _ = candidates(model, among, encoding)
     judge = Judge(model, by, best, pessimistic, level)
-    leave_out = judge.is_rating if include_measured is None else not include_measured
+    leave_out = leaves_out_measured(model.data.attributes[judge.attribute], include_measured)
     for rows, standing in judge.standings(users, services):
         barred = standing.measured & leave_out
         top = standing.order(barred)[:, :k]
@@ -72,7 +79,7 @@ def stream_recommendations(
             *naming(model, "service", services[chosen]),
             *_values(judge, rows[row], services[chosen]),
             *([("mostly_fails", standing.failing[row, chosen])] if judge.failures.shares else []),
-            ("cold", _cold(model, rows[row], services[chosen])),
+            ("cold", model.data.cold_sides(rows[row], services[chosen])),
         ]
         yield pd.DataFrame(named_apart(columns))
 
@@ -87,52 +94,60 @@ def recommend_preferred(
     pessimistic: bool = False,
     level: float = 0.9,
     include_measured: bool | None = None,
+    brief: bool = False,
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """The best `k` services by a preference net. The other arguments are those of `stream_recommendations`.
 
     The net may read every attribute of the model, measured or else predicted, every context column of the
     services, and the other columns of a table given as `among`. `measured` lists the measured values.
+    `brief` leaves out the context columns that the net does not read.
     """
     check_count("k", k)
     net = net if isinstance(net, preferences.Net) else preferences.load_net(net)
-    model, row = locate(model, "user", user)
-    if len(row) != 1:
-        raise InputError(f"a preference net ranks for one user at a time, not {len(row)}")
+    model, row = locate_one(model, "user", user)
     data, (services, extra) = model.data, candidates(model, among, encoding)
-    unwanted = [
-        a.kind == "rating" if include_measured is None else not include_measured for a in data.attributes
-    ]
-    fresh = np.isnan(data.lookup(row.repeat(len(services)), services)[:, unwanted]).all(axis=1)
-    services, extra, users = services[fresh], extra[fresh], row.repeat(fresh.sum())
+    barring = [leaves_out_measured(attribute, include_measured) for attribute in data.attributes]
+    fresh = np.isnan(data.lookup(np.full_like(services, row), services)[:, barring]).all(axis=1)
+    services, users = services[fresh], np.full(fresh.sum(), row)
 
-    measurements, predictions = data.lookup(users, services), np.array(model.score(users, services))
-    failures = Failures.in_data(data)
-    failing = failures.of(services, predictions, measurements)
-    if pessimistic:
-        forecast = model.forecast(users, services, level)
-        for a, attribute in enumerate(data.attributes):
-            if attribute.lower_is_better is not None:
-                predictions[:, a] = (forecast.high if attribute.lower_is_better else forecast.low)[:, a]
-
-    measured, names = ~np.isnan(measurements), np.array(data.attribute_names)
-    table = pd.DataFrame(np.where(measured, measurements, predictions), services, names)
+    context = data.services.context.iloc[services].set_axis(services)
+    if brief:
+        context = context.loc[:, context.columns.map(key).isin([key(name) for name in net.columns])]
+    values, measured, failing = _expected(model, users, services, pessimistic, level)
+    table = pd.DataFrame(values, services, data.attribute_names)
     table.insert(0, "service", data.services.ids[services])
-    descriptions = extra, data.services.context.iloc[services].set_axis(services)
     # The net finds the user's columns by name, so ours give way.
-    taken = {*names, *(name for described in descriptions for name in described.columns)}
+    taken = {*table, *extra, *context}
     fails, whose = vacant("mostly_fails", taken), vacant("user", taken)
+    names = np.array(data.attribute_names)
     table[vacant("measured", taken)] = [", ".join(names[which]) for which in measured]
-    if failures.shares:
+    if failing is not None:
         table[fails] = failing
-    table[vacant("cold", taken)] = _cold(model, users, services)
-    for described in descriptions:
+    table[vacant("cold", taken)] = data.cold_sides(users, services)
+    for described in (extra, context):
         table = table.join(described.drop(columns=table.columns, errors="ignore"))
 
     ranked = preferences.select(net, table) if len(table) else table.assign(rank=0, score=0.0, reasons="")
-    ranked = (ranked.sort_values(fails, kind="stable") if failures.shares else ranked).head(k)
-    ranked = ranked.assign(**{whose: data.users.ids[row[0]]}, rank=np.arange(1, len(ranked) + 1))
+    ranked = (ranked if failing is None else ranked.sort_values(fails, kind="stable")).head(k)
+    ranked = ranked.assign(**{whose: data.users.ids[row]}, rank=np.arange(1, len(ranked) + 1))
     return ranked[[whose, "rank", *ranked.columns.drop([whose, "rank"])]].reset_index(drop=True)
+
+
+def _expected(
+    model: Model, user: Rows, service: Rows, pessimistic: bool, level: float
+) -> tuple[Values, Bool[np.ndarray, "pair attribute"], Bool[np.ndarray, " pair"] | None]:
+    """The measurements or else predictions, which were measured, and who mostly fails, if that is known."""
+    data, failures = model.data, Failures.in_data(model.data)
+    measurements, predictions = data.lookup(user, service), np.array(model.score(user, service))
+    failing = failures.of(service, predictions, measurements) if failures.shares else None
+    if pessimistic:
+        forecast = model.forecast(user, service, level)
+        for a, attribute in enumerate(data.attributes):
+            if attribute.lower_is_better is not None:
+                predictions[:, a] = (forecast.high if attribute.lower_is_better else forecast.low)[:, a]
+    measured = ~np.isnan(measurements)
+    return np.where(measured, measurements, predictions), measured, failing
 
 
 def _values(judge: Judge, user: Rows, service: Rows) -> Columns:
@@ -147,7 +162,3 @@ def _values(judge: Judge, user: Rows, service: Rows) -> Columns:
         predicted = model.score(user, service)
     source = pd.array(np.where(measured, "measured", "predicted"), dtype="str")
     return [(name, np.where(measured, measurement, predicted[:, a])), ("source", source), *interval.items()]
-
-
-def _cold(model: Model, user: Rows, service: Rows) -> Any:
-    return _COLD[model.cold("user")[user] + 2 * model.cold("service")[service]]

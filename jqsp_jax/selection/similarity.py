@@ -10,8 +10,8 @@ from jqsp_jax.data.names import Side, named_apart
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
-from jqsp_jax.selection.standing import Best, Judge
-from jqsp_jax.selection.subjects import Among, Subject, candidates, check_count, locate, naming
+from jqsp_jax.selection.standing import Best, Judge, leaves_out_measured
+from jqsp_jax.selection.subjects import Among, Subject, candidates, check_count, locate_one, naming
 
 
 def similar(
@@ -37,7 +37,7 @@ def similar(
         raise InputError("give either a service or a user to compare with")
     if side == "user" and among is not None:
         raise InputError("--among lists services, so it cannot narrow similar users")
-    model, row = _locate_one(model, side, subject)
+    model, row = locate_one(model, side, subject)
     pool = candidates(model, among, encoding)[0] if side == "service" else np.arange(len(model.data.users))
     rows, cosine = _nearest(model, side, row, pool, k)
     columns = [("rank", np.arange(1, len(rows) + 1)), *naming(model, side, rows), ("cosine", cosine)]
@@ -62,7 +62,7 @@ def also_liked(
     """
     check_count("k", k)
     check_count("voters", voters)
-    model, row = _locate_one(model, "service", service)
+    model, row = locate_one(model, "service", service)
     judge = _ballot_judge(model, by, best)
     parts = [standing for _, standing in judge.standings(np.arange(len(model.data.users)), np.array([row]))]
     cost = np.concatenate([part.cost[:, 0] for part in parts])
@@ -86,24 +86,16 @@ def liked_by_similar(
     """What the `voters` users most similar to `user` vote for, as in `also_liked`."""
     check_count("k", k)
     check_count("voters", voters)
-    model, row = _locate_one(model, "user", user)
+    model, row = locate_one(model, "user", user)
     judge = _ballot_judge(model, by, best)
     neighbours, _ = _nearest(model, "user", row, np.arange(len(model.data.users)), voters)
     if not len(neighbours):
         raise InputError("the model knows no other user who could vote")
     services = candidates(model, among, encoding)[0]
-    if judge.is_rating if include_measured is None else not include_measured:
-        services = services[
-            np.isnan(model.data.lookup(np.full_like(services, row), services)[:, judge.attribute])
-        ]
+    if leaves_out_measured(model.data.attributes[judge.attribute], include_measured):
+        own = model.data.lookup(np.full_like(services, row), services)
+        services = services[np.isnan(own[:, judge.attribute])]
     return _vote(judge, neighbours, services, k)
-
-
-def _locate_one(model: Model, side: Side, subject: Subject) -> tuple[Model, int]:
-    model, rows = locate(model, side, subject)
-    if len(rows) != 1:
-        raise InputError(f"this query takes one {side}, not {len(rows)}")
-    return model, int(rows[0])
 
 
 def _nearest(

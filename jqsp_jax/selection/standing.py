@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jqsp_jax.data.attributes import Attribute
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Clips, Rows, Scorer, Values
@@ -15,6 +16,11 @@ from jqsp_jax.models.model import Model
 
 Best = Literal["lowest", "highest"]
 _PAIRS_AT_ONCE = 1 << 18
+
+
+def leaves_out_measured(attribute: Attribute, include_measured: bool | None) -> bool:
+    """By default a measured service competes, and an item that was rated is not offered again."""
+    return attribute.kind == "rating" if include_measured is None else not include_measured
 
 
 class Standing(NamedTuple):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jqsp_jax.data.columns import find_column, read_ids
 from jqsp_jax.data.names import Side, key
+from jqsp_jax.data.nodes import unknown_ids
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError, unknown
 from jqsp_jax.models.interface import Rows
@@ -46,6 +47,13 @@ def locate(model: Model, side: Side, subjects: Subject | Iterable[str | int]) ->
     return model, model.rows(side, [name])
 
 
+def locate_one(model: Model, side: Side, subject: Subject) -> tuple[Model, int]:
+    model, rows = locate(model, side, subject)
+    if len(rows) != 1:
+        raise InputError(f"this query takes one {side} at a time, not {len(rows)}")
+    return model, int(rows[0])
+
+
 def candidates(model: Model, among: Among, encoding: str | None = None) -> tuple[Rows, pd.DataFrame]:
     """The services to choose from, ascending and each once, and any other columns of their table."""
     if among is None:
@@ -55,6 +63,11 @@ def candidates(model: Model, among: Among, encoding: str | None = None) -> tuple
         table = read_table(among, encoding=encoding)
         column = table.find(model.data.layout.service) or find_column(table, "service")
         codes, texts = read_ids(table, column)
+        if (missing := model.data.services.rows(texts) < 0).any():
+            place = table.where(int(missing[codes].argmax()))
+            raise unknown_ids(
+                model.data.services, "service", list(texts[missing]), place, ", or drop its row"
+            )
         ids = pd.Series(texts[codes])
         cells = pd.DataFrame({name: table.text(name) for name in table.columns if name != column}, ids.index)
     else:

@@ -16,7 +16,7 @@ from jqsp_jax.selection.preferences.net import TIE, Net, Violations, Weights
 from jqsp_jax.selection.preferences.network import Network
 
 Method = Literal["linear", "backprop", "network"]
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def reweight(
     else:
         weights, feasible = _fit_weights(weights, compared, method)
     if net.network:
-        _log.info("The net's earlier network is dropped; the adjustment starts from its weights.")
+        logger.info("The net's earlier network is dropped; the adjustment starts from its weights.")
     adjusted = replace(
         net, weights=dict(zip(net.preferences, weights.tolist(), strict=True)), network=network
     )
@@ -167,7 +167,7 @@ def _compare(
     differences[abs(differences) <= TIE] = 0
     compared = _Comparisons(evidence, violations, pattern_of, cases, case_of, differences)
     if alike := compared.counts[~compared.distinguishable].sum():
-        _log.info(
+        logger.info(
             "Left out %d of %d pairs, whose two services have the same violations.", alike, len(case_of)
         )
     return compared

@@ -16,7 +16,7 @@ from jqsp_jax.selection.preferences.network import Network
 from jqsp_jax.selection.preferences.weights import stated_weights
 
 FORMAT_VERSION = 1
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def make_net(document: Mapping[str, Any], name: str = "the net") -> Net:
@@ -139,7 +139,7 @@ def _check_coverage(net: Net, preference: Preference) -> None:
     for earlier, when in enumerate(conditions):
         if _uncovered(net, conditions[:earlier], when) is None:
             place = f"{net.name}: attribute {preference.name!r}: rule {earlier + 1}"
-            _log.warning("%s never applies, because the rules before it cover its cases", place)
+            logger.warning("%s never applies, because the rules before it cover its cases", place)
 
 
 def _uncovered(net: Net, conditions: Sequence[dict[str, str]], case: dict[str, str]) -> dict[str, str] | None:

@@ -2,6 +2,7 @@
 
 import logging
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.selection.preferences.fields import inside
 from jqsp_jax.selection.preferences.net import Net, Patterns, Preference
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 Codes = Int[np.ndarray, " row"]
 
 
@@ -46,22 +47,26 @@ def tie_keys(net: Net, table: Table) -> list[Float[np.ndarray, " row"]]:
     """For each `tie_break` column, numbers that sort the rows. A blank is NaN, and so comes last."""
     with inside(f"{net.name}: tie_break"):
         return [
-            (-1 if entry.startswith("-") else 1) * _sortable(table, table.column(entry.removeprefix("-")))
-            for entry in net.tie_break
+            (-1 if entry.startswith("-") else 1) * _sortable(table, table.column(column))
+            for entry, column in zip(net.tie_break, net.tie_columns, strict=True)
         ]
 
 
-def typed_cells(net: Net, table: Table) -> pd.DataFrame:
-    """The table's cells, with numbers in place of text in the columns that the net reads as quantities."""
-    binned = {table.column(each.column) for each in net.preferences.values() if each.bins}
-    breaking = {table.column(entry.removeprefix("-")) for entry in net.tie_break}
+def with_quantities(net: Net, table: Table) -> Table:
+    """`table` with numbers in place of text in the columns that the net reads only as quantities."""
+    listed = {table.find(each.column) for each in net.preferences.values() if not each.bins}
+    readers = {f"attribute {name!r}": [each.column] for name, each in net.preferences.items() if each.bins}
     # Other tie-break columns may be ids, in which 007 is not 7.
-    columns = binned | {column for column in breaking if kind_of(column) != "other"}
-    cells = table.frame.copy(deep=False)
-    for column in columns:
-        if cells[column].dtype.kind == "O":
-            cells[column] = table.numbers(column)
-    return cells
+    readers["tie_break"] = [column for column in net.tie_columns if kind_of(column) != "other"]
+    numbers: dict[str, np.ndarray] = {}
+    for reader, names in readers.items():
+        with inside(f"{net.name}: {reader}"):
+            for column in map(table.column, names):
+                if table.frame[column].dtype.kind == "O" and column not in {*listed, *numbers}:
+                    numbers[column] = table.numbers(column)
+    frame = table.frame.copy(deep=False)
+    frame[list(numbers)] = pd.DataFrame(numbers, frame.index)
+    return replace(table, frame=frame)
 
 
 def _numbers(table: Table, column: str) -> Float[np.ndarray, " row"]:
@@ -94,7 +99,7 @@ def _listed(preference: Preference, table: Table, column: str) -> Codes:
     unlisted = found < 0
     if preference.other is not None:
         if len(texts) > 1 and unlisted.all():
-            _log.info(
+            logger.info(
                 "%s: every candidate counts as %r, since the net lists none of: %s",
                 preference.name,
                 preference.other,
@@ -106,7 +111,7 @@ def _listed(preference: Preference, table: Table, column: str) -> Codes:
         with inside(table.where(int(np.argmax(codes == first)), column)):
             advice = "List it in prefer, or set other to the value that stands for anything unlisted."
             raise unknown("value", texts[first], preference.values, advice)
-    return np.append(found, -1).take(codes)
+    return np.append(found, -1).astype(np.int32).take(codes)
 
 
 def _folded(text: str) -> str:
@@ -123,5 +128,5 @@ def _fill_blanks(codes: Codes, preference: Preference, table: Table, column: str
             f"{table.where(int(blank.argmax()), column)} has no value, or a mark such as -1 for none; "
             "fill it in, drop the row, or set other to the value that stands for it"
         )
-    _log.info("%s: %d with no value count as %r.", preference.name, blank.sum(), preference.other)
+    logger.info("%s: %d with no value count as %r.", preference.name, blank.sum(), preference.other)
     return np.where(blank, preference.values.index(preference.other), codes)

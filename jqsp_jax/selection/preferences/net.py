@@ -77,6 +77,15 @@ class Net:
     def weight_vector(self) -> Weights:
         return np.array([self.weights[name] for name in self.preferences])
 
+    @property
+    def tie_columns(self) -> list[str]:
+        return [entry.removeprefix("-") for entry in self.tie_break]
+
+    @property
+    def columns(self) -> list[str]:
+        """All that it reads of the candidates."""
+        return [*(preference.column for preference in self.preferences.values()), *self.tie_columns]
+
     def parents_first(self) -> list[str]:
         graph = {name: preference.parents for name, preference in self.preferences.items()}
         return list(TopologicalSorter(graph).static_order())

@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError
-from jqsp_jax.selection.preferences.candidates import distinct_rows, read_patterns, tie_keys, typed_cells
+from jqsp_jax.selection.preferences.candidates import distinct_rows, read_patterns, tie_keys, with_quantities
 from jqsp_jax.selection.preferences.net import TIE, Net, Patterns, Preference, Rule
 
 
@@ -21,14 +21,14 @@ def select(
     """
     if k is not None and k < 1:
         raise InputError(f"k must be 1 or more, not {k}")
-    table = read_table(candidates, encoding=encoding)
+    table = with_quantities(net, read_table(candidates, encoding=encoding))
     # Many candidates share a pattern, which is scored and put into words only once.
     patterns, pattern_of = distinct_rows(read_patterns(net, table))
     scores = net.scores(net.violations(patterns)).round(12)  # 0.6, and not 0.6000000000000001
     order = _best_first(_levels(scores)[pattern_of], tie_keys(net, table), k)
     position, shown = pd.factorize(pattern_of[order])
 
-    ranked = typed_cells(net, table).take(order).reset_index(drop=True)
+    ranked = table.frame.take(order).reset_index(drop=True)
     for name in ("rank", "score", "reasons"):
         ranked = _vacate(ranked, name)
     ranked.insert(0, "rank", np.arange(1, len(order) + 1))
@@ -40,7 +40,7 @@ def select(
 def _levels(scores: Float[np.ndarray, " pattern"]) -> Int[np.ndarray, " pattern"]:
     """0 for the lowest score, 1 for the next and so on. Scores that tie share a level."""
     order = np.argsort(scores)
-    found = np.empty_like(order)
+    found = np.empty(len(order), np.min_scalar_type(len(order)))  # narrow integers sort faster
     found[order] = np.cumsum(np.diff(scores[order], prepend=scores[order[:1]]) > TIE)
     return found
 
