@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
 from jqsp_jax.data.attributes import kind_of
 from jqsp_jax.data.columns import Layout, find_column, read_ids
@@ -118,33 +119,50 @@ def find_context(table: Table, layout: Layout, taken: Collection[str | None]) ->
         and not names_a_moment(column)
         and not re.fullmatch(_OUTCOME, key(column))
     ]
-    found: dict[Side, list[str]] = {side: [] for side in SIDES}
     nodes = {side: read_ids(table, layout.id_column(side))[0] for side in SIDES if free}
-    for column in free:
-        # Numbers and dates stay as they are: spelling out millions of distinct ones would be slow.
-        cells = table.frame[column]
-        codes = table.codes(column)[0] if cells.dtype.kind == "O" else pd.factorize(cells)[0]
-        sides = [side for side in SIDES if codes.max() >= 0 and _is_constant(codes, nodes[side])]
-        if named := [side for side in SIDES if id_stem("".join(words(column)[:1])) in ID_NAMES[side]]:
-            sides = [side for side in sides if side in named]
-        elif len(sides) == 1:
-            field = infer_fields(distinct_rows(table, [column]), [column])[0]
-            repeats = (codes >= 0).sum() >= 1.5 * len(np.unique(nodes[sides[0]][codes >= 0]))
-            sides = sides if repeats and field.kind not in ("number", "unused") else []
-        if len(sides) == 1:
-            found[sides[0]].append(column)
-    return replace(layout, user_context=tuple(found["user"]), service_context=tuple(found["service"]))
+    sides = {column: _described_side(table, layout, column, nodes) for column in free}
+    of_users, of_services = (tuple(column for column in free if sides[column] == side) for side in SIDES)
+    return replace(layout, user_context=of_users, service_context=of_services)
+
+
+def _described_side(
+    table: Table, layout: Layout, column: str, nodes: Mapping[Side, Int[np.ndarray, " row"]]
+) -> Side | None:
+    # Numbers and dates stay as they are: spelling out millions of distinct ones would be slow.
+    cells = table.frame[column]
+    codes = table.codes(column)[0] if cells.dtype.kind == "O" else pd.factorize(cells)[0]
+    if codes.max() < 0:
+        return None
+    clashes = {side: _clashes(codes, nodes[side]) for side in SIDES}
+    sides = [side for side in SIDES if not len(clashes[side])]
+    for side in SIDES:
+        if not sides and _is_a_slip(clashes[side], nodes[side]):
+            whose = f"{side} {table.text(layout.id_column(side))[clashes[side][0]]!r}"
+            logger.info(f"{table.name}: column {column!r} is not context, since it varies for {whose}")
+    if named := [side for side in SIDES if id_stem("".join(words(column)[:1])) in ID_NAMES[side]]:
+        sides = [side for side in sides if side in named]
+    elif len(sides) == 1:
+        field = infer_fields(distinct_rows(table, [column]), [column])[0]
+        repeats = (codes >= 0).sum() >= 1.5 * len(np.unique(nodes[sides[0]][codes >= 0]))
+        sides = sides if repeats and field.kind not in ("number", "unused") else []
+    return sides[0] if len(sides) == 1 else None
 
 
 def _columns_of(fields: Iterable[Field], table: Table) -> dict[str, str]:
     return {field.name: column for field in fields if (column := table.find(field.name))}
 
 
-def _is_constant(codes: np.ndarray, nodes: np.ndarray) -> bool:
+def _clashes(codes: Int[np.ndarray, " row"], nodes: Int[np.ndarray, " row"]) -> Int[np.ndarray, " clash"]:
+    """The rows whose value differs from another one of their node."""
     filled = codes >= 0
     one_of = np.empty(nodes.max() + 1, codes.dtype)
     one_of[nodes[filled]] = codes[filled]
-    return bool((one_of[nodes[filled]] == codes[filled]).all())
+    return np.flatnonzero(filled & (one_of[nodes] != codes))
+
+
+def _is_a_slip(clashes: Int[np.ndarray, " clash"], nodes: Int[np.ndarray, " row"]) -> bool:
+    """Whether these rows belong to at most a tenth of the nodes that have several."""
+    return bool(np.count_nonzero(np.bincount(nodes[clashes])) <= (np.bincount(nodes) > 1).sum() / 10)
 
 
 def _id_column(table: Table, side: Side, id_name: str) -> str:

@@ -11,7 +11,7 @@ BLANKS = ("null", "nan", "n/a", "#n/a", "<na>", "none")
 """Spellings of a missing cell, in lower case. `NA` is one only among numbers: it is also Namibia."""
 
 NO_NUMBER = (*BLANKS, "na", "-")
-_DASHES = ("\N{EN DASH}", "\N{EM DASH}", "--")
+_PLACEHOLDERS = ("\N{EN DASH}", "\N{EM DASH}", "--", "#div/0!")  # the last is a spreadsheet's mean of nothing
 _INFINITE = r"[-+]?inf(inity)?"
 
 
@@ -51,7 +51,7 @@ def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], s
         where: Names a row for a message.
     """
     cells = _tidy(text)
-    cells = cells[~cells.isin(_DASHES)]
+    cells = cells[~cells.isin(_PLACEHOLDERS)]
     if cells.str.endswith("%").all():  # among plain numbers, 50% could be 50 or 0.5
         cells = cells.str.rstrip("% ")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.data.names import key
 from jqsp_jax.data.numerals import NO_NUMBER
@@ -19,7 +19,7 @@ _SUCCESS_NAMES = r"(is)?(success|ok|up)|succeeded|successful"
 _STATUS_NAMES = r".*(status|result|outcome|success|state|httpcode|responsecode|statuscode)|code"
 _FAILURE_NAMES = r".*(errors?|failed|failure|timedout)(code|message|msg|reason)?"
 
-_YES, _NO = r"1([.,]0)?|true|t|yes|y", r"0([.,]0)?|false|f|no|n"
+_YES, _NO = r"1|true|t|yes|y", r"0|false|f|no|n"
 _FINE = r"ok|up|success(ful)?|succeeded|pass(ed)?|healthy"
 _BROKEN = r"ko|down|fail(ed|ure)?|error|time(d )?out|unhealthy"
 _HTTP_FINE = r"([23]0\d|101)( .*)?"
@@ -39,8 +39,7 @@ def find_success(table: Table) -> str | None:
 
 def read_success(table: Table, column: str) -> Outcomes:
     """The outcomes by a column of flags or of HTTP status codes."""
-    codes, texts = table.codes(column)
-    words = texts.str.lower()
+    codes, words = _words(table, column)
     fine, broken = _are(words, _YES, _FINE, _HTTP_FINE), _are(words, _NO, _BROKEN)
     if _are(words, r"[1-5]\d\d( .*)?").any():
         broken |= _are(words, _HTTP_BROKEN)
@@ -49,16 +48,15 @@ def read_success(table: Table, column: str) -> Outcomes:
     if (outcomes < 0).any():
         row = int(np.argmax(outcomes < 0))
         raise InputError(
-            f"{table.where(row, column)}: {texts[codes[row]][:60]!r} is not a success flag; write 1 or 0, "
-            "true or false, yes or no, or an HTTP status code; or rename the column if it is no flag"
+            f"{table.where(row, column)}: {table.text(column)[row][:60]!r} is not a success flag; "
+            "write 1 or 0, true or false, yes or no, or an HTTP status code; or rename the column"
         )
     return outcomes
 
 
 def read_failure(table: Table, column: str) -> Outcomes:
     """The outcomes by a column that is blank, 0 or false unless the call failed."""
-    codes, texts = table.codes(column)
-    words = texts.str.lower()
+    codes, words = _words(table, column)
     outcomes: Outcomes = np.append(words.isin(NO_NUMBER) | _are(words, _NO, _FINE), 1.0)[codes]
     return outcomes
 
@@ -80,5 +78,11 @@ def overlooked_failures(table: Table, columns: list[str]) -> str | None:
     return None
 
 
-def _are(words: pd.Index, *patterns: str) -> np.ndarray:
+def _words(table: Table, column: str) -> tuple[Int[np.ndarray, " row"], pd.Index]:
+    """As `Table.codes`, in lower case. A column with gaps often leaves pandas with 200.0 for 200."""
+    codes, texts = table.codes(column)
+    return codes, texts.str.lower().str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
+def _are(words: pd.Index, *patterns: str) -> Bool[np.ndarray, " word"]:
     return np.array(words.str.fullmatch(f"(?s:{'|'.join(patterns)})"), bool)

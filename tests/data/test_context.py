@@ -153,6 +153,15 @@ def test_context_inside_the_measurements_is_found_and_measured_columns_are_not()
     )
 
 
+def test_a_column_that_one_cell_keeps_from_being_context_is_noted(notes):
+    calls = pd.DataFrame({"user": np.arange(40) % 2, "service": np.arange(40) // 2, "rt": 1})
+    calls = calls.assign(provider=[f"p{n // 8}" for n in range(40)], trace=[f"t{n}" for n in range(40)])
+    calls.loc[7, "provider"] = "P0"
+    assert not read(calls).services.has_context
+    assert "'provider' is not context, since it varies for service '3'" in notes.text
+    assert "'trace' is not" not in notes.text
+
+
 def test_one_row_per_user_is_no_evidence_of_context():
     calls = pd.DataFrame({"user": list("abcd"), "service": list("xxyy"), "rt": 1, "trace": list("pqrs")})
     assert not read(calls).users.has_context

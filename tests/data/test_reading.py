@@ -110,6 +110,7 @@ def test_failed_calls_lower_availability_and_leave_no_time(name, flags):
     ("option", "column", "cells"),
     [
         ("success", "HTTP Status", ["200", "503", "000", "304"]),
+        ("success", "code", ["200.0", "503.0", "0.0", "201,00"]),
         ("success", "responseCode", ["200 OK", "429 Too Many Requests", "Non HTTP response", "204"]),
         ("success", "monitor.status", ["Up", "Down", "timed out", "PASSED"]),
         ("failure", "error", ["", "connection refused", "7", "null"]),
