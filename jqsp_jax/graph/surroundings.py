@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
@@ -119,9 +120,8 @@ def survey(
 
     edges = {**graph.edges, "cell": cell, "place": place}
     nodes, grouped = {"user": user, "service": service}, np.reshape(kinds, (-1, 2)).T != ITSELF
-    return Surroundings(
-        graph._replace(nodes=nodes, edges=edges, globals=edge_orders | {"grouped": grouped}), cells, orders
-    )
+    graph = graph._replace(nodes=nodes, edges=edges, globals=edge_orders | {"grouped": grouped})
+    return Surroundings(jax.device_put(graph), cells, orders)  # so that no second copy stays on the host
 
 
 def pairs_of(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " *pair"]) -> Pairs:

@@ -1,6 +1,7 @@
 """A mixture of logistic distributions, as the output of a network."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -14,6 +15,8 @@ _NODES = 25
 
 Values = Float[Array, "*pair attribute"]
 Bound = Float[Array, " attribute"]
+Components = Float[Array, "3 component *pair attribute"]
+"""Weights, locations and scales."""
 
 
 class Mixture(NamedTuple):
@@ -28,7 +31,7 @@ class Mixture(NamedTuple):
     scale: Float[Array, "*pair attribute component"]
 
     def log_likelihood(self, value: Values, low: Bound, high: Bound) -> Values:
-        z = self._standardised(value)
+        z = (value[..., None] - self.location) / self.scale
         below = jax.nn.log_sigmoid(z)
         above = below - z
         at_low, at_high = (value <= low)[..., None], (value >= high)[..., None]
@@ -36,34 +39,41 @@ class Mixture(NamedTuple):
         return jax.nn.logsumexp(self.log_weight + terms, axis=-1)
 
     def cdf(self, value: Values) -> Values:
-        return jnp.sum(jnp.exp(self.log_weight) * jax.nn.sigmoid(self._standardised(value)), axis=-1)
+        return _cdf(self._components(), value)
 
     def quantile(self, chance: Float[Array, " #attribute"], low: Bound, high: Bound) -> Values:
-        def halve(_: Array | int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-            middle = (ends[0] + ends[1]) / 2
-            short = self.cdf(middle) < chance
-            return jnp.where(short, middle, ends[0]), jnp.where(short, ends[1], middle)
+        components = self._components()
+
+        def halve(_: Array | int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+            start, width = bracket
+            middle = start + width / 2
+            return jnp.where(_cdf(components, middle) < chance, middle, start), width / 2
 
         # Starting outside the bounds lets the result land exactly on one.
-        ends = tuple(jnp.broadcast_to(end, self.location.shape[:-1]) for end in (low - 0.01, high + 0.01))
-        return jnp.clip(jax.lax.fori_loop(0, _BISECTIONS, halve, ends)[0], low, high)
+        bracket = jnp.broadcast_to(low - 0.01, self.location.shape[:-1]), high - low + 0.02
+        return jnp.clip(jax.lax.fori_loop(0, _BISECTIONS, halve, bracket)[0], low, high)
 
     def expectation(self, function: Callable[[Array], Array], low: Bound, high: Bound) -> Values:
         """The mean of `function(value)`, by the trapezoid rule on each component."""
         z = jnp.linspace(-9, 9, _NODES, dtype=self.scale.dtype)
         density = jax.nn.sigmoid(z) * jax.nn.sigmoid(-z)
-        location, scale, log_weight = (
-            jnp.moveaxis(x, -1, 0) for x in (self.location, self.scale, self.log_weight)
-        )
+        weight, location, scale = self._components()
 
         def add(total: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
             return total + node[1] * function(jnp.clip(location + scale * node[0], low, high)), None
 
         means, _ = jax.lax.scan(add, jnp.zeros_like(location), (z, density / density.sum()))
-        return jnp.sum(means * jnp.exp(log_weight), axis=0)
+        return jnp.sum(means * weight, axis=0)
 
-    def _standardised(self, value: Array) -> Array:
-        return (value[..., None] - self.location) / self.scale
+    def _components(self) -> Components:
+        parts = jnp.exp(self.log_weight), self.location, self.scale
+        return jnp.moveaxis(jnp.stack(parts), -1, 1)
+
+
+def _cdf(components: Components, value: Array) -> Array:
+    # Written out, the terms fuse into one loop over the pairs, which is ten times as fast on a CPU.
+    terms = zip(*components, strict=True)
+    return reduce(jnp.add, (w * jax.nn.sigmoid((value - location) / scale) for w, location, scale in terms))
 
 
 def pool(members: Mixture) -> Mixture:

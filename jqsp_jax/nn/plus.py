@@ -1,5 +1,7 @@
 """The network of jqsp-plus."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -40,7 +42,15 @@ class PlusNetwork(nn.Module):
         cells: Float[Array, "pair kind feature"],
     ) -> Mixture:
         graph, pairs = jax.tree.map(jnp.asarray, (graph, pairs))
-        users = _normalise(_Perceptron((self.width + 1) // 2, name="user")(statistics.user.features))
+        embed = _Perceptron((self.width + 1) // 2, name="user")
+
+        def of_users(rows: Array, then: Callable[[Array], Array] = lambda x: x) -> Array:
+            # Whichever is less work: all users once, or each user as often as it is asked for.
+            features = statistics.user.features
+            if len(features) <= len(rows) * (1 + self.raters):
+                return then(_normalise(embed(features)))[rows]
+            return then(_normalise(embed(features[rows])))
+
         base = statistics.user.bias[pairs.user] + statistics.service.bias[pairs.service]
         places = (
             graph.nodes["user"]["position"][pairs.user],
@@ -48,13 +58,12 @@ class PlusNetwork(nn.Module):
         )
         distance = jnp.stack([2 * jnp.vecdot(*places), 2 * log_distance(*places)], axis=1)
         service = statistics.service.features[pairs.service]
-        ends = jnp.concatenate([users[pairs.user], service, distance], axis=1)
+        ends = jnp.concatenate([of_users(pairs.user), service, distance], axis=1)
         evidence = [ends, base, cells.reshape(len(base), -1)]
 
         if self.raters:
             neighbour, tokens, visible = window(graph, statistics, pairs, "service", self.raters)
-            keys = nn.Dense(_KEY_WIDTH, name="key")(users)[neighbour]
-            tokens = jnp.concatenate([tokens, keys], axis=-1)
+            tokens = jnp.concatenate([tokens, of_users(neighbour, nn.Dense(_KEY_WIDTH, name="key"))], axis=-1)
             evidence.append(PairConvolution(self.components, name="raters")(ends, tokens, visible))
         if self.siblings:
             _, tokens, visible = window(graph, statistics, pairs, "user", self.siblings)
@@ -70,7 +79,7 @@ class _Perceptron(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, x: Float[Array, "row feature"]) -> Float[Array, "row width"]:
+    def __call__(self, x: Float[Array, "*row feature"]) -> Float[Array, "*row width"]:
         return nn.Dense(self.width, name="output")(nn.silu(nn.Dense(self.width, name="hidden")(x)))
 
 

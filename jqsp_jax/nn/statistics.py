@@ -3,6 +3,8 @@
 Training computes them once for each choice of hidden edges, and then takes many small steps on them.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +20,8 @@ from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 _VALUE_CUTS = (-1.0, 0.0, 1.0, 2.0)
 _RESIDUAL_CUTS = (-0.5, 0.5, 1.5)
 _BIAS_CUTS = (-0.7, 0.0, 0.7)
+_RESIDUAL_GAIN = 1.5
+_BLOCKS = 32
 _SPREAD, _HIGH = 3, 7  # in `_histogram`: the absolute residual, and the value above the last cut
 
 
@@ -74,27 +78,32 @@ def summarise(graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE) -> Statistics
     (user_bias, service_bias), _ = jax.lax.scan(refine, start, jnp.array([0, 0, 5, 5], value.dtype))
     residual = edges.value - user_bias[edges.user] - service_bias[edges.service]
     forms = [
-        1.5 * residual,
+        _RESIDUAL_GAIN * residual,
         edges.value,
         jnp.tanh(5 * residual),
-        1.5 * jnp.abs(residual),
+        _RESIDUAL_GAIN * jnp.abs(residual),
         jnp.ones_like(residual),
     ]
     facts = jnp.stack(forms, axis=1) * edges.seen[:, None]
-    histogram = _histogram(facts, edges.value, residual) * edges.seen[:, None]
 
-    service_count = per_service(edges.seen)
-    service_means = per_service(histogram) / (service_count[:, None] + 0.5)
+    def histogram(edges: _Edges, facts: Array) -> Array:
+        return _histogram(facts, edges.value) * edges.seen[:, None]
+
+    service_count, user_count = per_service(edges.seen), per_user(edges.seen)
+    service_sums = shard.sum(_sum_in_blocks(histogram, (edges, facts), edges.service, n_services))
+    service_means = service_sums / (service_count[:, None] + 0.5)
+
     # A user is also told apart by how its residuals go with the kind of service.
-    traits = [jnp.tanh(2 * (service_bias - cut)) for cut in _BIAS_CUTS] + [
-        2 * service_means[:, _SPREAD] - 0.6
-    ]
+    traits = [jnp.tanh(2 * (service_bias - cut)) for cut in _BIAS_CUTS]
+    traits += [2 * service_means[:, _SPREAD] - 0.6]
     traits += [jnp.broadcast_to(1.5 * axis[:, None], service_bias.shape) for axis in services["position"].T]
-    of_edge = jnp.stack(traits, axis=1)[edges.service]
-    user_count = per_user(edges.seen)
-    user_sums = per_user(
-        jnp.concatenate([histogram, of_edge * facts[:, :1], of_edge * facts[:, 2:3]], axis=1)
-    )
+    service_traits = jnp.stack(traits, axis=1)
+
+    def with_traits(edges: _Edges, facts: Array) -> Array:
+        own = service_traits[edges.service]
+        return jnp.concatenate([histogram(edges, facts), own * facts[:, :1], own * facts[:, 2:3]], axis=1)
+
+    user_sums = shard.sum(_sum_in_blocks(with_traits, (edges, facts), edges.user, n_users))
     return Statistics(
         _profile(users, user_bias, user_count, 3 * user_sums / (user_count[:, None] + 3)),
         _profile(services, service_bias, service_count, service_means),
@@ -127,7 +136,17 @@ def cell_evidence(
     return shard.join(jax.lax.map(of_kind, shard.take(jnp.arange(kinds))), kinds).swapaxes(0, 1)
 
 
-def _histogram(facts: Array, value: Array, residual: Array) -> Array:
+def _sum_in_blocks(terms: Callable[..., Array], columns: Any, node: Array, nodes: int) -> Array:
+    """Each node's sum of `terms(*columns)`, which is too wide to hold for all edges at once."""
+    blocks = math.gcd(len(node), _BLOCKS)
+    node, columns = jax.tree.map(lambda x: x.reshape(blocks, -1, *x.shape[1:]), (node, columns))
+    shape = jax.eval_shape(terms, *jax.tree.map(lambda x: x[0], columns))
+    start = jnp.zeros((nodes, *shape.shape[1:]), shape.dtype)
+    return jax.lax.scan(lambda sums, x: (sums.at[x[0]].add(terms(*x[1])), None), start, (node, columns))[0]
+
+
+def _histogram(facts: Array, value: Array) -> Array:
+    residual = facts[:, 0] / _RESIDUAL_GAIN
     bins = [jax.nn.sigmoid(6 * (value - cut)) for cut in _VALUE_CUTS]
     bins += [jax.nn.sigmoid(8 * (residual - cut)) for cut in _RESIDUAL_CUTS]
     bins += [jnp.exp(-jnp.square(residual / 0.07))]

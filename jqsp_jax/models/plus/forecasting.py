@@ -1,6 +1,7 @@
 """From trained weights to medians, means and calibrated intervals."""
 
 import math
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,34 +24,31 @@ from jqsp_jax.storage import Tree
 LEVELS = np.linspace(0, 1, 1001)
 _PRIOR_PAIRS = 30  # how many validation pairs the network's own word is worth
 _CHUNK = 1024
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Ensemble(NamedTuple):
-    """Trained networks, and the statistics of the graph that they predict from."""
+    """Trained networks, stacked along a first axis, and the statistics of the graph that they predict from."""
 
-    members: list[Tree]
+    members: Tree
     graph: jraph.GraphsTuple
     statistics: Statistics
-    scale: Scale
-    bounds: Float[Array, "2 attribute"]
 
 
 class Forecaster:
     """Summarises a graph once, and then answers for any pairs."""
 
     def __init__(self, network: PlusNetwork, members: list[Tree], surroundings: Surroundings, scale: Scale):
-        self._network, self._surroundings, self._scale = network, surroundings, scale
-        cell = surroundings.graph.edges["cell"]
-        graph = jax.device_put(surroundings.graph._replace(edges={**surroundings.graph.edges, "cell": None}))
-        statistics = _summarise(graph)
+        self._network, self._locate, self._scale = network, surroundings.locate, scale
+        self._units = jax.device_put((scale, scale.bounds()))
+        graph, statistics = surroundings.graph, _summarise(surroundings.graph)
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+        self._ensemble = jax.device_put(Ensemble(stacked, graph, statistics))
         self._features = math.prod(statistics.facts.shape[1:])
-        self._ensemble = jax.device_put(
-            Ensemble(members, graph, statistics, scale, jnp.asarray(scale.bounds()))
-        )
         # These tables are the bulk of the memory, so they are cut to size. The last row is the empty cell.
         self._cells = [
             np.pad(np.asarray(_pool_cells(statistics.facts, column))[: column.max() + 1], [(0, 1), (0, 0)])
-            for column in cell.T
+            for column in np.asarray(graph.edges["cell"]).T
         ]
 
     def predict(self, user: Rows, service: Rows) -> Values:
@@ -67,15 +65,13 @@ class Forecaster:
 
     def _run(self, function: Callable[..., Any], *columns: np.ndarray) -> Any:
         def on_chunk(user: Rows, service: Rows, *others: np.ndarray) -> Any:
-            pairs = self._surroundings.locate(user, service)
+            pairs = self._locate(user, service)
             cells = np.empty((len(user), len(self._cells), self._features), np.float32)
             for kind, table in enumerate(self._cells):
                 cells[:, kind] = table[pairs.cell[:, kind]]
-            return function(
-                _mixture(self._network, self._ensemble, pairs, cells), *self._ensemble[-2:], *others
-            )
+            return function(_mixture(self._network, self._ensemble, pairs, cells), *self._units, *others)
 
-        return in_chunks(on_chunk, *columns, size=_CHUNK)
+        return in_chunks(on_chunk, *columns, size=_CHUNK, threads=_THREADS)
 
 
 _summarise, _pool_cells = jax.jit(summarise), jax.jit(pool_cells)
@@ -83,10 +79,8 @@ _summarise, _pool_cells = jax.jit(summarise), jax.jit(pool_cells)
 
 @partial(jax.jit, static_argnums=0)
 def _mixture(network: PlusNetwork, ensemble: Ensemble, pairs: Pairs, cells: Array) -> Mixture:
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *ensemble.members)
-    return pool(
-        jax.lax.map(lambda v: network.apply(v, ensemble.graph, ensemble.statistics, pairs, cells), stacked)
-    )
+    members, graph, statistics = ensemble
+    return pool(jax.lax.map(lambda member: network.apply(member, graph, statistics, pairs, cells), members))
 
 
 @jax.jit

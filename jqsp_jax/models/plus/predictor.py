@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -143,7 +144,7 @@ class JqspPlus:
     def _schedule(self, inputs: PlusData, passes: float) -> tuple[PlusTask, Plan]:
         edges, network = len(inputs.graph.senders), PlusNetwork(**self._sizes())
         # No weight depends on a window's length, so training skips the slots that few services fill.
-        degrees = inputs.graph.nodes["service"]["degree"][inputs.graph.receivers]
+        degrees = np.take(*jax.device_get((inputs.graph.nodes["service"]["degree"], inputs.graph.receivers)))
         network = network.clone(
             raters=min(network.raters, 8 * math.ceil(np.quantile(degrees, 0.9) / 8 + 1e-9))
         )
