@@ -10,7 +10,6 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 import jqsp_jax as jq
-from jqsp_jax.models.jqsp import Jqsp
 
 
 class GatedFusion(nn.Module):
@@ -23,7 +22,7 @@ class GatedFusion(nn.Module):
 
 
 def main(data, folder, density=0.3, runs=3, **settings):
-    models = {"jqsp": Jqsp(**settings), "gated": Jqsp(fusion=GatedFusion, **settings)}
+    models = {"jqsp": jq.Jqsp(**settings), "gated": jq.Jqsp(fusion=GatedFusion, **settings)}
     results = jq.benchmark(data, folder, models=models, densities=[density], runs=runs, report=False)
     print(results)
 
@@ -31,7 +30,7 @@ def main(data, folder, density=0.3, runs=3, **settings):
     model = jq.fit(train, models["gated"])
     model.save(folder / "gated.jqsp")
     # The file holds the weights and the plain settings, but no code: name your module again to open it.
-    loaded = jq.load(folder / "gated.jqsp", Jqsp(fusion=GatedFusion))
+    loaded = jq.load(folder / "gated.jqsp", jq.Jqsp(fusion=GatedFusion))
     print(jq.evaluate(loaded, test))
     return results, model, loaded
 

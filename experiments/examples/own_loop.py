@@ -10,13 +10,8 @@ import numpy as np
 import optax
 
 import jqsp_jax as jq
-from jqsp_jax.graph.qos import build_graph
-from jqsp_jax.graph.rows import with_rows
-from jqsp_jax.nn.anfm import Anfm
-from jqsp_jax.nn.fusion import WeightedFusion
-from jqsp_jax.nn.jqsp import JqspNetwork
-from jqsp_jax.nn.mgcn import Mgcn
-from jqsp_jax.nn.objective import draw_edges, jqsp_objective, take_targets
+from jqsp_jax.graph import build_graph, with_rows
+from jqsp_jax.nn import Anfm, JqspNetwork, Mgcn, WeightedFusion, draw_edges, jqsp_objective, take_targets
 
 
 def main(data, steps=400, width=32):

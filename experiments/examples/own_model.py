@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jqsp_jax.training.run import Fit
+import jqsp_jax as jq
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class LogBiases:
         for _ in range(self.passes):
             services = biases(data.service, len(data.services), logs - centre - users[data.user])
             users = biases(data.user, len(data.users), logs - centre - services[data.service])
-        return Fit({"centre": centre, "users": users, "services": services})
+        return jq.Fit({"centre": centre, "users": users, "services": services})
 
     def scorer(self, state, data):
         # Newcomers may have been appended since the fit. They get a bias of 0.

@@ -36,7 +36,12 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
 @click.command()
 @click.argument("data")
 @click.option("-o", "--output", required=True, metavar="DIR", help="Where the runs and the report go.")
-@click.option("--models", metavar="A,B", help="Names, or package:Name.  [default: the seven main models]")
+@click.option(
+    "--models",
+    metavar="A,B",
+    help="Each is a name or package:Name, perhaps after LABEL=.  "
+    "[default: umean,imean,uipcc,pmf,dnm,jqsp,jqsp-plus]",
+)
 @click.option(
     "--densities", metavar="D,E", callback=_parse_densities, help="Training shares.  [default: 0.05,0.1]"
 )
@@ -76,6 +81,7 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
 @click.option("--gains-over", metavar="MODEL", help="The model that Gains refer to.  [default: dnm]")
 @click.option("--jobs", default=1, show_default=True, help="Processes at once, one per GPU.")
 @click.option("--shard", metavar="I/N", callback=_parse_shard, help="Do one of N parts of the grid.")
+@click.option("--reuse-stale", is_flag=True, help="Keep stored runs although the code has changed since.")
 @reading_options
 def benchmark(
     data: str,
@@ -95,6 +101,7 @@ def benchmark(
     gains_over: str | None,
     jobs: int,
     shard: tuple[int, int] | None,
+    reuse_stale: bool,
     **reading: Any,
 ) -> None:
     """Compare models on identical splits.
@@ -102,11 +109,9 @@ def benchmark(
     Finished runs are kept in DIR, so the same command resumes after an interruption, and a larger grid
     does only what is new.
     """
-    import pandas as pd
-
     import jqsp_jax as jq
-    from jqsp_jax.data.reading import read_more
     from jqsp_jax.evaluation import benchmark as bench
+    from jqsp_jax.evaluation.markup import to_frame
     from jqsp_jax.evaluation.report import prepare
     from jqsp_jax.evaluation.sections import sections
 
@@ -117,7 +122,7 @@ def benchmark(
         output,
         models=bench.DEFAULT_MODELS if models is None else _listed(models),
         densities=densities,
-        test=[read_more(test, measurements, weight=weight, encoding=reading["encoding"]) for test in tests]
+        test=[jq.read_more(test, measurements, weight=weight, encoding=reading["encoding"]) for test in tests]
         or None,
         runs=runs,
         seed=seed,
@@ -130,10 +135,11 @@ def benchmark(
         gains_over=gains_over,
         jobs=jobs,
         shard=shard,
+        reuse_stale=reuse_stale,
     )
     if results.missing:
         return
     for section in sections(results):
-        print_table(pd.DataFrame(section.rows, columns=list(section.header)), section.title)
+        print_table(to_frame(section), section.title)
         click.echo(f"{section.note}\n")
     click.echo(f"Wrote the tables and plots to {output}; start with report.md", err=True)

@@ -3,24 +3,27 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.reading import read_more
+from jqsp_jax.data.tables import Source
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.evaluation.entries import AnyModel, make_entries
-from jqsp_jax.evaluation.outside import export_split, score_outside
-from jqsp_jax.evaluation.protocol import density_of, given_pairs
+from jqsp_jax.evaluation.grid.entries import AnyModel, make_entries
+from jqsp_jax.evaluation.grid.outside import export_split, score_outside
+from jqsp_jax.evaluation.grid.protocol import density_of, given_pairs
+from jqsp_jax.evaluation.grid.store import Store
+from jqsp_jax.evaluation.grid.study import Cell, Outcome, Row, Study
+from jqsp_jax.evaluation.grid.workers import run_cells
 from jqsp_jax.evaluation.published import published_figures
 from jqsp_jax.evaluation.report import make_folder, prepare, write_report
 from jqsp_jax.evaluation.results import RUN_COLUMNS, Results
 from jqsp_jax.evaluation.sections import percent
-from jqsp_jax.evaluation.store import Store
-from jqsp_jax.evaluation.study import Cell, Outcome, Row, Study
-from jqsp_jax.evaluation.workers import run_cells
 from jqsp_jax.files import PathLike, as_path
+from jqsp_jax.models.registry import name_of
 from jqsp_jax.training.run import Run
 
 logger = logging.getLogger(__name__)
@@ -34,7 +37,7 @@ def benchmark(
     *,
     models: Sequence[AnyModel] | Mapping[str, AnyModel] = DEFAULT_MODELS,
     densities: Sequence[float] | None = None,
-    test: Measurements | Sequence[Measurements] | None = None,
+    test: Source | Measurements | Sequence[Source | Measurements] | None = None,
     runs: int = 5,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
@@ -46,15 +49,16 @@ def benchmark(
     gains_over: str | None = None,
     jobs: int = 1,
     shard: tuple[int, int] | None = None,
+    reuse_stale: bool = False,
     report: bool = True,
 ) -> Results:
     """Compares models by the official WS-DREAM protocol. Called again, it does only the missing runs.
 
     Args:
         folder: Where the runs and the report go.
-        models: Names, `package:Name`, classes or instances; or a dict of them by label.
+        models: Names, `package:Name`, `LABEL=MODEL`, classes or instances; or a dict of them by label.
         densities: The shares of all users times all services to train on; 0.05 and 0.1 by default.
-        test: Test measurements, in place of `densities`. All of `data` is then for training.
+        test: One or more test tables, in place of `densities`. All of `data` is then for training.
         runs, seed: The seeds `seed` to `seed + runs - 1` each draw a split and seed its fits.
         settings: `KEY` changes every model that has such a setting, and `MODEL.KEY` only one.
         sweep: Values to try, keyed like `settings`, one setting at a time. Validation pairs pick the winner.
@@ -65,42 +69,54 @@ def benchmark(
         gains_over: The model that Gains are measured against; `dnm` by default.
         jobs: How many processes work at once. Each takes one GPU, if there are any.
         shard: `(index, count)` does every count-th cell of the grid. The index counts from 0 or from 1.
+        reuse_stale: Keep stored runs although the code or the context has changed since.
         report: Write the tables and plots, once the grid is complete.
     """
     _check(data, runs, seed, jobs, shard)
     entries = make_entries(models, data, settings or {}, sweep or {}, context=context, separate=separate)
     labels = _labels([entry.label for entry in entries], outside or {}, gains_over)
     densities = _densities(data, densities, given=test is not None)
-    pairs = None if test is None else given_pairs(data, [test] if isinstance(test, Measurements) else test)
+    pairs = None if test is None else given_pairs(data, _tests(test, data))
     prepare(folder := as_path(folder))
-    study = Study(data, pairs, entries, Store(Path(folder, "runs")))
+    study = Study(data, pairs, entries, Store(folder / "runs", reuse_stale))
 
     # One pass over the splits finds every mistake in them, and in outside files, before any training.
     outcomes: dict[Cell, Outcome | None] = {}
     outsiders: list[Row] = []
+    stale = 0
     for density, run in product(densities, range(seed, seed + runs)):
         split = study.split(density, run)
         if export_splits:
-            export_split(split, make_folder(Path(folder, "splits")))
+            export_split(split, make_folder(folder / "splits"))
         outsiders += [row for rival in (outside or {}).items() for row in score_outside(*rival, split)]
-        outcomes |= {(cell := Cell(density, run, entry)): study.stored(cell) for entry in range(len(entries))}
+        for cell in (Cell(density, run, entry) for entry in range(len(entries))):
+            outcomes[cell] = study.stored(cell)
+            stale += outcomes[cell] is None and study.is_stale(cell)
+    if stale:
+        logger.warning(
+            f"{stale} stored results date from other code or context, and will be redone; "
+            "--reuse-stale keeps them."
+        )
 
     outcomes = _complete(study, outcomes, jobs, shard or (0, 1))
     done = [outcome for outcome in outcomes.values() if outcome is not None]
     scored = pd.DataFrame([row for outcome in done for row in outcome.runs] + outsiders)
+    # A built-in model keeps its place in the Gains and the published figures under any label.
+    aliases = {name_of(entry.recipe.predictor): entry.label for entry in reversed(entries)}
+    aliases = {name: label for name, label in aliases.items() if name not in labels}
     results = Results(
         runs=_ordered(scored.reindex(columns=RUN_COLUMNS), data, labels),
         sweeps=pd.DataFrame([row for outcome in done for row in outcome.sweeps]),
         curves=pd.DataFrame([row for outcome in done for row in outcome.curves]),
         calibration=pd.DataFrame([row for outcome in done for row in outcome.calibration]),
-        published=published_figures(data, densities if test is None else []),
-        gains_over=gains_over or "dnm",
+        published=published_figures(data, densities if test is None else []).replace({"model": aliases}),
+        gains_over=gains_over or aliases.get("dnm", "dnm"),
         given_split=test is not None,
         missing=len(outcomes) - len(done),
     )
     if results.missing:
         logger.info(
-            f"{results.missing} cells are left to other shards; the last to finish writes the report."
+            f"{results.missing} results are left to other shards; the last to finish writes the report."
         )
     elif report:
         write_report(results, folder)
@@ -115,7 +131,7 @@ def _complete(
     # Dealing the cells model by model gives every shard its share of the slow models.
     own = set(sorted(outcomes, key=lambda cell: cell.entry)[index % count :: count])
     waiting = [cell for cell, outcome in outcomes.items() if outcome is None and cell in own]
-    logger.info(f"{len(own) - len(waiting)} of {len(own)} cells are stored; {len(waiting)} to run.")
+    logger.info(f"{len(own) - len(waiting)} of {len(own)} results are stored; {len(waiting)} to run.")
     fresh: dict[Cell, Outcome] = {}
     for cell, outcome in run_cells(study, waiting, jobs):
         fresh[cell] = outcome
@@ -148,15 +164,22 @@ def _labels(models: list[str], outside: Mapping[str, PathLike], gains_over: str 
     return labels
 
 
+def _tests(test: Any, data: Measurements) -> list[Measurements]:
+    tables = test if isinstance(test, list | tuple) else [test]
+    if not tables:
+        raise InputError("the list of test tables is empty; leave it out to draw splits by density")
+    return [table if isinstance(table, Measurements) else read_more(table, data) for table in tables]
+
+
 def _densities(data: Measurements, densities: Sequence[float] | None, *, given: bool) -> list[float]:
     if given and densities is not None:
         raise InputError(
             "give densities or a test table, not both: with a test table, all data is trained on"
         )
     chosen = [density_of(data)] if given else DEFAULT_DENSITIES if densities is None else densities
-    if not len(chosen):
+    if not np.size(chosen):
         raise InputError("the benchmark needs at least one density, such as 0.05")
-    return sorted(set(map(float, chosen)))
+    return sorted(set(map(float, np.ravel(chosen))))
 
 
 def _ordered(runs: pd.DataFrame, data: Measurements, labels: list[str]) -> pd.DataFrame:

@@ -1,8 +1,13 @@
-"""A table of text, and its Markdown and LaTeX forms. Whatever a cell holds stays text."""
+"""A table of text, for the terminal, Markdown and LaTeX. Whatever a cell holds stays text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
+
+import pandas as pd
+
+Rows = list[list[str]]
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -16,6 +21,27 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
+# pdfLaTeX stops at a Greek letter, and the labels of models often hold one.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi "
+    "chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_LATEX |= {
+    letter: f"$\\{name}$"
+    for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)
+}
+_ROWS_PER_FLOAT = 42  # a float cannot break across pages
+_PREAMBLE = r"""% Compile this file as it is, or \input it into a paper that loads booktabs and graphicx.
+\ifdefined\section
+  \def\EndOfReport{}
+\else
+  \documentclass{article}
+  \usepackage[margin=2cm]{geometry}
+  \usepackage{booktabs, graphicx}
+  \def\EndOfReport{\end{document}}
+  \begin{document}
+\fi
+"""
 
 
 class Best(str):
@@ -32,6 +58,14 @@ class Section(NamedTuple):
     note: str = ""
 
 
+def to_frame(section: Section) -> pd.DataFrame:
+    """The cells, with the figures padded so that they line up on the right."""
+    table = pd.DataFrame(section.rows, columns=list(section.header))
+    for name in section.header[section.labels :]:
+        table[name] = table[name].str.rjust(max(map(len, [name, *table[name]])))
+    return table
+
+
 def to_markdown(section: Section) -> str:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", _one_line(text))
@@ -42,27 +76,50 @@ def to_markdown(section: Section) -> str:
     return "\n\n".join(filter(None, [f"### {escape(section.title)}", table, escape(section.note)])) + "\n"
 
 
+def latex_document(sections: Sequence[Section]) -> str:
+    return "\n".join([_PREAMBLE, *map(to_latex, sections), "\\EndOfReport\n"])
+
+
 def to_latex(section: Section) -> str:
-    """A float that needs the packages booktabs and adjustbox."""
+    """One float, or several if the table is too long for a page."""
 
     def escape(text: str) -> str:
-        return _one_line(text).translate(str.maketrans(_LATEX))
+        text = _one_line(text).translate(str.maketrans(_LATEX))
+        return re.sub(r"^-(?=\d)", "$-$", re.sub("-(?=-)", "-{}", text))  # a minus; and -- is no dash
 
-    header, *rows = (" & ".join(row) + r" \\" for row in _cells(section, escape, r"\textbf{{{}}}"))
-    alignment = ("l" * section.labels).ljust(len(section.header), "r")
-    lines = [
-        r"\begin{table*}",
-        r"\centering",
-        rf"\caption{{{escape(f'{section.title}. {section.note}')}}}",
-        r"\begin{adjustbox}{max width=\linewidth}",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
-        *[r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}"],
-    ]
+    header, *rows = _cells(section, escape, r"\textbf{{{}}}")
+    alignment = ("l" * section.labels).ljust(len(header), "r")
+    lines = []
+    for number, groups in enumerate(_floats(rows, grouped=section.labels > 1)):
+        caption = f"{section.title} (continued)." if number else f"{section.title}. {section.note}"
+        blocks = ["\n".join(" & ".join(row) + r" \\" for row in group) for group in [[header], *groups]]
+        lines += [
+            r"\begin{table*}[tp]",
+            r"\centering\footnotesize",
+            rf"\caption{{{escape(caption)}}}\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth \linewidth\else \width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{alignment}}}",
+            *[r"\toprule", "\n\\midrule\n".join(blocks), r"\bottomrule"],
+            *[r"\end{tabular}}", r"\end{table*}"],
+        ]
     return "\n".join(lines) + "\n"
 
 
-def _cells(section: Section, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+def _floats(rows: Rows, *, grouped: bool) -> Iterator[list[Rows]]:
+    """Each float's groups of rows. A group shares its first cell, and stays together if it fits a page."""
+    page: list[Rows] = []
+    for _, members in groupby(rows, lambda row: grouped and row[0]):
+        group = list(members)
+        for start in range(0, len(group), _ROWS_PER_FLOAT):
+            part = group[start : start + _ROWS_PER_FLOAT]
+            if sum(map(len, page)) + len(part) > _ROWS_PER_FLOAT:
+                yield page
+                page = []
+            page.append(part)
+    yield page
+
+
+def _cells(section: Section, escape: Callable[[str], str], bold: str) -> Rows:
     rows = [section.header, *section.rows]
     return [
         [bold.format(escape(cell)) if isinstance(cell, Best) else escape(cell) for cell in row]

@@ -1,16 +1,18 @@
 """Writing a benchmark's report: tables as CSV, Markdown and LaTeX, and figures as PNG and PDF."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from jqsp_jax.data.writing import write_table
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.markup import to_latex, to_markdown
+from jqsp_jax.evaluation.markup import latex_document, to_markdown
 from jqsp_jax.evaluation.results import Results
-from jqsp_jax.evaluation.sections import overview, sections
+from jqsp_jax.evaluation.sections import sections
 from jqsp_jax.files import PathLike, as_path, check_output, replacing
 
 _FILES = ("summary.csv", "runs.csv", "sweeps.csv", "report.md", "report.tex")
+_OPTIONAL_PLOT = re.compile(r"(sweep-\w+|training|calibration)\.(png|pdf)")
 
 
 def prepare(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -37,17 +39,12 @@ def write_report(results: Results, folder: PathLike) -> None:
             write_table(table, folder / f"{name}.csv")
         else:
             (folder / f"{name}.csv").unlink(missing_ok=True)  # it would describe another grid
-    tables = [overview(results, name) for name in results.summary["attribute"].unique()] + sections(results)
-    images = [
-        f"![{name}](plots/{name}.png)\n" for name in _write_plots(results, make_folder(folder / "plots"))
-    ]
-    documents = {
-        "report.md": ["# Benchmark\n", "## Tables\n", *map(to_markdown, tables), "## Figures\n", *images],
-        "report.tex": ["% Needs \\usepackage{booktabs, adjustbox}.\n", *map(to_latex, tables)],
-    }
-    for name, parts in documents.items():
+    tables, plots = sections(results), _write_plots(results, make_folder(folder / "plots"))
+    images = [f"![{name}](plots/{name}.png)\n" for name in plots]
+    markdown = ["# Benchmark\n", "## Tables\n", *map(to_markdown, tables), "## Figures\n", *images]
+    for name, text in {"report.md": "\n".join(markdown), "report.tex": latex_document(tables)}.items():
         with replacing(folder / name) as draft:
-            draft.write_text("\n".join(parts), encoding="utf-8")
+            draft.write_text(text, encoding="utf-8")
 
 
 def _write_plots(results: Results, folder: Path) -> list[str]:
@@ -64,4 +61,7 @@ def _write_plots(results: Results, folder: Path) -> list[str]:
                 with replacing(folder / f"{name}.{suffix}") as draft:
                     figure.savefig(draft)
                 figure.set_layout_engine("none")  # the first format has found the layout
+    for file in folder.iterdir():
+        if _OPTIONAL_PLOT.fullmatch(file.name) and file.stem not in names:
+            file.unlink(missing_ok=True)  # it would describe another grid
     return names

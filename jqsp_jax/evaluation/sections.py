@@ -6,25 +6,20 @@ from typing import Literal
 
 import pandas as pd
 
+from jqsp_jax.evaluation.grid.trials import LEVEL, VALIDATION_SHARE
 from jqsp_jax.evaluation.markup import Best, Section
 from jqsp_jax.evaluation.metrics import METRICS
 from jqsp_jax.evaluation.results import Results
-from jqsp_jax.evaluation.trials import LEVEL, VALIDATION_SHARE
 
 Columns = Mapping[str, Iterable[str]]
 
 
 def sections(results: Results) -> list[Section]:
     """Every table that has something to show."""
-    found = []
-    for name in results.summary["attribute"].unique():
-        found += [
-            errors(results, name),
-            comparison(results, name),
-            cold(results, name),
-            published(results, name),
-        ]
-        found += [sweep(results, name)] if len(results.sweeps) else []
+    tables = [errors, comparison, cold, published, *([sweep] if len(results.sweeps) else [])]
+    names = results.summary["attribute"].unique()
+    found = [overview(results, name) for name in names]
+    found += [table(results, name) for name in names for table in tables]
     return [section for section in found if section.rows]
 
 
@@ -35,9 +30,8 @@ def overview(results: Results, attribute: str) -> Section:
     columns: dict[str, Iterable[str]] = {"Model": models}
     for density in rows["density"].unique():
         here = rows[rows["density"] == density].set_index("model").reindex(models)
-        cells = [
-            f"{mae} / {rmse}" for mae, rmse in zip(_figures(here["mae"]), _figures(here["rmse"]), strict=True)
-        ]
+        maes, rmses = (_figures(here[metric], like=rows["mae"]) for metric in ("mae", "rmse"))
+        cells = [f"{mae} / {rmse}" for mae, rmse in zip(maes, rmses, strict=True)]
         columns[percent(density)] = _marked(cells, here["mae"] == here["mae"].min())
     note = f"Runs per cell: {rows['runs'].max()}. Bold marks the lowest MAE."
     return _section(f"{attribute}: MAE / RMSE by density", columns, 1, note)
@@ -63,11 +57,13 @@ def comparison(results: Results, attribute: str) -> Section:
     for metric in ("mae", "rmse"):
         columns[f"Gains {metric.upper()}"] = _formatted(rows[f"{metric}_gain"], "{:+.1f}%")
     for metric in ("mae", "rmse"):
-        p_values = zip(_formatted(rows[f"{metric}_p"], "{:.2g}"), _is_best(rows, metric), strict=True)
+        p_values = zip(map(_p_value, rows[f"{metric}_p"]), _is_best(rows, metric), strict=True)
         columns[f"p {metric.upper()}"] = ["best" if best else p for p, best in p_values]
     columns[f"{LEVEL:.0%} coverage"] = _formatted(rows["coverage"], "{:.1%}")
-    columns["Fit (s)"] = _formatted(rows["fit_seconds"], "{:.2f}")
-    note = "p is a paired t-test against the best model, Holm-corrected; blank where runs do not vary."
+    columns["Fit (s)"] = _seconds(rows["fit_seconds"])
+    note = (
+        "Each p is from a paired t-test against the best model, Holm-corrected; blank where runs do not vary."
+    )
     note += f" Gains are over {results.gains_over}." if rows["mae_gain"].notna().any() else ""
     return _section(f"{attribute}: comparison", {**_labels(rows), **columns}, 2, note)
 
@@ -111,7 +107,7 @@ def sweep(results: Results, attribute: str) -> Section:
         "Validation MAE": _figures(rows["validation_mae"]),
         "Test MAE": _spreads(rows, "mae"),
         "Test RMSE": _spreads(rows, "rmse"),
-        "Fit (s)": _formatted(rows["fit_seconds"], "{:.2f}"),
+        "Fit (s)": _seconds(rows["fit_seconds"]),
     }
     note = (
         f"Candidates are fitted without {VALIDATION_SHARE:.0%} of the training pairs, on which each run "
@@ -150,11 +146,23 @@ def _formatted(values: Iterable[float], template: str) -> list[str]:
     return ["" if math.isnan(value) else template.format(value) for value in values]
 
 
+def _p_value(p: float) -> str:
+    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _seconds(times: Iterable[float]) -> list[str]:
+    return ["<0.01" if cell == "0.00" else cell for cell in _formatted(times, "{:.2f}")]
+
+
 def _figures(values: "pd.Series[float]", like: "pd.Series[float] | None" = None) -> list[str]:
-    """At least four significant digits. Decimals come in pairs, as in the field's 1.3879 and 26.76."""
+    """Four significant digits for a typical value and three for the least, with decimals in pairs.
+
+    That gives the field's 1.3879 and 26.76.
+    """
     like = values if like is None else like
-    smallest = like[like > 0].min() if (like > 0).any() else 1.0
-    decimals = min(10, max(0, 3 - math.floor(math.log10(smallest))))
+    sizes = like[like > 0] if (like > 0).any() else pd.Series([1.0])
+    typical, least = (math.floor(math.log10(size)) for size in (sizes.median(), sizes.min()))
+    decimals = min(10, max(0, 3 - typical, 2 - least))
     return _formatted(values, f"{{:.{decimals + decimals % 2}f}}")
 
 

@@ -3,20 +3,24 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
+from small_models import SETTINGS
 
 from jqsp_jax.data.reading import read
 from jqsp_jax.data.simulator import simulate
 from jqsp_jax.data.splits import split
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.benchmark import benchmark
+from jqsp_jax.evaluation.grid.entries import make_entries
+from jqsp_jax.evaluation.grid.workers import gpu_places
 from jqsp_jax.evaluation.published import published_figures
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.evaluation.workers import gpu_places
 from jqsp_jax.models.model import fit
+from jqsp_jax.models.registry import MODELS
 from jqsp_jax.training.run import Fit
 
 SEEN = []
@@ -117,6 +121,49 @@ def test_given_test_tables_lose_unknown_and_trained_pairs(tmp_path):
     assert (row["pairs"], row["mae"], row["runs"]) == (2, (2 + 3 * 3) / 4, 2)
 
 
+def test_a_lone_model_density_or_test_table_needs_no_list(data, bench, tmp_path):
+    train, test = split(data, density=0.4)
+    expected = evaluate(fit(train, Constant), test)["mae"].tolist()
+    test.frame().to_parquet(tmp_path / "test.parquet")
+    assert bench(models=Constant, densities=0.4).runs["mae"].tolist() == pytest.approx(expected)
+    for table in (test.frame(), str(tmp_path / "test.parquet")):
+        given = benchmark(train, tmp_path, models=[Constant], test=table, runs=1, report=False)
+        assert given.runs["mae"].tolist() == pytest.approx(expected)
+
+
+def test_a_label_keeps_a_models_gains_and_published_figures(bench, monkeypatch):
+    official = pd.DataFrame({"attribute": "rt", "density": 0.4, "model": ["upcc"], "mae": 7.0, "source": ""})
+    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.published_figures", lambda data, densities: official)
+    monkeypatch.setitem(MODELS, "dnm", MODELS["umean"])
+    monkeypatch.delitem(MODELS, "umean")
+    models = ["Ten = upcc", "K=1=upcc", "DNM=dnm"]
+    summary = bench(models=models, settings={"K=1.neighbours": 1}).summary.query("attribute == 'rt'")
+    assert summary["model"].tolist() == ["Ten", "K=1", "DNM"]
+    assert summary["mae"].nunique() == 3
+    assert summary["mae_gain"].tolist() == pytest.approx(100 * (1 - summary["mae"] / summary["mae"][2]))
+    assert summary["published_mae"].fillna(0).tolist() == [7, 0, 0]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_built_in_models_say_what_they_learn_from(data, name):
+    (entry,) = make_entries([name], data, {}, {}, context=True, separate=False)
+    alone = ("umean", "imean", "upcc", "ipcc", "uipcc", "pmf", "two-tower", "single-mgcn")
+    assert entry.recipe.joint == (name not in alone)
+    assert entry.recipe.context == (name in ("dnm", "two-tower", "jqsp-plus"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dnm", "jqsp", "jqsp-plus"])
+def test_a_further_run_at_the_same_density_compiles_nothing(bench, name, caplog):
+    compiled = []
+    for seed in (0, 1):
+        caplog.clear()
+        with jax.log_compiles():
+            bench(models=[name], settings=SETTINGS[name], seed=seed)
+        compiled.append("Compiling" in caplog.text)
+    assert compiled == [True, False]
+
+
 def test_an_outside_rival_joins_through_files(bench, tmp_path):
     bench(models=["imean"], export_splits=True)
     train, test = (
@@ -164,6 +211,7 @@ def test_an_outside_rival_joins_through_files(bench, tmp_path):
         ({"shard": (3, 2)}, "no shard 3 of 2"),
         ({"gains_over": "dnm"}, "Gains need a model"),
         ({"test": []}, "not both"),
+        ({"test": [], "densities": None}, "test tables is empty"),
     ],
 )
 def test_mistakes_show_before_any_training(bench, options, message):

@@ -1,5 +1,7 @@
 """The report and the command."""
 
+import shutil
+import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +14,9 @@ from matplotlib.image import imread
 from jqsp_jax.data.simulator import simulate
 from jqsp_jax.data.splits import split
 from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.markup import Best, Section, to_latex, to_markdown
-from jqsp_jax.evaluation.plots import STYLE, figures
-from jqsp_jax.evaluation.sections import sections
+from jqsp_jax.evaluation.markup import Best, Section, latex_document, to_frame, to_latex, to_markdown
+from jqsp_jax.evaluation.plots import STYLE, figures, training_curves
+from jqsp_jax.evaluation.sections import errors, overview, sections
 from jqsp_jax.models.interface import Forecast
 from jqsp_jax.models.means import UserMean
 
@@ -52,10 +54,55 @@ def test_text_stays_text():
     assert r"\_{[}a]\textbar{}\$\textbackslash{}b\$ 5\% & \textbf{1 $\pm$ 2} \\" in to_latex(section)
 
 
+def test_figures_line_up_and_signs_and_greek_are_typeset():
+    section = Section("t", ["Model", "Gains"], [["λ--a", "-10.5%"], ["b", "+1%"]])
+    assert to_frame(section)["Gains"].tolist() == ["-10.5%", "   +1%"]
+    assert r"$\lambda$-{}-a & $-$10.5\% \\" in to_latex(section)
+
+
+LONG = Section(
+    AWKWARD, ["Density", "Model"], [[f"d{d}", f"m{m} Ω µ é"] for d in range(5) for m in range(20)], 2
+)
+
+
+def test_a_long_table_breaks_between_its_groups():
+    floats = to_latex(LONG).split(r"\end{table*}")[:-1]
+    assert [[part.count(f"d{d} &") for d in range(5)] for part in floats] == [
+        [20, 20, 0, 0, 0],
+        [0, 0, 20, 20, 0],
+        [0, 0, 0, 0, 20],
+    ]
+    assert [part.count("& m") for part in to_latex(LONG._replace(labels=1)).split("continued")] == [
+        42,
+        42,
+        16,
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("name", ["report", "paper"])
+def test_the_latex_compiles_alone_and_in_a_paper(results, tmp_path, name):
+    (tmp_path / "report.tex").write_text(latex_document([LONG, *sections(results)]), "utf-8")
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs, graphicx}"
+    (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{report}Text.\end{document}")
+    subprocess.run(["pdflatex", "-interaction=batchmode", "-draftmode", name], cwd=tmp_path, check=True)
+    log = (tmp_path / f"{name}.log").read_text("latin-1")
+    assert "Overfull" not in log
+    assert "too large" not in log
+
+
+def test_an_overview_has_one_precision(results):
+    runs = results.runs.assign(mae=np.where(results.runs["model"] == "pmf", 8.4137, 17.2774), rmse=133.333)
+    assert [row[1] for row in overview(replace(results, runs=runs), "rt").rows] == [
+        "17.28 / 133.33",
+        "8.41 / 133.33",
+    ]
+
+
 def test_tables_show_the_summary_and_mark_the_best(results):
-    errors = sections(results)[0]
-    for row, (_, expected) in zip(errors.rows, results.summary.iterrows(), strict=True):
-        cell = row[errors.header.index("MAE")]
+    table = errors(results, "rt")
+    for row, (_, expected) in zip(table.rows, results.summary.iterrows(), strict=True):
+        cell = row[table.header.index("MAE")]
         assert list(map(float, cell.split(" ± "))) == pytest.approx(
             [expected["mae"], expected["mae_sd"]], abs=1e-3
         )
@@ -92,12 +139,21 @@ def test_plots_draw_the_results(results):
     assert coverage == pytest.approx(level, abs=0.06)
 
 
+def test_attributes_trained_in_turn_get_a_curve_each():
+    steps = pd.DataFrame({"step": [1, 2, 1, 2], "attribute": [0, 0, 1, 1], "loss": [4, 3, 2, 1.5]})
+    figure = training_curves(steps.assign(model="towers", density=0.1, seed=0, fit=0))
+    assert [list(line.get_ydata()) for line in figure.axes[0].lines] == [[4, 3], [2, 1.5]]
+
+
 def test_the_example_model_goes_through_the_command(data, jqsp, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     train, test = split(data, density=0.3)
     train.frame().to_csv(tmp_path / "train.csv", index=False)
     test.frame().to_csv(tmp_path / "test.csv", index=False)
     models = ["--models", "own_model:LogBiases,umean", "--set", "shrinkage=0.5", "--runs", 1]
+    (tmp_path / "plots").mkdir()
+    for name in ("sweep-rank.png", "mine.png"):
+        (tmp_path / "plots" / name).touch()
     shown = jqsp(
         "benchmark", tmp_path / "train.csv", "--test", tmp_path / "test.csv", "-o", tmp_path, *models
     )
@@ -110,6 +166,8 @@ def test_the_example_model_goes_through_the_command(data, jqsp, tmp_path, monkey
         (tmp_path / "report.tex").read_text("utf-8"),
     ):
         assert f"{own:.4f}" in text
+    assert "Device: " in shown.stderr
+    assert sorted(file.name for file in tmp_path.glob("plots/*.png")) == ["errors.png", "mine.png"]
     assert imread(tmp_path / "plots/errors.png").std() > 0
     assert (tmp_path / "plots/errors.pdf").read_bytes().startswith(b"%PDF")
 

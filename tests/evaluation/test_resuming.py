@@ -2,23 +2,27 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import invalidate_caches
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from jqsp_jax.data.reading import read
 from jqsp_jax.data.simulator import simulate
-from jqsp_jax.evaluation import store
 from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.fingerprints import predictor_digest
+from jqsp_jax.evaluation.grid import store
+from jqsp_jax.evaluation.grid.fingerprints import predictor_digest
 from jqsp_jax.models.means import UserMean
 from jqsp_jax.models.registry import MODELS, find_predictor
 
+SAVED = Path(__file__).parent / "saved"
 OWN_MODEL = """
 import os
 from dataclasses import dataclass
@@ -104,6 +108,55 @@ def test_changed_code_is_never_reused(bench, trials, own_model, tmp_path):
     assert counts == [1, 1, 2, 3]
 
 
+def test_stale_runs_are_announced_and_kept_on_request(bench, trials, own_model, tmp_path, caplog):
+    first = bench(models=[own_model]).runs
+    (tmp_path / "own_part.py").write_text("FACTOR = 2\n")
+    pd.testing.assert_frame_equal(
+        bench(models=[own_model], runs=2, reuse_stale=True).runs[::2].reset_index(drop=True), first
+    )
+    assert (trials, caplog.text) == ([0, 1], "")
+    bench(models=[own_model], runs=2)
+    assert trials == [0, 1, 0]
+    assert "1 stored results date from other code" in caplog.text
+
+
+def test_a_run_of_other_data_or_settings_is_not_merely_stale(data, bench, trials):
+    @dataclass(frozen=True)
+    class Joint(UserMean):
+        joint = True
+        uses_context = True
+
+    bench(models=["upcc", Joint])
+    for change in [
+        {"data": replace(data, values=data.values * 1.001)},
+        {"data": data.select(["rt"])},
+        {"settings": {"neighbours": 2}},
+        {"sweep": {"neighbours": [10]}},
+        {"models": ["ipcc"]},
+        {"models": [Joint], "separate": True},
+        {"models": [Joint], "context": False},
+    ]:
+        trials.clear()
+        bench(**change, reuse_stale=True)
+        assert trials == [0], change
+
+
+def test_a_folder_of_the_first_release_gives_its_results(trials, tmp_path):
+    """Never rewrite `saved/`: what a release stored must open in every later one."""
+    shutil.copytree(SAVED / "runs", tmp_path / "runs")
+    records = [json.loads(file.read_bytes()) for file in SAVED.glob("runs/*.json")]
+    settings = {f"{run['model']}.{key}": value for run in records for key, value in run["settings"].items()}
+    grid = {"models": ["uipcc", "pmf", "jqsp-plus"], "densities": [0.5], "sweep": {"pmf.penalty": [1, 10]}}
+    options = {"runs": 2, "settings": settings, "gains_over": "uipcc", "reuse_stale": True, "report": False}
+    results = benchmark(read(SAVED / "data.csv"), tmp_path, **grid, **options)
+    assert not trials
+    for name in ("summary", "sweeps"):
+        expected = pd.read_csv(SAVED / f"{name}.csv", dtype={"value": str})
+        pd.testing.assert_frame_equal(getattr(results, name)[expected.columns], expected, check_dtype=False)
+    assert set(results.curves["model"]) == {"pmf", "jqsp-plus"}
+    assert set(results.calibration["model"]) == {"jqsp-plus"}
+
+
 def test_code_that_cannot_be_identified_is_never_reused(bench, trials):
     @dataclass(frozen=True)
     class Local(UserMean):
@@ -146,12 +199,14 @@ def test_a_killed_benchmark_resumes(data, jqsp, trials, own_model, tmp_path, kil
     environment = os.environ | {"SIGNAL": str(int(getattr(signal, kill)))}
     killed = subprocess.run([sys.executable, "-m", "jqsp_jax", *arguments], cwd=tmp_path, env=environment)
     assert killed.returncode != 0
-    assert "2 of 4 cells are stored" in jqsp(*arguments).stderr
+    assert "2 of 4 results are stored" in jqsp(*arguments).stderr
     assert trials == [2, 3]
 
 
 @pytest.mark.slow
-def test_jobs_give_what_one_process_gives(bench, trials, tmp_path):
-    together = bench(runs=3, jobs=2).runs["mae"].tolist()
+def test_jobs_give_what_one_process_gives(bench, trials, tmp_path, caplog):
+    with caplog.at_level("INFO", "jqsp_jax"):
+        together = bench(runs=3, jobs=2).runs["mae"].tolist()
+    assert "for 2 jobs" in caplog.text
     assert not trials
     assert together == bench(runs=3, folder=tmp_path / "alone").runs["mae"].tolist()

@@ -1,5 +1,6 @@
 """Working on the cells of a study in several processes, each with a GPU of its own if there are any."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -8,20 +9,26 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing.queues import SimpleQueue
 
-from jqsp_jax.evaluation.study import Cell, Outcome, Study
+from jqsp_jax.evaluation.grid.study import Cell, Outcome, Study
+from jqsp_jax.evaluation.grid.trials import device_kind
 
+logger = logging.getLogger(__name__)
 _SPAWN = multiprocessing.get_context("spawn")  # JAX does not survive a fork
 _study: Study
 
 
 def run_cells(study: Study, cells: Sequence[Cell], jobs: int) -> Iterator[tuple[Cell, Outcome]]:
     """Yields the cells as they finish."""
-    if jobs == 1 or not cells:
+    if not cells:
+        return
+    if jobs == 1:
+        logger.info(f"Device: {device_kind()}")
         yield from map(study.run, cells)
         return
     # Counting GPUs starts JAX on all of them, so a short-lived process does it.
     with ProcessPoolExecutor(1, _SPAWN) as pool:
-        count = pool.submit(_count_gpus).result()
+        kind, count = pool.submit(_find_gpus).result()
+    logger.info(f"Device: {kind}{f' x {min(count, jobs)}' if count > 1 else ''}, for {jobs} jobs")
     places: SimpleQueue[dict[str, str]] = _SPAWN.SimpleQueue()
     for place in gpu_places(jobs, count, os.environ.get("CUDA_VISIBLE_DEVICES")):
         places.put(place)
@@ -42,10 +49,10 @@ def gpu_places(jobs: int, gpus: int, visible: str | None) -> list[dict[str, str]
     return [{"CUDA_VISIBLE_DEVICES": names[job % gpus], **shared} for job in range(jobs)]
 
 
-def _count_gpus() -> int:
+def _find_gpus() -> tuple[str, int]:
     import jax
 
-    return jax.local_device_count() if jax.default_backend() == "gpu" else 0
+    return device_kind(), jax.local_device_count() if jax.default_backend() == "gpu" else 0
 
 
 def _start(study: Study, places: "SimpleQueue[dict[str, str]]") -> None:

@@ -9,8 +9,8 @@ from jqsp_jax.data.columns import find_column
 from jqsp_jax.data.tables import read_table
 from jqsp_jax.data.writing import write_table
 from jqsp_jax.errors import InputError, listing
-from jqsp_jax.evaluation.protocol import Split
-from jqsp_jax.evaluation.study import Row
+from jqsp_jax.evaluation.grid.protocol import Split
+from jqsp_jax.evaluation.grid.study import Row
 from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.models.interface import Values
 

@@ -1,6 +1,7 @@
 """The splits of a benchmark. Every model gets the same training pairs and is scored on the same rows."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +14,8 @@ from jaxtyping import Bool
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.splits import split
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.fingerprints import data_digest, digest
-from jqsp_jax.evaluation.metrics import Column, errors, interval_quality, ndcg
+from jqsp_jax.evaluation.grid.fingerprints import data_digest, digest
+from jqsp_jax.evaluation.metrics import Column, errors, interval_quality, mean, ndcg
 from jqsp_jax.evaluation.scoring import values_like
 from jqsp_jax.models.interface import Forecast, Rows, Values
 from jqsp_jax.models.means import node_means
@@ -97,6 +98,16 @@ class Split:
             found |= {"cold_pairs": int(cold.sum()), "cold_mae": apart["mae"], "cold_rmse": apart["rmse"]}
             scores[attribute.name] = {name: value for name, value in found.items() if not np.isnan(value)}
         return scores
+
+    def could_give(self, scores: Scores) -> bool:
+        """Whether `scores` are for test values of this number and mean, which is their MAE over NMAE."""
+        columns = zip(self.train.attribute_names, self.test.values.T, self.warm.T, strict=True)
+        scored = {name: (truth[warm], self.test.weight[warm]) for name, truth, warm in columns if warm.any()}
+        return scores.keys() == scored.keys() and all(
+            scores[name]["pairs"] == len(truth)
+            and math.isclose(scores[name]["mae"], scores[name].get("nmae", 0) * mean(truth, weight))
+            for name, (truth, weight) in scored.items()
+        )
 
 
 def drawn_split(data: Measurements, density: float, seed: int) -> Split:

@@ -1,5 +1,6 @@
 """One fit of one recipe on one split, and everything that a report needs from it."""
 
+import sys
 import time
 from typing import Any
 
@@ -8,9 +9,9 @@ import numpy as np
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.splits import hold_out
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.entries import Recipe
+from jqsp_jax.evaluation.grid.entries import Recipe
+from jqsp_jax.evaluation.grid.protocol import Split
 from jqsp_jax.evaluation.metrics import interval_quality
-from jqsp_jax.evaluation.protocol import Split
 from jqsp_jax.models.interface import Forecast, HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model, fit
 
@@ -44,6 +45,11 @@ def run_trial(recipe: Recipe, split: Split, *, validate: bool) -> Trial:
             for model in models
         ],
     }
+
+
+def device_kind() -> str:
+    """Where this process fits. The baselines run without JAX, so asking must not import it."""
+    return str(sys.modules["jax"].local_devices()[0].device_kind) if "jax" in sys.modules else "cpu"
 
 
 def _fit(recipe: Recipe, train: Measurements, seed: int) -> list[Model]:

@@ -6,6 +6,7 @@ import pickle
 import site
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from hashlib import sha256
 from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
@@ -82,7 +83,7 @@ def _sources(modules: Iterable[str], own: set[str]) -> Iterator[str]:
         seen.add(module)
         for package, file in _files(module):
             source = _read(file)
-            waiting.extend(_imports(ast.parse(source, file), package))
+            waiting.extend(_imports(source, package))
             yield source
 
 
@@ -119,9 +120,12 @@ def _read(file: Path) -> str:
     return decode_source(file.read_bytes())
 
 
-def _imports(tree: ast.Module, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
+@cache  # every candidate of a sweep asks again, and parsing is most of a digest's cost
+def _imports(source: str, package: str) -> list[str]:
+    modules = []
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            yield resolve_name("." * node.level + (node.module or ""), package)
+            modules.append(resolve_name("." * node.level + (node.module or ""), package))
+    return modules

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.entries import Candidate, Entry, Recipe
-from jqsp_jax.evaluation.protocol import Pairs, Split, drawn_split, given_split
-from jqsp_jax.evaluation.store import Store
-from jqsp_jax.evaluation.trials import Trial
+from jqsp_jax.evaluation.grid.entries import Candidate, Entry, Recipe
+from jqsp_jax.evaluation.grid.protocol import Pairs, Split, drawn_split, given_split
+from jqsp_jax.evaluation.grid.store import Store
+from jqsp_jax.evaluation.grid.trials import Trial
 
 Row = dict[str, Any]
 
@@ -56,6 +56,11 @@ class Study:
     def stored(self, cell: Cell) -> Outcome | None:
         """The cell's outcome, if all its runs are in the store."""
         return _outcome(self.entries[cell.entry], self.split(cell.density, cell.seed), self.store.find)
+
+    def is_stale(self, cell: Cell) -> bool:
+        """Whether stale runs would complete the cell."""
+        entry, split = self.entries[cell.entry], self.split(cell.density, cell.seed)
+        return _outcome(entry, split, replace(self.store, reuse_stale=True).find) is not None
 
     def run(self, cell: Cell) -> tuple[Cell, Outcome]:
         """Does the cell's missing runs."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.errors import InputError, listing, unknown
-from jqsp_jax.evaluation.fingerprints import predictor_digest
+from jqsp_jax.evaluation.grid.fingerprints import predictor_digest
 from jqsp_jax.models.interface import Predictor
 from jqsp_jax.models.registry import find_predictor, name_of
 from jqsp_jax.settings import configure, settings_of
@@ -95,11 +95,15 @@ def _labelled(models: Sequence[AnyModel] | Mapping[str, AnyModel]) -> dict[str, 
     if isinstance(models, Mapping):
         return {label: find_predictor(model) for label, model in models.items()}
     predictors: dict[str, Predictor] = {}
-    for model in [models] if isinstance(models, str) else models:
-        predictor = find_predictor(model)
-        label = model if isinstance(model, str) else name_of(predictor).removeprefix("__main__:")
+    for model in [models] if isinstance(models, str) or not isinstance(models, Iterable) else models:
+        if isinstance(model, str):
+            label, _, name = (part.strip() for part in model.rpartition("="))
+            label, predictor = label or name, find_predictor(name)
+        else:
+            predictor = find_predictor(model)
+            label = name_of(predictor).removeprefix("__main__:")
         if label in predictors:
-            raise InputError(f"{label} is entered twice; from Python, a dict gives each model its own label")
+            raise InputError(f"{label} is entered twice; give each entry a label, as in LABEL=MODEL")
         predictors[label] = predictor
     return predictors
 
