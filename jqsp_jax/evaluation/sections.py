@@ -81,9 +81,12 @@ def cold(results: Results, attribute: str) -> Section:
 
 
 def published(results: Results, attribute: str) -> Section:
-    rows = _of(results.published, attribute).sort_values(["density", "mae"])
-    rows = rows.merge(results.summary, "left", ["attribute", "density", "model"], suffixes=("_published", ""))
-    columns = {"Source": rows["source"].tolist()}
+    """The published models and ours in one ranking, at each density that has published figures."""
+    theirs, ours = _of(results.published, attribute), _of(results.summary, attribute)
+    ours = ours[ours["density"].isin(theirs["density"])]
+    rows = theirs.merge(ours, "outer", ["attribute", "density", "model"], suffixes=("_published", ""))
+    rows = rows.assign(rank=rows["mae_published"].fillna(rows["mae"])).sort_values(["density", "rank"])
+    columns = {"Source": rows["source"].fillna("").tolist()}
     for metric in ("mae", "rmse"):
         columns[f"Published {metric.upper()}"] = _figures(rows[f"{metric}_published"])
         columns[f"Our {metric.upper()}"] = _figures(rows[metric])

@@ -16,7 +16,7 @@ from jqsp_jax.data.splits import split
 from jqsp_jax.evaluation.benchmark import benchmark
 from jqsp_jax.evaluation.markup import Best, Section, latex_document, to_frame, to_latex, to_markdown
 from jqsp_jax.evaluation.plots import STYLE, figures, training_curves
-from jqsp_jax.evaluation.sections import errors, overview, sections
+from jqsp_jax.evaluation.sections import errors, overview, published, sections
 from jqsp_jax.models.interface import Forecast
 from jqsp_jax.models.means import UserMean
 
@@ -121,7 +121,11 @@ def test_published_figures_stand_beside_ours(results):
         "source": "official",
     }
     results = replace(results, published=pd.DataFrame([row]))
-    (shown,) = next(section for section in sections(results) if section.title == "rt: published figures").rows
+    rows = {row[1]: row for row in published(results, "rt").rows}
+    shown, unpublished = rows["pmf"], results.summary.query("density == 0.3 and model != 'pmf'")["mae"].item()
+    assert list(rows) == (["pmf", AWKWARD] if unpublished > 0.4082 else [AWKWARD, "pmf"])
+    assert rows[AWKWARD][:4] == ("30%", AWKWARD, "", "")
+    assert float(rows[AWKWARD][4]) == pytest.approx(unpublished, rel=1e-3)
     ours = results.summary.query("published_mae == 0.4082")["mae"].item()
     assert shown[:4] == ("30%", "pmf", "official", "0.4082")
     assert float(shown[4]) == pytest.approx(ours, rel=1e-3)

@@ -172,8 +172,8 @@ class TwoTower:
         if self._paper:
             return rows
         # A service's records stay together, so an epoch runs its text through the CNN about once.
-        places = random.permutation(len(data.services))[data.service[rows]]
-        return np.take(rows, places.argsort(kind="stable"))
+        places: Rows = random.permutation(len(data.services))[data.service[rows]]
+        return rows[places.argsort(kind="stable")]
 
     def _encode(self, towers: Tree, data: Measurements) -> list[Encoded]:
         """Every user and every service, with dropout off."""
