@@ -11,7 +11,7 @@ from jaxtyping import Int
 
 from jqsp_jax.data.attributes import AVAILABILITY, Attribute, Kind, kind_of
 from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key
-from jqsp_jax.data.outcomes import find_success
+from jqsp_jax.data.outcomes import find_outcomes
 from jqsp_jax.data.tables import Table
 from jqsp_jax.errors import InputError, listing, unknown
 
@@ -67,6 +67,7 @@ def find_layout(
     success: str | None,
     failure: str | None,
     aggregate: Aggregate,
+    attributes: Sequence[str] | None,
 ) -> Layout:
     """The columns with the names given, and otherwise those that are named like their part."""
     if success and failure:
@@ -74,16 +75,20 @@ def find_layout(
     user, service = find_column(table, "user", user), find_column(table, "service", service)
     if user == service:
         raise InputError(f"{table.name}: column {user!r} cannot hold both the users and the services")
-    flag = table.column(named) if (named := success or failure) else find_success(table)
-    return Layout(user, service, flag, aggregate, marks_failures=bool(failure))
+    if named := success or failure:
+        return Layout(user, service, table.column(named), aggregate, marks_failures=bool(failure))
+    measured = [table.find(name) or table.find(name.rpartition(":")[0]) for name in attributes or ()]
+    flag, marks_failures = find_outcomes(table, [user, service, *measured])
+    return Layout(user, service, flag, aggregate, marks_failures=marks_failures)
 
 
-def find_remembered_layout(table: Table, layout: Layout) -> Layout:
+def find_remembered_layout(table: Table, layout: Layout, attributes: Sequence[str]) -> Layout:
     """`layout` as a later table of measurements spells it."""
     layout = find_remembered_ids(table, layout)
     if flag := table.find(layout.success):
         return replace(layout, success=flag)
-    return replace(layout, success=find_success(table), marks_failures=False)
+    flag, marks_failures = find_outcomes(table, [*layout.columns, *map(table.find, attributes)])
+    return replace(layout, success=flag, marks_failures=marks_failures)
 
 
 def find_column(table: Table, side: Side, name: str | None = None) -> str:
@@ -129,7 +134,7 @@ def read_ids(table: Table, column: str) -> tuple[Int[np.ndarray, " row"], pd.Ind
     return codes, ids
 
 
-def find_attributes(table: Table, layout: Layout, names: str | Sequence[str] | None) -> tuple[Attribute, ...]:
+def find_attributes(table: Table, layout: Layout, names: Sequence[str] | None) -> tuple[Attribute, ...]:
     """The attributes with these names, or else those whose columns are named like a measure of quality."""
     free = [column for column in table.columns if column not in layout.columns]
     offered = {column: Attribute(column, kind_of(column)) for column in free}
@@ -139,7 +144,7 @@ def find_attributes(table: Table, layout: Layout, names: str | Sequence[str] | N
         found = [attribute for attribute in offered.values() if attribute.kind != "other"]
     else:
         found = []
-        for name in map(str.strip, names.split(",") if isinstance(names, str) else names):
+        for name in map(str.strip, names):
             name, kind = (name, None) if table.find(name) else _stated_kind(name)
             column = table.find(name) or key(name)
             if (attribute := offered.get(AVAILABILITY.name if column == layout.success else column)) is None:

@@ -139,7 +139,8 @@ def _described_side(
         if not sides and _is_a_slip(clashes[side], nodes[side]):
             whose = f"{side} {table.text(layout.id_column(side))[clashes[side][0]]!r}"
             logger.info(f"{table.name}: column {column!r} is not context, since it varies for {whose}")
-    if named := [side for side in SIDES if id_stem("".join(words(column)[:1])) in ID_NAMES[side]]:
+    owner = id_stem("".join(words(column)[:1]))
+    if named := [side for side in SIDES if owner in (*ID_NAMES[side], *words(layout.id_column(side))[:1])]:
         sides = [side for side in sides if side in named]
     elif len(sides) == 1:
         field = infer_fields(distinct_rows(table, [column]), [column])[0]

@@ -41,7 +41,7 @@ _CODES = {
     "zone",
     "group",
 }
-_OWNERS = {*ID_NAMES["user"], "service", "endpoint", "target", "server", "ws"}
+_OWNERS = {*ID_NAMES["user"], "office", "site", "agent", "service", "endpoint", "target", "server", "ws"}
 _LIMITS = {"latitude": 90, "longitude": 360}
 _MOSTLY = 0.8
 

@@ -1,7 +1,7 @@
 """Which calls succeeded, by a column of flags, of HTTP status codes or of error messages."""
 
 import re
-from contextlib import suppress
+from collections.abc import Container
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ Outcomes = Float[np.ndarray, " row"]
 """1 for a call that succeeded, 0 for one that failed, and NaN where the table does not say."""
 
 _SUCCESS_NAMES = r"(is)?(success|ok|up)|succeeded|successful"
-_STATUS_NAMES = r".*(status|result|outcome|success|state|httpcode|responsecode|statuscode)|code"
+_STATUS_NAMES = r".*(status|result|outcome|success|httpcode|responsecode|statuscode)|code|state"
 _FAILURE_NAMES = r".*(errors?|failed|failure|timedout)(code|message|msg|reason)?"
+_LEAST_FINE = 0.25  # with fewer successes a column is about something else, such as the state of Oklahoma
 
 _YES, _NO = r"1|true|t|yes|y", r"0|false|f|no|n"
 _FINE = r"ok|up|success(ful)?|succeeded|pass(ed)?|healthy"
@@ -27,14 +28,28 @@ _HTTP_FINE = r"([23]0\d|101)( .*)?"
 _HTTP_BROKEN = r"[45]\d\d( .*)?|0+|-1|[^\W\d].*"
 
 
-def find_success(table: Table) -> str | None:
-    """The column that is named like a success flag, if there is one."""
-    found = [column for column in table.columns if re.fullmatch(_SUCCESS_NAMES, key(column))]
-    if len(found) > 1:
+def find_outcomes(table: Table, taken: Container[str | None]) -> tuple[str | None, bool]:
+    """The column that tells how calls went, if there is one, and whether it is set where a call failed.
+
+    A column named like a success flag always counts. A status or an error column counts if it shows a
+    failure; of several, the one that shows most.
+    """
+    flags = [column for column in table.columns if re.fullmatch(_SUCCESS_NAMES, key(column))]
+    if len(flags) > 1:
         raise InputError(
-            f"{table.name} has several success flags ({listing(found)}); choose one with --success"
+            f"{table.name} has several success flags ({listing(flags)}); choose one with --success"
         )
-    return found[0] if found else None
+    if flags:
+        return flags[0], False
+    found: list[tuple[int, str | None, bool]] = [(0, None, False)]
+    found += [
+        (int((read(table, column) == 0).sum()), column, read is read_failure)
+        for column in table.columns
+        if column not in taken
+        for fits, read in ((_is_status, read_success), (_is_error, read_failure))
+        if fits(table, column)
+    ]
+    return max(found, key=lambda candidate: candidate[0])[1:]
 
 
 def read_success(table: Table, column: str) -> Outcomes:
@@ -49,7 +64,8 @@ def read_success(table: Table, column: str) -> Outcomes:
         row = int(np.argmax(outcomes < 0))
         raise InputError(
             f"{table.where(row, column)}: {table.text(column)[row][:60]!r} is not a success flag; "
-            "write 1 or 0, true or false, yes or no, or an HTTP status code; or rename the column"
+            "write 1 or 0, true or false, yes or no, or an HTTP status code. If all but 'ok' is a failure, "
+            f"give --failure {column!r}; if the column is about something else, rename it"
         )
     return outcomes
 
@@ -57,25 +73,36 @@ def read_success(table: Table, column: str) -> Outcomes:
 def read_failure(table: Table, column: str) -> Outcomes:
     """The outcomes by a column that is blank, 0 or false unless the call failed."""
     codes, words = _words(table, column)
-    outcomes: Outcomes = np.append(words.isin(NO_NUMBER) | _are(words, _NO, _FINE), 1.0)[codes]
+    outcomes: Outcomes = np.append(_no_fault(words), 1.0)[codes]
     return outcomes
 
 
-def overlooked_failures(table: Table, columns: list[str]) -> str | None:
-    """Advice, if one of these columns seems to say that some calls failed.
+def _is_status(table: Table, column: str) -> bool:
+    if not re.fullmatch(_STATUS_NAMES, key(column)):
+        return False
+    codes, words = _words(table, column)
+    if {"0", "1"} == set(words):  # 0 is a failure to a monitor, and a success to a shell
+        raise InputError(
+            f"{table.name}, column {column!r} holds 0 and 1, and either may mean that a call failed; give "
+            f"--success {column!r} if 0 does, or --failure {column!r} if 1 does, or else rename the column"
+        )
+    fine = _are(words, _FINE, _HTTP_FINE, "true")
+    return bool(fine[codes[codes >= 0]].sum() > _LEAST_FINE * (codes >= 0).sum())
 
-    Such a column is not used unasked, since a status of 0 is a failure to curl and a success to a shell.
-    """
-    suspects = ("success", _STATUS_NAMES, read_success), ("failure", _FAILURE_NAMES, read_failure)
-    for option, names, read in suspects:
-        for column in (column for column in columns if re.fullmatch(names, key(column))):
-            with suppress(InputError):  # it holds something else
-                if 0 < (failed := int((read(table, column) == 0).sum())) < len(table):
-                    return (
-                        f"column {column!r} seems to mark {failed:,} calls as failed, yet their times count. "
-                        f"To leave them out, give --{option} {column!r}"
-                    )
-    return None
+
+def _is_error(table: Table, column: str) -> bool:
+    """Messages, flags and codes are about one call. Other numbers count calls, or measure something."""
+    if not re.fullmatch(_FAILURE_NAMES, key(column)):
+        return False
+    words = _words(table, column)[1]
+    faults = words[~_no_fault(words)]
+    is_flag = list(faults) == ["1"] and not key(column).endswith("s")
+    is_quantity = _are(faults, r"[-+]?[\d.,]+(e[-+]?\d+)?%?").all() and not key(column).endswith("code")
+    return (is_flag or not is_quantity) and bool(read_failure(table, column).any())
+
+
+def _no_fault(words: pd.Index) -> Bool[np.ndarray, " word"]:
+    return np.asarray(words.isin(NO_NUMBER) | _are(words, _NO, _FINE))
 
 
 def _words(table: Table, column: str) -> tuple[Int[np.ndarray, " row"], pd.Index]:

@@ -29,7 +29,6 @@ from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.movielens import is_movielens, read_movielens
 from jqsp_jax.data.names import SIDES, Side
 from jqsp_jax.data.nodes import Nodes, sorted_ids
-from jqsp_jax.data.outcomes import overlooked_failures
 from jqsp_jax.data.tables import Source, Table, read_table
 from jqsp_jax.data.wsdream import read_wsdream
 from jqsp_jax.errors import InputError, listing
@@ -71,7 +70,10 @@ def read(
         InputError: With the file, the row or column, and the fix.
     """
     table, own_context = _open(source, encoding)
-    layout = find_layout(table, user_column, service_column, success, failure, aggregate or "median")
+    attributes = attributes.split(",") if isinstance(attributes, str) else attributes
+    layout = find_layout(
+        table, user_column, service_column, success, failure, aggregate or "median", attributes
+    )
     measured = find_attributes(table, layout, attributes)
     weight = weight and table.column(weight)
     layout = find_context(table, layout, [weight, *(attribute.name for attribute in measured)])
@@ -111,7 +113,7 @@ def read_more(
     An attribute that the file lacks is NaN throughout. The nodes are those of `like`, then the newcomers.
     """
     table, own_context = _open(source, encoding)
-    layout = Layout() if own_context else find_remembered_layout(table, like.layout)
+    layout = Layout() if own_context else find_remembered_layout(table, like.layout, like.attribute_names)
 
     def nodes_of(side: Side) -> Nodes:
         if side in own_context:
@@ -150,7 +152,7 @@ def _open(source: Source | Measurements, encoding: str | None) -> tuple[Table, d
 
 
 def _note_columns(table: Table, data: Measurements, weight: str | None) -> None:
-    """Says what became of the columns that hold no values, and warns of failures that go unseen."""
+    """Says what became of the columns that hold no values."""
     layout = data.layout
     if (layout.user, layout.service) != SIDES:
         logger.info(f"  users by column {layout.user!r}, services by {layout.service!r}")
@@ -160,8 +162,5 @@ def _note_columns(table: Table, data: Measurements, weight: str | None) -> None:
     used = {*layout.columns, weight, *data.attribute_names}
     if ignored := [column for column in table.columns if column not in used]:
         logger.info(f"  ignored columns: {listing(ignored)}")
-    if layout.success is None:
-        if advice := overlooked_failures(table, ignored):
-            logger.warning(f"Warning: {table.name}: {advice}")
-    elif all(attribute.kind != "share" for attribute in data.attributes):
+    if layout.success is not None and all(attribute.kind != "share" for attribute in data.attributes):
         logger.info("  to rank services that mostly fail last, add availability to --attributes")

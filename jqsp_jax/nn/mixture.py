@@ -1,7 +1,6 @@
 """A mixture of logistic distributions, as the output of a network."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -73,7 +72,7 @@ class Mixture(NamedTuple):
 def _cdf(components: Components, value: Array) -> Array:
     # Written out, the terms fuse into one loop over the pairs, which is ten times as fast on a CPU.
     terms = zip(*components, strict=True)
-    return reduce(jnp.add, (w * jax.nn.sigmoid((value - location) / scale) for w, location, scale in terms))
+    return sum((w * jax.nn.sigmoid((value - at) / scale) for w, at, scale in terms), jnp.zeros_like(value))
 
 
 def pool(members: Mixture) -> Mixture:

@@ -115,7 +115,7 @@ def gradient(
     return loss, shard.mean(grads), mutable
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _compile(task: Task, devices: int) -> tuple[Any, Any, Any]:
     return (
         jax.jit(partial(_start, task)),

@@ -162,6 +162,12 @@ def test_a_column_that_one_cell_keeps_from_being_context_is_noted(notes):
     assert "'trace' is not" not in notes.text
 
 
+def test_a_column_may_be_named_after_the_id_column():
+    calls = CALLS.rename(columns={"user": "Office"})
+    calls[["Office Lat", "Office Lon"]] = np.repeat([[1, 2], [3, 4], [5, 6]], 2, axis=0)
+    assert read(calls).users.position().tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
 def test_one_row_per_user_is_no_evidence_of_context():
     calls = pd.DataFrame({"user": list("abcd"), "service": list("xxyy"), "rt": 1, "trace": list("pqrs")})
     assert not read(calls).users.has_context

@@ -117,24 +117,41 @@ def test_failed_calls_lower_availability_and_leave_no_time(name, flags):
         ("failure", "is_failed", ["False", "True", "1", "0"]),
     ],
 )
-def test_failures_in_other_forms_are_pointed_out_and_can_be_left_out(option, column, cells, notes):
+def test_failures_in_other_forms_are_left_out_unasked(option, column, cells):
     calls = pd.DataFrame({"user": "a", "service": "x", "rt": [0.4, 0.002, 0.002, 0.6], column: cells})
-    assert pairs(read(calls)) == {("a", "x"): [pytest.approx(0.201)]}
-    assert (
-        f"2 calls as failed, yet their times count. To leave them out, give --{option} {column!r}"
-        in notes.text
-    )
-    data = read(calls, **{option: column})
-    assert pairs(data) == {("a", "x"): [0.5, 0.5]}
+    data, named = read(calls), read(calls.rename(columns={column: "c"}), **{option: "c"})
+    assert pairs(data) == pairs(named) == {("a", "x"): [0.5, 0.5]}
+    assert pairs(read_more(calls, read(calls.iloc[[0, 3]]))) == {("a", "x"): [0.5]}
     saved = Measurements.from_tree(data.to_tree())
     assert pairs(read_more(calls[:3], saved)) == {("a", "x"): [0.4, 1 / 3]}
     plain = table("user,service,rt,success", "a,x,3,1")
     assert pairs(read_more(plain, saved)) == {("a", "x"): [3, 1]}
 
 
-def test_columns_that_mark_no_failure_bring_no_warning(notes):
-    read(table("user,service,rt,status,state,error", "a,x,1,200,Ohio,", "a,x,2,204,Utah,"))
-    assert "Warning" not in notes.text
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("status", ["200", "204", "200", "200"]),
+        ("status", ["active", "retired", "active", "active"]),
+        ("state", ["OK", "UT", "OH", "TX"]),
+        ("error", ["", "", "", ""]),
+        ("errors", ["0", "1", "0", "1"]),
+        ("failed", ["0", "3", "0", "1"]),
+        ("std_error", ["0.1", "0", "0.2", "0.1"]),
+    ],
+)
+def test_a_column_that_marks_no_failed_call_leaves_every_time_in(column, cells):
+    calls = pd.DataFrame({"user": "a", "service": "x", "rt": [1, 2, 3, 4], column: cells})
+    assert pairs(read(calls)) == {("a", "x"): [2.5]}
+
+
+def test_a_status_of_0_and_1_is_ambiguous_unless_it_is_named():
+    calls = table("user,service,rt,status", "a,x,1,0", "a,x,3,1")
+    with pytest.raises(InputError, match="either may mean"):
+        read(calls)
+    assert pairs(read(calls, success="status")) == {("a", "x"): [3, 0.5]}
+    assert pairs(read(calls, failure="status")) == {("a", "x"): [1, 0.5]}
+    assert pairs(read(calls, attributes="rt,status")) == {("a", "x"): [2, 0.5]}
 
 
 def test_a_kind_can_be_stated(notes):

@@ -28,7 +28,7 @@ _THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Ensemble(NamedTuple):
-    """Trained networks, stacked along a first axis, and the statistics of the graph that they predict from."""
+    """Trained networks, stacked along a first axis, with the graph and statistics that they predict from."""
 
     members: Tree
     graph: jraph.GraphsTuple
