@@ -24,8 +24,9 @@ def parse(description, output, *, runs=5, densities=None, models=None):
     parser.add_argument("--set", action="append", default=[], metavar="[MODEL.]KEY=VALUE", help="a setting")
     parser.add_argument("--jobs", type=int, default=1, help="processes at once, one per GPU")
     parser.add_argument("--shard", type=_list_of(int, "/"), metavar="I/N", help="do one of N parts")
+    parser.add_argument("--reuse-stale", action="store_true", help="keep runs that other code made")
     arguments = parser.parse_args()
-    arguments.options = {name: getattr(arguments, name) for name in ("runs", "jobs", "shard")}
+    arguments.options = {name: getattr(arguments, name) for name in ("runs", "jobs", "shard", "reuse_stale")}
     arguments.options["settings"] = dict(text.partition("=")[::2] for text in arguments.set)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("jqsp_jax").setLevel(logging.INFO)

@@ -44,10 +44,16 @@ class TorchJqsp:
                 self.params |= {f"{a}/{name[8:]}": tensor(part) for a, part in enumerate(array)}
             else:
                 self.params[name] = tensor(array)
-        self.gates = [p.requires_grad_() for name, p in self.params.items() if name.endswith("log_alpha")]
-        weights = [p.requires_grad_() for name, p in self.params.items() if not name.endswith("log_alpha")]
-        groups = [{"params": weights, "lr": settings.rate}, {"params": self.gates, "lr": settings.gate_rate}]
-        self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+        rates = {
+            "log_alpha": settings.gate_rate,
+            "decomposer/kernel": settings.feature_rate,
+            "": settings.rate,
+        }
+        groups = {ending: {"params": [], "lr": rate} for ending, rate in rates.items()}
+        for name, param in self.params.items():
+            groups[next(filter(name.endswith, rates))]["params"].append(param.requires_grad_())
+        self.gates = groups["log_alpha"]["params"]
+        self.optimiser = torch.optim.Adam(list(groups.values()), betas=(0.9, 0.99), eps=1e-12, fused=True)
 
     def step(self):
         folds = self.settings.folds

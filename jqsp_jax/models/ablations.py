@@ -1,8 +1,7 @@
 """JQSP with one part removed. Everything else, including the training, stays as it is."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
@@ -53,14 +52,7 @@ class SingleMgcn(Jqsp):
     def fit(self, data: Measurements, run: Run) -> Fit:
         """Fits the models in turn. Their histories are averaged, as the joint loss averages attributes."""
         names = data.attribute_names
-
-        def progress(finished: int, done: float, entry: dict[str, float]) -> None:
-            run.progress((finished + done) / len(names), entry)
-
-        fits = [
-            self._single.fit(data.select([name]), replace(run, progress=partial(progress, a)))
-            for a, name in enumerate(names)
-        ]
+        fits = [self._single.fit(data.select(name), run.part(a, len(names))) for a, name in enumerate(names)]
         history = [
             {key: float(np.mean([entry[key] for entry in entries])) for key in entries[0]}
             for entries in zip(*(fit.history for fit in fits), strict=True)

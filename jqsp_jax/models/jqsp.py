@@ -48,6 +48,8 @@ class Jqsp:
         l0: The weight of the penalty on open gates.
         dropout: The share of each node's vector that training drops.
         rate, gate_rate: Adam's peak rate for the weights, and its constant rate for the gates.
+        feature_rate: The peak rate for the encoder's first layer. Its inputs, the scaled values, are mostly
+            near 0, so its weights have further to go.
         steps: The length of training. By default it grows with the number of pairs.
         folds: Each step hides one pair in this many, and predicts those from the rest.
         validation: The share of pairs held out to choose the weights to keep.
@@ -72,9 +74,10 @@ class Jqsp:
     encoder: Slot = Mgcn
     fusion: Slot = WeightedFusion
     decoder: Slot = Anfm
+    feature_rate: float = 5e-2
 
     def __post_init__(self) -> None:
-        positive = "components width attention_width hidden rate gate_rate steps validation"
+        positive = "components width attention_width hidden rate feature_rate gate_rate steps validation"
         require(self, positive=positive, non_negative="l0", share="dropout validation")
         if self.folds < 2:
             raise InputError(f"setting folds cannot be {self.folds}: it must be 2 or more")
@@ -98,7 +101,7 @@ class Jqsp:
 
     def task(self, attributes: int) -> JqspTask:
         """The initialiser, sampler, loss and optimiser that `fit` hands to the training loop."""
-        return JqspTask(self.network(attributes), self.rate, self.gate_rate, self.folds)
+        return JqspTask(self.network(attributes), self.rate, self.feature_rate, self.gate_rate, self.folds)
 
     def prepare(self, data: Measurements, seed: int) -> JqspData:
         """What the task trains on: the graph of min-max scaled values, with its validation edges."""
@@ -141,7 +144,7 @@ class Jqsp:
 
 
 def _default_steps(pairs: int) -> int:
-    return int(np.clip(10 * pairs**0.5, 600, 4000))
+    return int(np.clip(10 * pairs**0.5, 600, 2200))
 
 
 def _extent(data: Measurements) -> Tree:

@@ -17,6 +17,8 @@ from jqsp_jax.nn.shard import Shard
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 
+_FIRST_LAYERS = ("_decomposer/kernel", "/user_kernel", "/service_kernel")  # of `Mgcn` and `MlpEncoder`
+
 
 class JqspData(NamedTuple):
     """What a fit trains on.
@@ -38,6 +40,7 @@ class JqspTask:
 
     network: JqspNetwork
     rate: float
+    feature_rate: float
     gate_rate: float
     folds: int
 
@@ -66,9 +69,18 @@ class JqspTask:
         return jnp.mean(jnp.abs(predicted - targets.value), where=targets.mask)
 
     def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
-        weights = optax.adam(cosine(self.rate, steps, warm_up=0.05), b2=0.99)
+        def adam(rate: float) -> optax.GradientTransformation:
+            # Gradients of a loss on min-max values are so small that the usual epsilon would damp them.
+            return optax.adam(cosine(rate, steps, warm_up=0.05), b2=0.99, eps=1e-12)
+
         gates = optax.chain(optax.adam(self.gate_rate), optax.stateless_with_tree_map(_within_limit))
-        return optax.partition({False: weights, True: gates}, is_gate)
+        groups = {"gates": gates, "features": adam(self.feature_rate), "others": adam(self.rate)}
+        return optax.partition(groups, lambda params: jax.tree.map_with_path(_group, is_gate(params)))
+
+
+def _group(path: jax.tree_util.KeyPath, gate: bool) -> str:
+    name = jax.tree_util.keystr(path, simple=True, separator="/")
+    return "gates" if gate else "features" if name.endswith(_FIRST_LAYERS) else "others"
 
 
 def _light(key: PRNGKeyArray) -> PRNGKeyArray:

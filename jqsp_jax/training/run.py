@@ -1,7 +1,7 @@
 """What goes into a fit besides data and settings, and what comes out. Free of JAX."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.storage import Tree
@@ -29,6 +29,10 @@ class Run:
             raise InputError(f"the seed must lie between 0 and {2**31 - 1}, not {self.seed}")
         if self.devices < 1:
             raise InputError(f"devices must be 1 or more, not {self.devices}")
+
+    def part(self, number: int, count: int) -> "Run":
+        """The run for one of `count` fits that take turns, so that progress covers them all."""
+        return replace(self, progress=lambda done, entry: self.progress((number + done) / count, entry))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ After Zhang, Cui and Ge, "Application of a collaborative filtering algorithm bas
 networks to film recommendation", 2022. Each attribute gets a pair of towers of its own.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -87,11 +87,7 @@ class TwoTower:
     def fit(self, data: Measurements, run: Run) -> Fit:
         towers, history, count = [], History(), len(data.attributes)
         for number, name in enumerate(data.attribute_names):
-
-            def progress(done: float, entry: dict[str, float], number: int = number) -> None:
-                run.progress((number + done) / count, entry)
-
-            fit = self._fit_attribute(data.select([name]), replace(run, progress=progress))
+            fit = self._fit_attribute(data.select([name]), run.part(number, count))
             towers.append(fit.state)
             history += [entry | {"attribute": number} if count > 1 else entry for entry in fit.history]
         return Fit({"towers": towers}, history)
