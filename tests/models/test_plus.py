@@ -28,7 +28,7 @@ TASK = PlusTask(
     hidden_users=0.05,
     hidden_services=0.05,
 )
-SMALL = {"width": 32, "layers": 1, "passes": 30, "members": 1}
+SMALL = {"width": 32, "layers": 1, "passes": 25, "members": 1}
 
 
 def prepared(data):

@@ -25,12 +25,10 @@ from jqsp_jax.training.loop import Plan
 from jqsp_jax.training.run import Fit, Run
 
 _ANCHORS = 24
-
-
 _EFFORTS: dict[str, dict[str, Any]] = {
     "quick": {"width": 64, "layers": 1, "raters": 16, "siblings": 0, "members": 1, "passes": 4},
-    "standard": {"width": 96, "layers": 3, "raters": 24, "siblings": 8, "members": 2, "passes": 19},
-    "best": {"width": 96, "layers": 3, "raters": 32, "siblings": 12, "members": 6, "passes": 24},
+    "standard": {"width": 96, "layers": 3, "raters": 24, "siblings": 8, "members": 2, "passes": 15},
+    "best": {"width": 96, "layers": 3, "raters": 32, "siblings": 12, "members": 8, "passes": 20},
 }
 
 
@@ -136,10 +134,11 @@ class JqspPlus:
         return {name: self._setting(name) for name in ("width", "layers", "raters", "siblings", "mixture")}
 
     def _passes(self, data: Measurements) -> float:
-        """Less data gets more passes. So does throughput, whose validation error falls for longer."""
+        """Less data gets more passes. With a throughput, or no context, validation error falls for longer."""
         values = np.count_nonzero(~np.isnan(data.values), axis=0).max()
-        longer = 1.6 if any(attribute.kind == "rate" for attribute in data.attributes) else 1
-        return float(self._setting("passes") * min(2.5, longer * math.sqrt(1e5 / values)))
+        has_rate = any(attribute.kind == "rate" for attribute in data.attributes)
+        longer = 2 if has_rate else 1 if data.users.has_context or data.services.has_context else 1.5
+        return float(self._setting("passes") * min(3, longer * math.sqrt(1e5 / values)))
 
     def _schedule(self, inputs: PlusData, passes: float) -> tuple[PlusTask, Plan]:
         edges, network = len(inputs.graph.senders), PlusNetwork(**self._sizes())
