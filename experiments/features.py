@@ -3,7 +3,8 @@
     python experiments/features.py [--sizes small large] [--features fit predict]
 
 A command's time is its whole process: "first" with the compile cache that the commands above it left, and
-then once more. The API's time is that of a call in a running process that has made it before.
+then once more. The API's time is that of a call in a running process that has made it before. What takes
+over 20 s is timed only once, since starting and compiling are a small part of it.
 """
 
 import argparse
@@ -22,8 +23,9 @@ import jqsp_jax as jq
 NET = Path(__file__).parents[1] / "data" / "preferences.toml"
 SIZES = {  # users, services, measured pairs, candidates, choices
     "small": (50, 300, 2_500, 100, 20),
-    "large": (1_000, 20_000, 500_000, 1_000_000, 2_000),
+    "large": (1_000, 20_000, 300_000, 1_000_000, 2_000),
 }
+LONG = 20  # seconds
 CONTEXT = "--users users.csv --services services.csv"
 
 
@@ -82,12 +84,12 @@ def features(user, service):
         lambda: jq.reweight(net, "candidates.csv", choices="choices.csv"),
     )
     yield (
-        "benchmark of imean and pmf, 2 runs",
-        "benchmark train.csv --test test.csv --models imean,pmf --runs 2 -o runs",
+        "benchmark of imean and umean, 2 runs",
+        "benchmark train.csv --test test.csv --models imean,umean --runs 2 -o runs",
         lambda: jq.benchmark(
             data := jq.read("train.csv"),
             mkdtemp(dir="."),
-            models=["imean", "pmf"],
+            models=["imean", "umean"],
             test=jq.read_more("test.csv", data),
             runs=2,
         ),
@@ -109,9 +111,10 @@ def main():
         with TemporaryDirectory() as folder, chdir(folder):
             for name, command, function in features(*write_files(*SIZES[size])):
                 if name.startswith(tuple(arguments.features)):
-                    first, again = run(command), run(command)
-                    function()
-                    times = first.seconds, again.seconds, call(function)[0]
+                    times = [run(command).seconds]
+                    if times[0] < LONG:
+                        function()
+                        times += [run(command).seconds, call(function)[0]]
                     print(f"| {size} | {name} |", *(f"{time:.3g} s |" for time in times), flush=True)
                 elif "jqsp-plus" in name:  # the later features need its file
                     run(command)

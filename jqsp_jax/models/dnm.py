@@ -1,5 +1,6 @@
 """DNM (Wu et al., 2018): a multi-task network over ids and location, the paper's strongest baseline."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -31,7 +32,9 @@ _ROLES: dict[str, tuple[Role, ...]] = {
     "user": ("country", "system", "subnet"),
     "service": ("country", "system", "subnet", "ip"),
 }
+_BATCH = 512
 _FEWEST_STEPS = 4  # in an epoch, so that a small table still gets enough of them
+_MOST_STEPS = 200  # since each one goes through every embedding
 Vocabulary = dict[str, list[str]]
 _Targets = Float[Array | np.ndarray, "pair attribute"]
 
@@ -62,7 +65,8 @@ class Dnm:
         loss: The error that training minimises, on values divided by their attribute's mean.
         rate: Adagrad's learning rate.
         decay: Lower the rate to 0 along a cosine.
-        batch, epochs: The pairs in a step, and the passes over them all.
+        batch: The pairs in a step. By default 512, or more where an epoch would take over 200 steps.
+        epochs: The passes over all pairs.
         validation: The share of pairs held out to choose the epoch.
     """
 
@@ -73,7 +77,7 @@ class Dnm:
     loss: Literal["absolute", "squared"] = "absolute"
     rate: float = 0.05
     decay: bool = True
-    batch: int = 512
+    batch: int | None = None
     epochs: int = 60
     validation: float = 0.05
     uses_context = True
@@ -92,7 +96,9 @@ class Dnm:
             "range": np.stack([np.nanmin(data.values, axis=0), np.nanmax(data.values, axis=0)]),
         }
         training, validation = (_pairs(data.take(rows), state["scale"]) for rows in (~held, held))
-        task = _Task(self, self._network(state), min(self.batch, len(training.user) // _FEWEST_STEPS))
+        size = len(training.user)
+        batch = self.batch or _BATCH * math.ceil(size / (_BATCH * _MOST_STEPS))
+        task = _Task(self, self._network(state), min(batch, size // _FEWEST_STEPS))
         arrays = _Data(*_all_codes(state, data), training, validation, int((~held).sum()))
         if task.batch % run.devices:
             raise InputError(

@@ -141,7 +141,8 @@ class Model:
 
     def vectors(self) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]:
         """A vector for each row of `data.users` and of `data.services`."""
-        return self._able(HasVectors, "give vectors").vectors(self.state, self.data)
+        users, services = self._vectors
+        return users.copy(), services.copy()
 
     def inspect(self) -> Tree:
         """Learned quantities by name, such as attention weights."""
@@ -171,6 +172,10 @@ class Model:
     @cached_property
     def _forecaster(self) -> Callable[[Rows, Rows, float], Forecast]:
         return self._able(HasDistribution, "give intervals").forecaster(self.state, self.data)
+
+    @cached_property
+    def _vectors(self) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]:
+        return self._able(HasVectors, "give vectors").vectors(self.state, self.data)
 
     def _able(self, ability: Callable[..., Ability], action: str) -> Ability:
         protocol = cast(type, ability)

@@ -27,6 +27,7 @@ Column = Float[np.ndarray, " pair"]
 
 # Up to this many multiplications, BLAS stays on one thread. Waking more would cost more than they save.
 _BLOCK_WORK = 2**18
+_SPARSE = 0.03
 # The official search gives up after 20 halvings and steps uphill, which diverges on large values.
 _HALVINGS = 0.5 ** np.arange(128)
 _CHECKS = 20
@@ -55,7 +56,10 @@ class _Cells:
             self.blocks.append((slice(first, first + height), cells, places))
 
     def products(self, users: Factors, services: Factors) -> Column:
-        """`users[u] . services[s]` per cell. Dense blocks that fit the cache beat gathering rows."""
+        """`users[u] . services[s]` per cell. Unless few are measured, dense blocks beat gathering rows."""
+        if self.matrix.nnz < _SPARSE * len(users) * len(services):
+            own = services.repeat(np.diff(self.matrix.indptr), axis=0)
+            return np.asarray(np.einsum("pr,pr->p", users.take(self.matrix.indices, axis=0), own))
         columns, products = np.ascontiguousarray(users.T), np.empty(self.matrix.nnz)
         for rows, cells, places in self.blocks:
             (services[rows] @ columns).take(places, out=products[cells], mode="clip")

@@ -131,7 +131,9 @@ def test_a_pmf_iteration_matches_the_official_code():
     assert (first.users @ first.services.T)[[0, 1], [3, 4]] == pytest.approx([3.949280, 6.119873], abs=1e-6)
 
 
-def test_pmf_follows_finite_differences_and_a_plain_line_search(monkeypatch):
+@pytest.mark.parametrize("sparse", [0, 1])
+def test_pmf_follows_finite_differences_and_a_plain_line_search(monkeypatch, sparse):
+    monkeypatch.setattr(pmf, "_SPARSE", sparse)
     monkeypatch.setattr(pmf, "_BLOCK_WORK", 40)
     matrix, factors = random_matrix(6, 9), np.random.default_rng(1).random((15, 2))
 
