@@ -1,6 +1,6 @@
 """Time and peak memory of `jqsp fit` and `jqsp predict` as simulated data grows. Run it on an idle machine.
 
-python experiments/scale.py [--cases plus-1m plus-10m jqsp-30] [--set KEY=VALUE]...
+python experiments/scale.py [--cases plus-1m plus-10m] [--set KEY=VALUE]...
 """
 
 import argparse
@@ -12,6 +12,7 @@ from timing import process
 CASES = {
     "plus-1m": ("jqsp-plus", 10_000, 200_000, 0.0005, ("rt",)),
     "plus-10m": ("jqsp-plus", 10_000, 200_000, 0.005, ("rt",)),
+    "jqsp-5": ("jqsp", 339, 5825, 0.05, ("rt", "tp")),
     "jqsp-30": ("jqsp", 339, 5825, 0.3, ("rt", "tp")),
 }
 SIMULATE = """
