@@ -136,8 +136,8 @@ class JqspPlus:
     def _passes(self, data: Measurements) -> float:
         """Less data gets more passes. With a throughput, or no context, validation error falls for longer."""
         values = np.count_nonzero(~np.isnan(data.values), axis=0).max()
-        has_rate = any(attribute.kind == "rate" for attribute in data.attributes)
-        longer = 2 if has_rate else 1 if data.users.has_context or data.services.has_context else 1.5
+        rates = sum(attribute.kind == "rate" for attribute in data.attributes) / len(data.attributes)
+        longer = max(1 + 2 * rates, 1 if data.users.has_context or data.services.has_context else 1.5)
         return float(self._setting("passes") * min(3, longer * math.sqrt(1e5 / values)))
 
     def _schedule(self, inputs: PlusData, passes: float) -> tuple[PlusTask, Plan]:
