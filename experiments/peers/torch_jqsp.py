@@ -155,7 +155,7 @@ def compare_steps(data, steps=20, clock=time.perf_counter, **settings):
         same targets and from the same briefly trained weights, with gate noise and dropout off.
     """
     predictor, device = Jqsp(**settings), "cuda" if jax.default_backend() == "gpu" else "cpu"
-    task, prepared = predictor.task(len(data.attributes)), predictor.prepare(data, seed=0)
+    task, prepared = predictor.task(data), predictor.prepare(data, seed=0)
     graph, moments = prepared.graph, []
     # The first stretch compiles. The second is timed, and bears the cost of one validation as well.
     run = jq.Run(progress=lambda *_: moments.append(clock()))

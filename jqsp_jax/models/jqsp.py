@@ -1,5 +1,6 @@
 """JQSP, as published by Liu, Ding, Kang, Cao and Xiao (2022), doi:10.11959/j.issn.1000-436x.2022107."""
 
+import math
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
@@ -31,6 +32,7 @@ from jqsp_jax.training.loop import Plan, train
 from jqsp_jax.training.run import Fit, Run
 
 Slot = type[nn.Module] | nn.Module
+_EDGES_AT_FULL_RATE = 160
 _SLOTS = ("encoder", "fusion", "decoder")
 
 
@@ -49,7 +51,7 @@ class Jqsp:
         dropout: The share of each node's vector that training drops.
         rate, gate_rate: Adam's peak rate for the weights, and its constant rate for the gates.
         feature_rate: The peak rate for the encoder's first layer. Its inputs, the scaled values, are mostly
-            near 0, so its weights have further to go.
+            near 0, so its weights have further to go. It is lowered for a side with many edges per node.
         steps: The length of training. By default it grows with the number of pairs.
         folds: Each step hides one pair in this many, and predicts those from the rest.
         validation: The share of pairs held out to choose the weights to keep.
@@ -99,9 +101,18 @@ class Jqsp:
 
         return JqspNetwork(build(self.encoder), build(self.fusion), build(self.decoder), self.dropout)
 
-    def task(self, attributes: int) -> JqspTask:
+    def task(self, data: Measurements) -> JqspTask:
         """The initialiser, sampler, loss and optimiser that `fit` hands to the training loop."""
-        return JqspTask(self.network(attributes), self.rate, self.feature_rate, self.gate_rate, self.folds)
+        # Adam moves a node's weights together, so its features move in proportion to its edges, and the
+        # decoder's products of them can blow up. Whole divisors let splits of one density share programs.
+        values = np.count_nonzero(~np.isnan(data.values), axis=0).max()
+        user, service = (
+            self.feature_rate / math.ceil(values / len(nodes) / _EDGES_AT_FULL_RATE)
+            for nodes in (data.users, data.services)
+        )
+        return JqspTask(
+            self.network(len(data.attributes)), self.rate, (user, service), self.gate_rate, self.folds
+        )
 
     def prepare(self, data: Measurements, seed: int) -> JqspData:
         """What the task trains on: the graph of min-max scaled values, with its validation edges."""
@@ -112,7 +123,7 @@ class Jqsp:
 
     def fit(self, data: Measurements, run: Run) -> Fit:
         plan = Plan(self.steps or _default_steps(len(data)), checks=10, averaging=0.95)
-        trained = train(self.task(len(data.attributes)), self.prepare(data, run.seed), plan, run)
+        trained = train(self.task(data), self.prepare(data, run.seed), plan, run)
         return Fit(_extent(data) | {"variables": trained.state}, trained.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:

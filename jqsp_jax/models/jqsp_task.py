@@ -1,5 +1,6 @@
 """JQSP's side of the training loop."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from jqsp_jax.nn.shard import Shard
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 
-_FIRST_LAYERS = ("_decomposer/kernel", "/user_kernel", "/service_kernel")  # of `Mgcn` and `MlpEncoder`
+_FIRST_LAYER = re.compile(r"encoder/(user|service)(_decomposer/|_)kernel")  # of `Mgcn` and `MlpEncoder`
 
 
 class JqspData(NamedTuple):
@@ -40,7 +41,7 @@ class JqspTask:
 
     network: JqspNetwork
     rate: float
-    feature_rate: float
+    feature_rates: tuple[float, float]  # for the users' features, and the services'
     gate_rate: float
     folds: int
 
@@ -74,13 +75,14 @@ class JqspTask:
             return optax.adam(cosine(rate, steps, warm_up=0.05), b2=0.99, eps=1e-12)
 
         gates = optax.chain(optax.adam(self.gate_rate), optax.stateless_with_tree_map(_within_limit))
-        groups = {"gates": gates, "features": adam(self.feature_rate), "others": adam(self.rate)}
+        user, service = map(adam, self.feature_rates)
+        groups = {"gates": gates, "user": user, "service": service, "others": adam(self.rate)}
         return optax.partition(groups, lambda params: jax.tree.map_with_path(_group, is_gate(params)))
 
 
 def _group(path: jax.tree_util.KeyPath, gate: bool) -> str:
-    name = jax.tree_util.keystr(path, simple=True, separator="/")
-    return "gates" if gate else "features" if name.endswith(_FIRST_LAYERS) else "others"
+    first_layer = _FIRST_LAYER.fullmatch(jax.tree_util.keystr(path, simple=True, separator="/"))
+    return "gates" if gate else first_layer[1] if first_layer else "others"
 
 
 def _light(key: PRNGKeyArray) -> PRNGKeyArray:

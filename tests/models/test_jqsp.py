@@ -108,7 +108,7 @@ def test_an_ablation_lacks_its_part(name, absent, halves):
     def parameters(predictor):
         return str(
             jax.eval_shape(
-                predictor.task(2).initialise, jax.random.PRNGKey(0), predictor.prepare(halves[0], 0)
+                predictor.task(halves[0]).initialise, jax.random.PRNGKey(0), predictor.prepare(halves[0], 0)
             )
         )
 
@@ -132,7 +132,7 @@ def test_a_slot_takes_a_class_or_an_instance_with_state(halves):
 
     assert Jqsp(encoder=Normalised(), width=3).network(2).encoder.width == 5
     predictor = Jqsp(encoder=Normalised, width=3)
-    task, prepared, key = predictor.task(2), predictor.prepare(halves[0], 0), jax.random.PRNGKey(0)
+    task, prepared, key = predictor.task(halves[0]), predictor.prepare(halves[0], 0), jax.random.PRNGKey(0)
 
     def new_state(data):
         return task.loss(task.initialise(key, data), data, data.validation, key, ONE_DEVICE)[1]

@@ -17,7 +17,7 @@ KEY = jax.random.PRNGKey(0)
 
 
 def steps_on_one_and_two(predictor, data, scale):
-    task, prepared = predictor.task(2), predictor.prepare(data, seed=0)
+    task, prepared = predictor.task(data), predictor.prepare(data, seed=0)
     # An odd number of targets, which does not divide evenly.
     batch = np.arange(0, len(data), 5)[: (len(data) // 5 - 1) | 1]
     variables = random_variables(task.network, prepared.graph, *jax.device_put((batch, batch)), scale=scale)
