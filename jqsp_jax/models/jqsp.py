@@ -26,6 +26,7 @@ from jqsp_jax.nn.anfm import Anfm
 from jqsp_jax.nn.fusion import WeightedFusion
 from jqsp_jax.nn.jqsp import JqspNetwork
 from jqsp_jax.nn.mgcn import Mgcn
+from jqsp_jax.nn.objective import take_targets
 from jqsp_jax.settings import require, settings_of
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.loop import Plan, train
@@ -33,6 +34,7 @@ from jqsp_jax.training.run import Fit, Run
 
 Slot = type[nn.Module] | nn.Module
 _EDGES_AT_FULL_RATE = 160
+_MOST_HARM = 1.2
 _SLOTS = ("encoder", "fusion", "decoder")
 
 
@@ -124,7 +126,14 @@ class Jqsp:
     def fit(self, data: Measurements, run: Run) -> Fit:
         plan = Plan(self.steps or _default_steps(len(data)), checks=10, averaging=0.95)
         trained = train(self.task(data), self.prepare(data, run.seed), plan, run)
-        return Fit(_extent(data) | {"variables": trained.state}, trained.history)
+        state = _extent(data) | {"variables": trained.state}
+        validated = min(entry["validation"] for entry in trained.history)
+        held_out = np.flatnonzero(hold_out(data, self.validation, run.seed))
+        # Training never saw these edges. One of them can capture the attention of all its node's
+        # neighbours, and then the model must go on without them.
+        if self._error(state, data, held_out) > _MOST_HARM * validated:
+            state["withheld"] = held_out
+        return Fit(state, trained.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
         network, variables = self.network(len(data.attributes)), jax.device_put(state["variables"])
@@ -153,6 +162,11 @@ class Jqsp:
             self.network(len(data.attributes)), state["variables"], _graph(state, data), data
         )
 
+    def _error(self, state: Tree, data: Measurements, pairs: Rows) -> float:
+        """As the task's validation error, but with these pairs in the graph."""
+        predicted = self.scorer(state, data)(data.user[pairs], data.service[pairs])
+        return float(np.nanmean(np.abs(predicted - data.values[pairs]) / _span(state)))
+
 
 def _default_steps(pairs: int) -> int:
     return int(np.clip(10 * pairs**0.5, 600, 2200))
@@ -163,14 +177,18 @@ def _extent(data: Measurements) -> Tree:
     return {"low": low, "high": high, "users": len(data.users), "services": len(data.services)}
 
 
+def _span(state: Tree) -> Float[np.ndarray, " attribute"]:
+    return np.where(state["high"] > state["low"], state["high"] - state["low"], 1)
+
+
 def _graph(state: Tree, data: Measurements) -> jraph.GraphsTuple:
     """The graph of min-max scaled values. It leaves out newcomers, for whom the weights have no row."""
-    span = state["high"] - state["low"]
-    graph = build_graph(data, (data.values - state["low"]) / np.where(span > 0, span, 1))
+    graph = build_graph(data, (data.values - state["low"]) / _span(state))
     nodes = {side: {"measured": node["measured"][: state[f"{side}s"]]} for side, node in graph.nodes.items()}
     senders = np.minimum(graph.senders, state["users"] - 1)
     receivers = np.minimum(graph.receivers, state["services"] - 1)
-    return with_rows(graph._replace(nodes=nodes, senders=senders, receivers=receivers))
+    graph = with_rows(graph._replace(nodes=nodes, senders=senders, receivers=receivers))
+    return take_targets(graph, state["withheld"])[0] if "withheld" in state else graph
 
 
 @partial(jax.jit, static_argnums=0)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jqsp_jax as jq
+from jqsp_jax.data.splits import hold_out
 from jqsp_jax.models.jqsp import Jqsp
 from jqsp_jax.models.registry import find_predictor
 from jqsp_jax.nn.shard import ONE_DEVICE
@@ -191,3 +192,17 @@ def test_on_real_data_it_beats_the_means_with_many_gates_closed(real_data):
     assert model.inspect()["closed_gates"] > 0.25
     for name in ("umean", "imean"):
         assert jq.evaluate(model, test).rmse["rt"] < jq.evaluate(jq.fit(train, name), test).rmse["rt"]
+
+
+def test_validation_pairs_join_the_graph_unless_they_harm_it(model, halves, monkeypatch, tmp_path):
+    train = halves[0]
+    held_out = hold_out(train, 0.05, 0)
+    monkeypatch.setattr("jqsp_jax.models.jqsp._MOST_HARM", 0)
+    jq.fit(train, "jqsp", **SMALL).save(tmp_path / "wary.jqsp")
+    wary = jq.load(tmp_path / "wary.jqsp")
+
+    # It predicts from the graph that was validated, so it has the error that validation found.
+    error = np.abs(wary.score(train.user, train.service) - train.values)[held_out]
+    span = np.nanmax(train.values, axis=0) - np.nanmin(train.values, axis=0)
+    assert np.nanmean(error / span) == pytest.approx(min(e["validation"] for e in wary.history), rel=1e-3)
+    assert not np.allclose(everything(wary), everything(model))
