@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -80,7 +80,7 @@ class JqspTask:
         return optax.partition(groups, lambda params: jax.tree.map_with_path(_group, is_gate(params)))
 
 
-def _group(path: jax.tree_util.KeyPath, gate: bool) -> str:
+def _group(path: jax.tree_util.KeyPath[Any], gate: bool) -> str:
     first_layer = _FIRST_LAYER.fullmatch(jax.tree_util.keystr(path, simple=True, separator="/"))
     return "gates" if gate else first_layer[1] if first_layer else "others"
 
