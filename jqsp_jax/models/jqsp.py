@@ -125,10 +125,11 @@ class Jqsp:
 
     def fit(self, data: Measurements, run: Run) -> Fit:
         plan = Plan(self.steps or _default_steps(len(data)), checks=10, averaging=0.95)
-        trained = train(self.task(data), self.prepare(data, run.seed), plan, run)
+        prepared = self.prepare(data, run.seed)
+        trained = train(self.task(data), prepared, plan, run)
         state = _extent(data) | {"variables": trained.state}
         validated = min(entry["validation"] for entry in trained.history)
-        held_out = np.flatnonzero(hold_out(data, self.validation, run.seed))
+        held_out = np.asarray(prepared.validation[prepared.validation < len(data)])
         # Training never saw these edges. One of them can capture the attention of all its node's
         # neighbours, and then the model must go on without them.
         if self._error(state, data, held_out) > _MOST_HARM * validated:
