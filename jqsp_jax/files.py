@@ -1,17 +1,33 @@
-"""Writing files so that an interruption never damages an earlier one."""
+"""Writing files so that nothing is lost: not to an interruption, and not to a mistyped name."""
 
 import os
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
+from typing import NamedTuple
 
 from jqsp_jax.errors import InputError
+from jqsp_jax.readers import EVERYONE, Readers
 
 PathLike = str | os.PathLike[str]
 
 # What is read from a folder given as data: WS-DREAM's files, perhaps one level down, and MovieLens's.
 _DATA_SET_FILES = "*.zip *.txt */*.txt *.dat ratings.csv* u.data u.genre u.item u.user"
+_OWNER_ONLY = 0o600
+
+
+class FileKind(NamedTuple):
+    """A kind of file that the library writes.
+
+    Attributes:
+        name: What messages call it, such as "model file".
+        matches: Tells whether an existing file, which is not empty, is of this kind.
+    """
+
+    name: str
+    matches: Callable[[Path], bool]
 
 
 def as_path(path: PathLike) -> Path:
@@ -20,16 +36,31 @@ def as_path(path: PathLike) -> Path:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yields a draft path, with the same suffix, that becomes `path` once the block has finished."""
+def replacing(path: PathLike, kind: FileKind | None = None, readers: Readers = EVERYONE) -> Iterator[Path]:
+    """Yields a draft path, with the same suffix, that becomes `path` once the block has finished.
+
+    Args:
+        path: The file to write. If it exists, it keeps its permissions, as far as `readers` allow.
+        kind: What is being written. An existing file of another kind is not replaced.
+        readers: Who may read the data that goes into the file. Nobody else can read it, or its draft.
+
+    Raises:
+        InputError: If the file cannot be written, or holds something of another kind.
+    """
     target = as_path(path).resolve()
     draft = _draft_of(target)
     try:
+        _check_kind(path, kind)
+        if target.exists():
+            mode = stat.S_IMODE(target.stat().st_mode)
+            readers &= Readers.of(target)
+        else:
+            mode = _mode_of_a_new_file(target)
+        draft.touch(_OWNER_ONLY, exist_ok=False)
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
+        readers.admit(draft, mode)
         draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
@@ -38,18 +69,39 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.unlink()
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuses, before any long work, a path that cannot be written or that is one of the inputs."""
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = (), kind: FileKind | None = None) -> None:
+    """Refuses, before any long work, a path that cannot be written, is an input, or holds another kind."""
     target = as_path(path)
     try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"cannot write {path}: it is not a regular file; give a file name")
         if target.exists() and any(map(target.samefile, _files_of(inputs))):
             raise InputError(f"{path} is an input, and writing would destroy it; choose another output")
-        (draft := _draft_of(target.resolve())).touch()
-        draft.unlink()
+        _check_kind(path, kind)
+        _mode_of_a_new_file(target.resolve())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}: {target.parent}") from error
+
+
+def _check_kind(path: PathLike, kind: FileKind | None) -> None:
+    target = as_path(path)
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file; give a file name")
+    if kind is not None and target.stat().st_size and not kind.matches(target):
+        raise InputError(
+            f"{path} is not a {kind.name}, and writing would destroy it; choose another output, "
+            "or delete the file first"
+        )
+
+
+def _mode_of_a_new_file(target: Path) -> int:
+    """Makes an empty file and removes it, since the umask cannot be read without changing it."""
+    trial = _draft_of(target)
+    trial.touch(exist_ok=False)
+    try:
+        return stat.S_IMODE(trial.stat().st_mode)
+    finally:
+        trial.unlink()
 
 
 def _draft_of(target: Path) -> Path:

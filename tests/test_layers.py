@@ -7,7 +7,7 @@ import jqsp_jax as jq
 
 PACKAGE = Path(jq.__file__).parent
 LAYERS = [
-    {"errors"},
+    {"errors", "readers", "text"},
     {"files", "settings"},
     {"storage"},
     {"data"},

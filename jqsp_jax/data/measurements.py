@@ -17,6 +17,7 @@ from jqsp_jax.data.names import Side, key, vacant
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.readers import EVERYONE, Readers
 
 _COLD_SIDES = pd.array(["", "user", "service", "both"], dtype="str")
 
@@ -30,6 +31,7 @@ class Measurements:
         values: In the caller's units; NaN where the pair has no value for an attribute.
         weight: How much each pair counts in an evaluation, if that was given.
         layout: How the table was read.
+        readers: Who may read the files that the data came from, and so any file that is made from it.
     """
 
     users: Nodes
@@ -40,6 +42,7 @@ class Measurements:
     values: Float[np.ndarray, "pair attribute"]
     weight: Float[np.ndarray, " pair"] | None = None
     layout: Layout = field(default_factory=Layout)
+    readers: Readers = EVERYONE
 
     def __len__(self) -> int:
         return len(self.user)

@@ -15,6 +15,7 @@ import pyarrow.parquet
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, replacing
+from jqsp_jax.readers import EVERYONE, Readers
 
 _NOT_WRITTEN = {".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl", ".jqsp"}
 _FORMULA = r"'*[=+@-]"
@@ -27,7 +28,9 @@ def check_table_suffix(path: PathLike | None) -> None:
         raise InputError(f"cannot write {path}: tables are written as .csv, .csv.gz, .tsv or .parquet")
 
 
-def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None) -> None:
+def write_table(
+    frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None, readers: Readers = EVERYONE
+) -> None:
     """Writes one frame, or many with the same columns one at a time, without the index.
 
     The suffix chooses Parquet or CSV; None means CSV on standard output. In CSV, text that a spreadsheet
@@ -39,7 +42,7 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | 
         _write_text(parts, sys.stdout, ",")
         return
     suffixes = [suffix.lower() for suffix in Path(path).suffixes]
-    with replacing(path) as draft:
+    with replacing(path, readers=readers) as draft:
         if suffixes[-1:] in ([".parquet"], [".pq"]):
             _write_parquet(parts, draft)
         else:

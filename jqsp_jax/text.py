@@ -1,0 +1,19 @@
+"""Users' text in places where a control character would act as a command."""
+
+
+def spell_out_controls(text: str) -> str:
+    r"""Writes each character that cannot be printed as its Python escape.
+
+    A terminal would obey an escape character in an id, and an SVG file cannot hold one.
+
+    Args:
+        text: Any text, such as an id or a column's name.
+
+    Returns:
+        The text, safe to print or to draw.
+
+    Example:
+        >>> print(spell_out_controls("api\x1b[2J"))
+        api\x1b[2J
+    """
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
