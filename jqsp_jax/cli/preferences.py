@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -66,7 +67,9 @@ def select(net: str, candidates: str, k: int | None, output: str | None, encodin
 @click.option("--seed", default=0, show_default=True, help="Of the network's starting point.")
 @click.option("--service-column", help="The candidates' id column, if its name does not tell.")
 @_encoding
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with every conflict.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the report as JSON, with up to 100,000 pairs a list."
+)
 def reweight(
     net: str,
     candidates: str,
@@ -81,8 +84,9 @@ def reweight(
 ) -> None:
     """Adjust a preference net to a ranking or a log of choices."""
     from jqsp_jax.selection import preferences
+    from jqsp_jax.selection.preferences.netfile import NET_FILE
 
-    check_output(output, [candidates, ranking, choices])
+    check_output(output, [candidates, ranking, choices], kind=NET_FILE)
     stated = preferences.load_net(net)
     adjustment = preferences.reweight(
         stated,
@@ -97,31 +101,34 @@ def reweight(
     preferences.save_net(adjustment.net, output)
     if as_json:
         report = {key: value for key, value in vars(adjustment).items() if key != "net"}
-        click.echo(json.dumps(report, indent=2, default=lambda pairs: pairs.to_dict("records")))
+        json.dump(report, sys.stdout, indent=2, default=lambda pairs: pairs.to_dict("records"))
+        click.echo()
     else:
         _print_report(stated, adjustment)
     click.echo(f"Wrote {output}", err=True)
 
 
-def _print_report(stated: Net, adjustment: Adjustment) -> None:
+def _print_report(start: Net, adjustment: Adjustment) -> None:
     import pandas as pd
 
-    before, after = adjustment.conflicts_before, adjustment.conflicts_after
-    heading = "effective" if adjustment.net.network else "adjusted"
-    weights = pd.DataFrame({"stated": stated.weights, heading: adjustment.weights})
-    print_table(weights.reset_index(names="attribute"), f"Weights, by the {adjustment.method} method")
-    click.echo(f"\nConflicts among {adjustment.pairs} pairs: {len(before)} before, {len(after)} after.")
-    if len(adjustment.impossible):
-        click.echo(f"Impossible for any weights, since the rules disagree: {len(adjustment.impossible)}.")
+    weights = {"stated": start.stated}
+    if start.weights != start.stated:
+        weights["before"] = start.weights
+    weights["effective" if adjustment.net.network else "adjusted"] = adjustment.weights
+    title = f"Weights, by the {adjustment.method} method"
+    print_table(pd.DataFrame(weights).reset_index(names="attribute"), title)
+    counts = adjustment.counts
+    click.echo(
+        f"\nConflicts among {adjustment.pairs} pairs: "
+        f"{counts['conflicts_before']} before, {counts['conflicts_after']} after."
+    )
+    if counts["impossible"]:
+        click.echo(f"Impossible for any weights, since the rules disagree: {counts['impossible']}.")
     if adjustment.feasible is False:
         click.echo("No weights fit all the pairs that depend on them, so these are a compromise.")
-    for when, pairs in (("before", before), ("after", after)):
+    for when, pairs in (("before", adjustment.conflicts_before), ("after", adjustment.conflicts_after)):
         if len(pairs):
-            extent = (
-                f" (the first {_PRINTED_CONFLICTS}; --json lists all)"
-                if len(pairs) > _PRINTED_CONFLICTS
-                else ""
-            )
-            click.echo()
             shown = pairs.head(_PRINTED_CONFLICTS).replace({"impossible": {True: "yes", False: ""}})
+            extent = f" (the first {len(shown)}; --json lists more)" if len(shown) < len(pairs) else ""
+            click.echo()
             print_table(shown, f"Conflicts {when}{extent}")

@@ -6,13 +6,14 @@ from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.selection.preferences.candidates import distinct_rows, read_patterns
-from jqsp_jax.selection.preferences.evidence import Choices, Evidence, Ranking, read_evidence
-from jqsp_jax.selection.preferences.net import TIE, Net, Violations, Weights
+from jqsp_jax.selection.preferences.candidates import check_units, read_patterns
+from jqsp_jax.selection.preferences.comparisons import MOST_LISTED, Comparisons
+from jqsp_jax.selection.preferences.evidence import Choices, Ranking, read_evidence
+from jqsp_jax.selection.preferences.net import Net, Violations, Weights
 from jqsp_jax.selection.preferences.network import Network
 
 Method = Literal["linear", "backprop", "network"]
@@ -23,6 +24,8 @@ logger = logging.getLogger(__name__)
 class Adjustment:
     """What `reweight` did. Each table has a row per pair: `preferred`, `other` and `impossible`.
 
+    A table lists its first 100,000 pairs at most, and `counts` has the full numbers.
+
     Attributes:
         net: The adjusted net.
         method: The method used.
@@ -32,6 +35,7 @@ class Adjustment:
         conflicts_after: The same for the new net.
         impossible: The pairs that no weights can order so, because the rules disagree with the user.
         feasible: Whether the linear method could fit every other pair. None for the other methods.
+        counts: How many pairs there are of `conflicts_before`, `conflicts_after` and `impossible`.
     """
 
     net: Net
@@ -42,45 +46,7 @@ class Adjustment:
     conflicts_after: pd.DataFrame
     impossible: pd.DataFrame
     feasible: bool | None
-
-
-@dataclass(frozen=True)
-class _Comparisons:
-    """The evidence in terms of patterns: many pairs of services are one case, a pair of patterns."""
-
-    evidence: Evidence
-    violations: Violations
-    pattern_of: Int[np.ndarray, " service"]
-    cases: Int[np.ndarray, "case 2"]
-    case_of: Int[np.ndarray, " pair"]
-    differences: Float[np.ndarray, "case attribute"]
-
-    @property
-    def counts(self) -> Int[np.ndarray, " case"]:
-        return np.bincount(self.case_of)
-
-    @property
-    def distinguishable(self) -> Bool[np.ndarray, " case"]:
-        return np.asarray(self.differences.any(axis=1))
-
-    @property
-    def impossible(self) -> Bool[np.ndarray, " case"]:
-        return np.asarray(self.distinguishable & (self.differences <= 0).all(axis=1))
-
-    @property
-    def depends_on_weights(self) -> Bool[np.ndarray, " case"]:
-        return np.asarray((self.differences < 0).any(axis=1) & (self.differences > 0).any(axis=1))
-
-    def conflicts(self, net: Net) -> pd.DataFrame:
-        preferred, other = net.scores(self.violations)[self.cases.T]
-        return self.pairs(self.distinguishable & (other - preferred <= TIE))
-
-    def pairs(self, cases: Bool[np.ndarray, " case"]) -> pd.DataFrame:
-        listed = cases[self.case_of]
-        preferred, other = (self.evidence.ids.take(side) for side in self.evidence.pairs[listed].T)
-        return pd.DataFrame(
-            {"preferred": preferred, "other": other, "impossible": self.impossible[self.case_of[listed]]}
-        )
+    counts: dict[str, int]
 
 
 def conflicts(
@@ -92,8 +58,14 @@ def conflicts(
     service_column: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """The pairs that `net` does not order as the user did. The arguments are those of `reweight`."""
-    return _compare(net, candidates, ranking, choices, service_column, encoding).conflicts(net)
+    """The pairs that `net` does not order as the user did. The arguments are those of `reweight`.
+
+    Returns:
+        The first 100,000 at most, as `preferred`, `other` and `impossible`. `attrs["count"]` counts them all.
+    """
+    found = _compare(net, candidates, ranking, choices, service_column, encoding).conflicts(net)
+    _warn_if_cut({"conflicts": found})
+    return found
 
 
 def reweight(
@@ -107,7 +79,9 @@ def reweight(
     service_column: str | None = None,
     encoding: str | None = None,
 ) -> Adjustment:
-    """Adjusts `net` to a ranking or a log of choices. Every method starts from the net's weights.
+    """Adjusts `net` to a ranking or a log of choices.
+
+    Every method starts from `net.weights`, so a second adjustment builds on the first.
 
     Args:
         net: The stated preferences.
@@ -137,15 +111,20 @@ def reweight(
         net, weights=dict(zip(net.preferences, weights.tolist(), strict=True)), network=network
     )
     effective = network.gradients(compared.violations).mean(axis=0) if network else weights
+    tables = {
+        "conflicts_before": compared.conflicts(net),
+        "conflicts_after": compared.conflicts(adjusted),
+        "impossible": compared.impossible(),
+    }
+    _warn_if_cut(tables)
     return Adjustment(
         net=adjusted,
         method=method,
         weights=dict(zip(net.preferences, effective.tolist(), strict=True)),
-        pairs=len(compared.case_of),
-        conflicts_before=compared.conflicts(net),
-        conflicts_after=compared.conflicts(adjusted),
-        impossible=compared.pairs(compared.impossible),
+        pairs=compared.count,
         feasible=feasible,
+        counts={name: table.attrs["count"] for name, table in tables.items()},
+        **tables,
     )
 
 
@@ -156,48 +135,47 @@ def _compare(
     choices: Choices | None,
     service_column: str | None,
     encoding: str | None,
-) -> _Comparisons:
+) -> Comparisons:
     table = read_table(candidates, encoding=encoding)
     evidence = read_evidence(table, ranking, choices, service_column, encoding)
-    patterns, pattern_of = distinct_rows(read_patterns(net, table)[evidence.rows])
-    violations = net.violations(patterns)
-    cases, case_of = distinct_rows(pattern_of[evidence.pairs])
-    differences = violations[cases[:, 1]] - violations[cases[:, 0]]
-    # Gaps of 0.1 and 0.2 under one rule equal a gap of 0.3 under another, whatever the rounding says.
-    differences[abs(differences) <= TIE] = 0
-    compared = _Comparisons(evidence, violations, pattern_of, cases, case_of, differences)
-    if alike := compared.counts[~compared.distinguishable].sum():
+    check_units(net, table)
+    compared = Comparisons.of(net, read_patterns(net, table)[evidence.rows], evidence)
+    if compared.alike:
         logger.info(
-            "Left out %d of %d pairs, whose two services have the same violations.", alike, len(case_of)
+            "Left out %d of %d pairs, whose two services have the same violations.",
+            compared.alike,
+            compared.count,
         )
     return compared
 
 
-def _fit_weights(stated: Weights, compared: _Comparisons, method: Method) -> tuple[Weights, bool | None]:
-    used = compared.depends_on_weights
-    if not used.any():
+def _warn_if_cut(tables: dict[str, pd.DataFrame]) -> None:
+    counts = {name: table.attrs["count"] for name, table in tables.items()}
+    if cut := [f"{name} ({count:,})" for name, count in counts.items() if count > MOST_LISTED]:
+        logger.warning("Only the first %s pairs are listed of %s.", f"{MOST_LISTED:,}", " and ".join(cut))
+
+
+def _fit_weights(stated: Weights, compared: Comparisons, method: Method) -> tuple[Weights, bool | None]:
+    pairs = compared.pairs(compared.depends_on_weights)
+    if not pairs:
         return stated, True if method == "linear" else None
-    differences, position = np.unique(compared.differences[used].round(12), axis=0, return_inverse=True)
     if method == "linear":
         from jqsp_jax.selection.preferences.linear import nearest_weights
 
-        return nearest_weights(stated, differences)
+        return nearest_weights(stated, pairs)
     from jqsp_jax.selection.preferences.descent import fit_weights
 
-    return fit_weights(stated, differences, np.bincount(position.ravel(), compared.counts[used])), None
+    return fit_weights(stated, pairs), None
 
 
-def _fit_network(stated: Weights, compared: _Comparisons, seed: int) -> Network | None:
-    # A network need not rise with every violation, so it keeps the pairs that weights cannot change.
-    used = compared.distinguishable
-    if not used.any():
+def _fit_network(stated: Weights, compared: Comparisons, seed: int) -> Network | None:
+    if compared.alike == compared.count:
         return None
     from jqsp_jax.selection.preferences.descent import fit_network_to_pairs, fit_network_to_scores
 
     if compared.evidence.ranks is None:
-        return fit_network_to_pairs(
-            stated, compared.violations, compared.cases[used], compared.counts[used], seed
-        )
+        # A network need not rise with every violation, so it keeps the pairs that weights cannot change.
+        return fit_network_to_pairs(stated, compared.pairs(compared.distinguishable), seed)
     violations = compared.violations[compared.pattern_of]
     return fit_network_to_scores(
         stated, violations, _targets(stated, violations, compared.evidence.ranks), seed

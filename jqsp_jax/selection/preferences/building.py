@@ -7,37 +7,44 @@ from graphlib import CycleError
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.selection.preferences import fields
+from jqsp_jax.selection.preferences.learned import with_learned
 from jqsp_jax.selection.preferences.net import Net, Preference, Rule
-from jqsp_jax.selection.preferences.network import Network
 from jqsp_jax.selection.preferences.weights import stated_weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 logger = logging.getLogger(__name__)
 
 
 def make_net(document: Mapping[str, Any], name: str = "the net") -> Net:
     """A checked net from nested dicts and lists with the keys of the TOML format."""
+    net = stated_net(document, name)
+    for preference in net.preferences.values():
+        _warn_of_idle_rules(net, preference)
+    with fields.inside(name):
+        return with_learned(net, document)
+
+
+def stated_net(document: Mapping[str, Any], name: str) -> Net:
+    """The net as the user states it, without what `reweight` has learned."""
     with fields.inside(name):
         # The version comes first, since a newer format may bring keys that this one does not know.
-        if (version := fields.mapping(document, "a net").get("format", FORMAT_VERSION)) != FORMAT_VERSION:
+        version = fields.mapping(document, "a net").get("format", FORMAT_VERSION)
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"it has format {version!r}; this jqsp_jax reads format {FORMAT_VERSION}, so upgrade"
+                f"it has format {version!r}; this jqsp_jax reads up to format {FORMAT_VERSION}, so upgrade"
             )
-        fields.record(document, required="attributes", optional="format importance tie_break network")
+        fields.record(
+            document, required="attributes", optional="format importance tie_break adjusted network"
+        )
         attributes = fields.mapping(document["attributes"], "attributes")
         if not attributes:
             raise InputError("it has no attributes; add a table such as [attributes.rt]")
-        net = Net(
-            preferences={key: _preference(key, node) for key, node in attributes.items()},
-            weights=stated_weights(attributes, document.get("importance")),
-            tie_break=fields.distinct(document.get("tie_break", []), "tie_break"),
-            network=_network(document["network"], list(attributes)) if "network" in document else None,
-            name=name,
-        )
+        preferences = {key: _preference(key, node) for key, node in attributes.items()}
+        weights = stated_weights(attributes, document.get("importance"))
+        tie_break = fields.distinct(document.get("tie_break", []), "tie_break")
+        net = Net(preferences, weights, tie_break, name=name)
         _check_parents(net)
         for preference in net.preferences.values():
             _check_coverage(net, preference)
@@ -136,6 +143,10 @@ def _check_coverage(net: Net, preference: Preference) -> None:
             f"{' and '.join(f'{parent} = {value!r}' for parent, value in case.items())}; "
             "add one, or end with a rule that has no when"
         )
+
+
+def _warn_of_idle_rules(net: Net, preference: Preference) -> None:
+    conditions = [rule.when for rule in preference.rules]
     for earlier, when in enumerate(conditions):
         if _uncovered(net, conditions[:earlier], when) is None:
             place = f"{net.name}: attribute {preference.name!r}: rule {earlier + 1}"
@@ -157,17 +168,3 @@ def _uncovered(net: Net, conditions: Sequence[dict[str, str]], case: dict[str, s
     parent = next(key for key in possible[0] if key not in case)
     found = (_uncovered(net, possible, case | {parent: value}) for value in net.preferences[parent].values)
     return next(filter(None, found), None)
-
-
-def _network(node: Any, names: list[str]) -> Network:
-    with fields.inside("network"):
-        node = fields.record(node, required="hidden biases output offset")
-        rows = fields.mapping(node["hidden"], "hidden")
-        advice = "delete the [network] tables, and fit it again with `jqsp reweight`"
-        if set(rows) != set(names):
-            raise InputError(f"it was fitted to {listing(rows)}, and the net has {listing(names)}; {advice}")
-        hidden = [fields.numbers(rows[name], "hidden") for name in names]
-        biases, output = (fields.numbers(node[key], key) for key in ("biases", "output"))
-        if len({len(row) for row in (*hidden, biases, output)}) > 1:
-            raise InputError(f"its lists differ in length; {advice}")
-        return Network(*map(np.array, (hidden, biases, output, fields.number(node["offset"], "offset"))))

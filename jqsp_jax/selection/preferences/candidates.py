@@ -13,6 +13,7 @@ from jqsp_jax.data.tables import Table
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.selection.preferences.fields import inside
 from jqsp_jax.selection.preferences.net import Net, Patterns, Preference
+from jqsp_jax.selection.preferences.units import check_bins
 
 logger = logging.getLogger(__name__)
 Codes = Int[np.ndarray, " row"]
@@ -27,6 +28,16 @@ def read_patterns(net: Net, table: Table) -> Patterns:
             codes = (_binned if preference.bins else _listed)(preference, table, column)
             columns.append(_fill_blanks(codes, preference, table, column))
     return np.array(columns, np.int32).T
+
+
+def check_units(net: Net, table: Table) -> None:
+    """Refuses, or warns of, each column whose numbers seem to be in another unit than its bins."""
+    for name, preference in net.preferences.items():
+        if preference.bins:
+            place = f"{net.name}: attribute {name!r}"
+            with inside(place):
+                values = _numbers(table, table.column(preference.column))
+            check_bins(preference, values[np.isfinite(values)], place)
 
 
 def distinct_rows(rows: Int[np.ndarray, "row column"]) -> tuple[Int[np.ndarray, "distinct column"], Codes]:

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jqsp_jax.selection.preferences.net import Violations, Weights
 from jqsp_jax.selection.preferences.network import Network
+from jqsp_jax.selection.preferences.pairs import Pairs, Tile
 
 _TEMPERATURE = 0.1
 _PULL = 0.05
@@ -24,27 +25,49 @@ _NOISE = 0.1
 Params = dict[str, Any]
 
 
-def pair_loss(margins: Float[Array, " pair"], counts: Float[Array, " pair"]) -> Float[Array, ""]:
-    """Σ softplus(-margin / 0.1), where a margin is how much lower the preferred service scores."""
-    return counts @ jax.nn.softplus(-margins / _TEMPERATURE)
+@jax.custom_jvp
+def _softplus(x: Array) -> Array:
+    return jax.nn.softplus(x)
+
+
+# JAX's own derivative takes three transcendental functions for each pair, and this takes one.
+_softplus.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))
+
+
+def pair_loss(scores: Float[Array, " pattern"], tiles: Tile) -> Float[Array, ""]:
+    """Σ softplus(-margin / 0.1) over stacked tiles. A margin is how much lower the preferred one scores."""
+
+    @jax.checkpoint  # or the gradient would keep a number for every pair
+    def of_tile(tile: Tile) -> Array:
+        is_pair = jnp.unpackbits(tile.bits, axis=1, count=tile.other.shape[1])
+        margins = scores[tile.other] - scores[tile.preferred]
+        return jnp.sum(tile.counts * is_pair * _softplus(-margins / _TEMPERATURE))
+
+    return jnp.sum(jax.lax.map(of_tile, tiles))
 
 
 def weight_loss(
     logits: Float[Array, " attribute"],
     stated: Float[Array, " attribute"],
-    differences: Float[Array, "pair attribute"],
-    counts: Float[Array, " pair"],
+    violations: Float[Array, "pattern attribute"],
+    tiles: Tile,
 ) -> Float[Array, ""]:
     """The pairs' loss under the weights softmax(logits), plus 0.05 ‖weights - stated‖²."""
     weights = jax.nn.softmax(logits)
-    return pair_loss(differences @ weights, counts) + _PULL * jnp.sum((weights - stated) ** 2)
+    return pair_loss(violations @ weights, tiles) + _PULL * jnp.sum((weights - stated) ** 2)
 
 
-def fit_weights(
-    stated: Weights, differences: Float[np.ndarray, "pair attribute"], counts: Int[np.ndarray, " pair"]
-) -> Weights:
+def stacked(pairs: Pairs) -> Tile:
+    """The tiles along a new first axis, as the losses take them."""
+    tiles = pairs.tiles
+    if tiles[0].other.shape[1] == 1:
+        tiles = [Tile(*map(_padded, tile)) for tile in tiles]
+    return Tile(*map(np.stack, zip(*tiles, strict=True)))
+
+
+def fit_weights(stated: Weights, pairs: Pairs) -> Weights:
     """Descends `weight_loss` from the stated weights, by 300 full-batch Adam steps."""
-    data = stated, _padded(differences), _padded(counts)
+    data = stated, _padded(pairs.violations), stacked(pairs)
     logits = np.asarray(_descend(weight_loss, _WEIGHT_STEPS, 1.0, np.log(stated), data), np.float64)
     weights = np.exp(logits - logits.max())
     return np.asarray(weights / weights.sum())
@@ -75,16 +98,10 @@ def fit_network_to_scores(
     return _fit_network(_squared_error, stated, violations, rows, seed)
 
 
-def fit_network_to_pairs(
-    stated: Weights,
-    violations: Violations,
-    pairs: Int[np.ndarray, "pair 2"],
-    counts: Int[np.ndarray, " pair"],
-    seed: int = 0,
-) -> Network:
-    """A network that scores the first pattern of each pair below the second, and stays near its start."""
-    rows = _padded(violations), _padded(pairs), _padded(counts)
-    return _fit_network(_choice_loss, stated, violations, rows, seed)
+def fit_network_to_pairs(stated: Weights, pairs: Pairs, seed: int = 0) -> Network:
+    """A network that scores the preferred pattern of each pair below the other, and stays near its start."""
+    rows = _padded(pairs.violations), stacked(pairs)
+    return _fit_network(_choice_loss, stated, pairs.violations, rows, seed)
 
 
 def _squared_error(
@@ -93,16 +110,14 @@ def _squared_error(
     return shares @ ((units.network(params)(inputs, jnp.tanh) - targets) / units.score) ** 2
 
 
-def _choice_loss(
-    params: Params, start: Params, units: _Units, inputs: Array, pairs: Array, counts: Array
-) -> Any:
+def _choice_loss(params: Params, start: Params, units: _Units, inputs: Array, tiles: Tile) -> Any:
     scores = units.network(params)(inputs, jnp.tanh)
     drift = sum(jnp.sum((params[key] - start[key]) ** 2) for key in start)
-    return pair_loss(scores[pairs[:, 1]] - scores[pairs[:, 0]], counts) + _PULL * drift
+    return pair_loss(scores, tiles) + _PULL * drift
 
 
 def _fit_network(
-    loss: Callable[..., Any], stated: Weights, violations: Violations, rows: tuple[np.ndarray, ...], seed: int
+    loss: Callable[..., Any], stated: Weights, violations: Violations, rows: tuple[Any, ...], seed: int
 ) -> Network:
     units = _Units.of(stated, violations)
     # Each unit starts near the stated weights, and bends at its own point of the range of scores.

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.data.columns import find_column, read_ids
-from jqsp_jax.data.names import ID_NAMES, id_stem
+from jqsp_jax.data.names import ID_NAMES, id_stem, key
 from jqsp_jax.data.outcomes import read_success
 from jqsp_jax.data.tables import Source, Table, read_table
 from jqsp_jax.errors import InputError, listing, unknown
@@ -19,10 +19,12 @@ from jqsp_jax.selection.preferences.fields import inside
 Ranking = Source | Iterable[object]
 Choices = Source | Iterable[tuple[object, Iterable[object]]]
 Rows = Int[np.ndarray, " row"]
-Pairs = Int[np.ndarray, "pair 2"]
 
 logger = logging.getLogger(__name__)
+# Every pair is visited many times, so the limit is one of time.
 _MOST_PAIRS = 20_000_000
+_PAIRS_AT_ONCE = 2**18
+_RANK = ("rank", "position", "place", "order")
 _CHOSEN = ("chosen", "selected", "picked")
 _OFFERED = ("offered", "offers", "options", "candidates")
 _OCCASION = ("choice", "offer", "decision", "round", "session", "request")
@@ -30,19 +32,35 @@ _OCCASION = ("choice", "offer", "decision", "round", "session", "request")
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the user did.
+    """What the user did, as comparisons that each prefer one service to one or many others.
 
     Attributes:
         rows: The candidates that take part.
         ids: Their ids.
-        pairs: The preferred service and the other, as positions in `rows`.
-        ranks: Each one's rank, if the evidence is a ranking.
+        preferred: Each comparison's preferred service, as a position in `rows`.
+        other: Each comparison's other service. None stands for all the others, or all that rank later.
+        ranks: Each service's rank, if the evidence is a ranking.
     """
 
     rows: Rows
     ids: pd.Index
-    pairs: Pairs
+    preferred: Int[np.ndarray, " comparison"]
+    other: Int[np.ndarray, " comparison"] | None = None
     ranks: Float[np.ndarray, " row"] | None = None
+
+    def is_pair(self, preferred: np.ndarray, other: np.ndarray) -> Bool[np.ndarray, "..."]:
+        """Whether the user put each of these preferred services above the other. The two broadcast."""
+        return np.asarray(
+            preferred != other if self.ranks is None else self.ranks[preferred] < self.ranks[other]
+        )
+
+    def blocks(self) -> Iterator[tuple[Int[np.ndarray, "row 1"], Int[np.ndarray, "#row #column"]]]:
+        """The preferred services and the others, in order, a few comparisons at a time."""
+        everyone = np.arange(len(self.rows))[None]
+        step = 1 + (_PAIRS_AT_ONCE // max(everyone.size, 1) if self.other is None else _PAIRS_AT_ONCE)
+        for start in range(0, len(self.preferred), step):
+            block = slice(start, start + step)
+            yield self.preferred[block, None], everyone if self.other is None else self.other[block, None]
 
 
 @dataclass(frozen=True)
@@ -85,13 +103,10 @@ def read_evidence(
     if ranking is not None:
         return _ranking(_numbered("the ranking", pd.DataFrame({column: list(ranking)})), catalogue)
     if isinstance(choices, str | os.PathLike | pd.DataFrame):
-        pairs = _log_of_choices(read_table(choices, encoding=encoding), catalogue)
-    else:
-        listed = [(chosen, list(offered)) for chosen, offered in choices or ()]
-        log = _numbered("the choices", pd.DataFrame(listed, columns=["chosen", "offered"], dtype=object))
-        pairs = _row_per_choice(log, "chosen", log.frame["offered"], catalogue)
-    rows, positions = np.unique(pairs, return_inverse=True)
-    return Evidence(rows, ids[rows], positions.reshape(-1, 2))
+        return _log_of_choices(read_table(choices, encoding=encoding), catalogue)
+    listed = [(chosen, list(offered)) for chosen, offered in choices or ()]
+    log = _numbered("the choices", pd.DataFrame(listed, columns=["chosen", "offered"], dtype=object))
+    return _row_per_choice(log, "chosen", log.frame["offered"], catalogue)
 
 
 def _ranking(table: Table, catalogue: _Catalogue) -> Evidence:
@@ -102,32 +117,34 @@ def _ranking(table: Table, catalogue: _Catalogue) -> Evidence:
     column = table.find(catalogue.column) or (
         table.columns[0] if len(table.columns) == 1 else _id_column(table)
     )
-    rows, rank_column = catalogue.rows(table, column), _named(table, ("rank", "position", "place", "order"))
+    rows = catalogue.rows(table, column)
+    rank_column = _named(table, _RANK)
     _refuse_repeats(table, column, rows, "ranked twice; keep one of its rows")
     _check_size(table, len(rows) * (len(rows) - 1) // 2)
-    ranks = (
-        table.numbers(rank_column)
-        if rank_column and rank_column != column
-        else np.arange(len(rows), dtype=float)
-    )
+    if rank_column and rank_column != column:
+        logger.info("%s is ranked by its column %r.", table.name, rank_column)
+        ranks = table.numbers(rank_column)
+    else:
+        ranks = np.arange(len(rows), dtype=float)
     if np.isnan(ranks).any():
         raise InputError(
             f"{table.where(int(np.isnan(ranks).argmax()))} has no rank; give it one, or drop the row"
         )
-    return Evidence(rows, catalogue.ids[rows], np.argwhere(ranks[:, None] < ranks), ranks)
+    return Evidence(rows, catalogue.ids[rows], np.arange(len(rows)), ranks=ranks)
 
 
-def _log_of_choices(table: Table, catalogue: _Catalogue) -> Pairs:
-    chosen, offered = _named(table, (*_CHOSEN, "choice")), _named(table, _OFFERED)
+def _log_of_choices(table: Table, catalogue: _Catalogue) -> Evidence:
+    # `choice` may hold the chosen service, but `choice_id` numbers the occasions.
+    chosen = _named(table, (*_as_ids(*_CHOSEN), "choice"))
+    offered = _named(table, _as_ids(*_OFFERED))
     if chosen and offered:
         return _row_per_choice(table, chosen, table.text(offered).str.split("|"), catalogue)
     if chosen and len(table.columns) == 1:
         _check_size(table, len(table) * (len(catalogue.ids) - 1))
         logger.info("%s has no column offered, so every candidate counts as offered.", table.name)
-        rows = catalogue.rows(table, chosen)
-        choice, other = np.nonzero(rows[:, None] != np.arange(len(catalogue.ids)))
-        return np.column_stack([rows[choice], other])
-    flag, occasion = _named(table, _CHOSEN), _named(table, _OCCASION)
+        return Evidence(np.arange(len(catalogue.ids)), catalogue.ids, catalogue.rows(table, chosen))
+    flag = _named(table, _CHOSEN)
+    occasion = _named(table, _as_ids(*_OCCASION))
     if flag and occasion:
         return _row_per_service(table, occasion, flag, catalogue)
     raise InputError(
@@ -136,7 +153,7 @@ def _log_of_choices(table: Table, catalogue: _Catalogue) -> Pairs:
     )
 
 
-def _row_per_choice(table: Table, chosen: str, offers: pd.Series, catalogue: _Catalogue) -> Pairs:
+def _row_per_choice(table: Table, chosen: str, offers: pd.Series, catalogue: _Catalogue) -> Evidence:
     cells = offers.explode()
     choice, column = cells.index.to_numpy(), str(offers.name)
     offered = Table.of(table.name, cells.set_axis(table.row_numbers[choice]).to_frame(column))
@@ -150,10 +167,10 @@ def _row_per_choice(table: Table, chosen: str, offers: pd.Series, catalogue: _Ca
         raise InputError(
             f"{table.where(row)}: {catalogue.ids[picks[row]]!r} was chosen but not offered; add it there"
         )
-    return _chosen_against_the_rest(choice, rows, picks)
+    return _chosen_against_the_rest(choice, rows, picks, catalogue)
 
 
-def _row_per_service(table: Table, occasion: str, flag: str, catalogue: _Catalogue) -> Pairs:
+def _row_per_service(table: Table, occasion: str, flag: str, catalogue: _Catalogue) -> Evidence:
     (choice, names), is_chosen = read_ids(table, occasion), read_success(table, flag) == 1
     rows = catalogue.rows(table, table.find(catalogue.column) or _id_column(table))
     counts = np.bincount(choice[is_chosen], minlength=len(names))
@@ -165,24 +182,32 @@ def _row_per_service(table: Table, occasion: str, flag: str, catalogue: _Catalog
         )
     picks = np.empty(len(names), int)
     picks[choice[is_chosen]] = rows[is_chosen]
-    return _chosen_against_the_rest(choice, rows, picks)
+    return _chosen_against_the_rest(choice, rows, picks, catalogue)
 
 
-def _chosen_against_the_rest(choice: Rows, offered: Rows, picks: Int[np.ndarray, " choice"]) -> Pairs:
+def _chosen_against_the_rest(
+    choice: Rows, offered: Rows, picks: Int[np.ndarray, " choice"], catalogue: _Catalogue
+) -> Evidence:
     rejected = (offered != picks[choice]) & ~_repeated(choice, offered)
-    return np.column_stack([picks[choice[rejected]], offered[rejected]])
+    rows, positions = np.unique([picks[choice[rejected]], offered[rejected]], return_inverse=True)
+    preferred, other = positions.reshape(2, -1)
+    return Evidence(rows, catalogue.ids[rows], preferred, other)
 
 
 def _id_column(table: Table) -> str:
     is_named = any(id_stem(column) in ID_NAMES["service"] for column in table.columns)
-    return (not is_named and _named(table, ("id", "name", "candidate", "pattern"))) or find_column(
-        table, "service"
-    )
+    plain = None if is_named else _named(table, ("id", "name", *_as_ids("candidate", "pattern")))
+    return plain or find_column(table, "service")
 
 
-def _named(table: Table, stems: tuple[str, ...]) -> str | None:
-    """The column named like the earliest of `stems`."""
-    return next((column for stem in stems for column in table.columns if id_stem(column) == stem), None)
+def _named(table: Table, names: tuple[str, ...]) -> str | None:
+    """The column with the earliest of `names`, whatever its case and punctuation."""
+    return next((column for name in names for column in table.columns if key(column) == name), None)
+
+
+def _as_ids(*stems: str) -> tuple[str, ...]:
+    """The names of a column that holds ids. Beside `choice_id`, `choice_name` only describes the choice."""
+    return tuple(stem + ending for stem in stems for ending in ("", "id", "name"))
 
 
 def _numbered(name: str, cells: pd.DataFrame) -> Table:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -56,15 +57,25 @@ class Preference:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The file that a net was loaded from, and the bytes that it held."""
+
+    path: Path
+    content: bytes
+
+
+@dataclass(frozen=True)
 class Net:
     """A user's preferences, from `load_net` or `make_net`. A lower score is better.
 
     Attributes:
         preferences: By attribute, in the order of every array's attribute axis.
-        weights: By attribute; positive, with a sum of 1.
+        weights: Those in force, by attribute; positive, with a sum of 1.
         tie_break: Columns that order equal scores, smallest first, or largest first after a `-`.
         network: If present, it scores in place of the weights.
         name: Where the net came from, for messages.
+        stated: The weights that the user stated, before any adjustment, with a sum of 1.
+        origin: Its file, whose text `save_net` keeps.
     """
 
     preferences: dict[str, Preference]
@@ -72,6 +83,12 @@ class Net:
     tie_break: tuple[str, ...] = ()
     network: Network | None = None
     name: str = field(default="the net", compare=False)
+    stated: dict[str, float] = field(default_factory=dict, compare=False)
+    origin: Origin | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.stated.keys() != self.weights.keys():
+            object.__setattr__(self, "stated", self.weights)
 
     @property
     def weight_vector(self) -> Weights:
@@ -116,3 +133,11 @@ class Net:
     def costs(self, violations: Violations) -> Violations:
         """What each attribute adds to the score."""
         return self.network.costs(violations) if self.network else violations * self.weight_vector
+
+
+def levels(scores: Float[np.ndarray, " pattern"]) -> Int[np.ndarray, " pattern"]:
+    """0 for the lowest score, 1 for the next and so on. Scores that tie share a level."""
+    order = np.argsort(scores)
+    found = np.empty(len(order), np.min_scalar_type(len(order)))  # narrow integers sort faster
+    found[order] = np.cumsum(np.diff(scores[order], prepend=scores[order[:1]]) > TIE)
+    return found

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError
-from jqsp_jax.selection.preferences.candidates import read_patterns
+from jqsp_jax.selection.preferences.candidates import check_units, read_patterns
 from jqsp_jax.selection.preferences.net import TIE, Net, Patterns
 from jqsp_jax.selection.preferences.ranking import select
 
@@ -19,7 +19,9 @@ _MOST_PATTERNS = 5_000_000
 
 def violations(net: Net, candidates: Source, *, encoding: str | None = None) -> pd.DataFrame:
     """The violation matrix: a row per candidate, in their own order, and a column per attribute."""
-    patterns = read_patterns(net, read_table(candidates, encoding=encoding))
+    table = read_table(candidates, encoding=encoding)
+    check_units(net, table)
+    patterns = read_patterns(net, table)
     return pd.DataFrame(net.violations(patterns), columns=list(net.preferences))
 
 

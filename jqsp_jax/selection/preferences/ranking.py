@@ -2,12 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError
-from jqsp_jax.selection.preferences.candidates import distinct_rows, read_patterns, tie_keys, with_quantities
-from jqsp_jax.selection.preferences.net import TIE, Net, Patterns, Preference, Rule
+from jqsp_jax.selection.preferences.candidates import (
+    check_units,
+    distinct_rows,
+    read_patterns,
+    tie_keys,
+    with_quantities,
+)
+from jqsp_jax.selection.preferences.net import Net, Patterns, Preference, Rule, levels
 
 
 def select(
@@ -22,10 +28,11 @@ def select(
     if k is not None and k < 1:
         raise InputError(f"k must be 1 or more, not {k}")
     table = with_quantities(net, read_table(candidates, encoding=encoding))
+    check_units(net, table)
     # Many candidates share a pattern, which is scored and put into words only once.
     patterns, pattern_of = distinct_rows(read_patterns(net, table))
     scores = net.scores(net.violations(patterns)).round(12)  # 0.6, and not 0.6000000000000001
-    order = _best_first(_levels(scores)[pattern_of], tie_keys(net, table), k)
+    order = _best_first(levels(scores)[pattern_of], tie_keys(net, table), k)
     position, shown = pd.factorize(pattern_of[order])
 
     ranked = table.frame.take(order).reset_index(drop=True)
@@ -35,14 +42,6 @@ def select(
     return ranked.assign(
         score=scores[pattern_of[order]], reasons=_reasons(net, patterns[shown]).array.take(position)
     )
-
-
-def _levels(scores: Float[np.ndarray, " pattern"]) -> Int[np.ndarray, " pattern"]:
-    """0 for the lowest score, 1 for the next and so on. Scores that tie share a level."""
-    order = np.argsort(scores)
-    found = np.empty(len(order), np.min_scalar_type(len(order)))  # narrow integers sort faster
-    found[order] = np.cumsum(np.diff(scores[order], prepend=scores[order[:1]]) > TIE)
-    return found
 
 
 def _best_first(

@@ -18,8 +18,9 @@ from jqsp_jax.selection.preferences import (
     select,
     violations,
 )
-from jqsp_jax.selection.preferences.descent import fit_network_to_scores, weight_loss
+from jqsp_jax.selection.preferences.descent import fit_network_to_scores, stacked, weight_loss
 from jqsp_jax.selection.preferences.linear import is_feasible, nearest_weights
+from jqsp_jax.selection.preferences.pairs import Pairs
 
 
 def ids(digits):
@@ -32,6 +33,12 @@ USERS_ORDER, UNFITTABLE, OFFER = ids("14853276"), ids("13428756"), ids("234578")
 def differences(net, stores, order):
     found = violations(net, stores).set_axis(stores.service).loc[order].to_numpy()
     return np.array([worse - better for better, worse in itertools.combinations(found, 2)])
+
+
+def as_pairs(rows):
+    """Pairs with these differences: each prefers a pattern with no violation."""
+    pairs = np.array([(0, other) for other in range(1, len(rows) + 1)])
+    return Pairs.listed(np.vstack([0 * rows[0], rows]), pairs, np.ones(len(rows), int))
 
 
 def mixed(rows):
@@ -54,7 +61,9 @@ def test_weights_fitted_to_the_papers_order(storage, stores, method, weights, to
 def test_the_loss_that_back_propagation_starts_from(storage, stores):
     rows, stated = mixed(differences(storage, stores, USERS_ORDER)), storage.weight_vector
     assert len(rows) == 11
-    assert weight_loss(np.log(stated), stated, rows, np.ones(11)) == pytest.approx(71.419526, abs=1e-4)
+    pairs = as_pairs(rows)
+    loss = weight_loss(np.log(stated), stated, pairs.violations, stacked(pairs))
+    assert loss == pytest.approx(71.419526, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +115,8 @@ def test_the_linear_method_meets_the_conditions_of_an_optimum(seed, pairs, noise
     stated, truth = rng.dirichlet(np.ones(6), 2)
     rows = rng.integers(-6, 7, (pairs, 6)).astype(float)
     rows *= (np.sign(rows @ truth) * np.where(rng.random(pairs) < noise, -1, 1))[:, None]
-    weights, feasible = nearest_weights(stated, rows)
+    weights, feasible = nearest_weights(stated, as_pairs(rows))
+    rows = np.unique(rows, axis=0)
     assert weights.sum() == pytest.approx(1)
     assert weights.min() > 0.001 - 1e-9
     # At an optimum, the gradient is a positive combination of the active constraints' normals.
@@ -188,6 +198,12 @@ def table(text):
         ("choices", "chosen,offered sp8,sp2|sp8|sp4 sp4,sp4|sp2", "82 84 42"),
         ("choices", "Choice,Service,Chosen a,sp2,0 b,sp4,yes a,sp8,TRUE a,sp4, b,sp2,no", "82 84 42"),
         ("choices", "chosen sp4", "41 42"),
+        ("ranking", "order_id,service 30,sp8 20,sp4 10,sp2", "84 82 42"),
+        ("ranking", "service,PositionID,place_name sp8,2,Paris sp4,1,Rome", "84"),
+        ("ranking", "rank_id,Order,service 1,2,sp4 2,1,sp8", "84"),
+        ("choices", "chosen_name,chosen_id,offered Eight,sp8,sp2|sp8", "82"),
+        ("choices", "choice_name,choice_id,service,chosen x,1,sp8,1 x,1,sp2,0 x,2,sp4,1 x,2,sp2,0", "82 42"),
+        ("choices", "choice,service,chosen_id,picked 1,sp8,0,1 1,sp2,1,0", "82"),
     ],
 )
 def test_layouts_of_evidence(storage, stores, kind, text, expected):
@@ -205,6 +221,7 @@ def test_layouts_of_evidence(storage, stores, kind, text, expected):
         ("choices", "chosen,offered sp1,sp1|sp2 sp3,sp1|sp2", "row.*'sp3' was chosen but not offered"),
         ("choices", "chosen,offered sp1,sp1;sp2", r"unknown service 'sp1;sp2'.*\|"),
         ("choices", "chosen,offered ,sp1|sp2", "row.*blank"),
+        ("choices", "choice_id,offered sp1,sp1|sp2", "needs the columns chosen and offered"),
         ("choices", "chosen,ofered sp1,sp1|sp2", "chosen and offered.*ofered"),
         ("choices", "choice,service,chosen 1,sp1,1 1,sp2,1", "row.*2 chosen"),
         ("choices", "choice,service,chosen 1,sp1,0 1,sp2,0", "row.*0 chosen"),

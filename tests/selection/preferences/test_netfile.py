@@ -16,7 +16,7 @@ NETWORK = "by = [2] }]\n[network]\nbiases = [0]\noutput = [1]\noffset = 0\nhidde
 STORAGE_MISTAKES = [
     ("[attributes.location]", "[attributes.location", "is not valid TOML.*line 10"),
     ("importance =", "importances =", "unknown key 'importances'; did you mean 'importance'"),
-    ("importance =", "format = 2\nnovelty = 1\nimportance =", "format 2.*upgrade"),
+    ("importance =", "format = 3\nnovelty = 1\nimportance =", "format 3.*upgrade"),
     ("[attributes.provider]", "[attributes.provider]\nwieght = 1", "'provider': unknown key 'wieght'"),
     ('"new_york"], by = [3]', '"new_york"], gaps = [3]', "'location': rule 2: unknown key 'gaps'"),
     ('{ prefer = ["file", "database"], ', "{ ", "'platform': rule 1: the key 'prefer' is missing"),
