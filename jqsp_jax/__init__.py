@@ -23,6 +23,7 @@ _PUBLIC = {
     "selection.similarity": ["also_liked", "liked_by_similar", "similar"],
     "selection.preferences": ["Net", "load_net", "save_net", "select", "reweight"],
     "evaluation.benchmark": ["benchmark"],
+    "evaluation.stored": ["report"],
     "evaluation.results": ["Results"],
     "models.means": ["with_cold_fallback"],
     "rules.fitting": ["fit_rules"],

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from jqsp_jax.cli.options import parse_settings
-from jqsp_jax.cli.output import print_table
 from jqsp_jax.cli.reading import reading_options
+from jqsp_jax.cli.report import print_results
 
 
 def _listed(text: str) -> list[str]:
@@ -111,11 +111,9 @@ def benchmark(
     """
     import jqsp_jax as jq
     from jqsp_jax.evaluation import benchmark as bench
-    from jqsp_jax.evaluation.markup import to_frame
-    from jqsp_jax.evaluation.report import prepare
-    from jqsp_jax.evaluation.sections import sections
+    from jqsp_jax.evaluation.report import check_inputs
 
-    prepare(output, [data, *tests, reading["users"], reading["services"]])
+    check_inputs(output, [data, *tests, reading["users"], reading["services"]], export_splits=export_splits)
     measurements = jq.read(data, weight=None if tests else weight, **reading)
     results = bench.benchmark(
         measurements,
@@ -137,9 +135,5 @@ def benchmark(
         shard=shard,
         reuse_stale=reuse_stale,
     )
-    if results.missing:
-        return
-    for section in sections(results):
-        print_table(to_frame(section), section.title)
-        click.echo(f"{section.note}\n")
-    click.echo(f"Wrote the tables and plots to {output}; start with report.md", err=True)
+    if not results.missing:
+        print_results(results, output)

@@ -55,10 +55,10 @@ def explain(
     from jqsp_jax.rules.wording import describe_pair, describe_rules
 
     if plot is not None:
-        from jqsp_jax.rules.plot import check_plot_path, plot_rules
+        from jqsp_jax.rules.plot import PLOT_FILE, check_plot_path, plot_rules
 
         check_plot_path(plot)
-        check_output(plot, [model_path, users, services])
+        check_output(plot, [model_path, users, services], PLOT_FILE)
     model = load(model_path, predictor).described(users, services, encoding=encoding)
     explanation = surrogate.explain(model, of=of, seed=seed, rules=rules)
     pair = None if user is None else explanation.pair(user, service)

@@ -2,28 +2,37 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
 from itertools import product
+from operator import and_
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.reading import read_more
 from jqsp_jax.data.tables import Source
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.evaluation.grid.entries import AnyModel, make_entries
+from jqsp_jax.evaluation.grid.cells import Cell, Outcome, Row
+from jqsp_jax.evaluation.grid.contents import CONTENTS_FILE, Contents
+from jqsp_jax.evaluation.grid.digests import digest, values_digest
+from jqsp_jax.evaluation.grid.entries import AnyModel, Entry, make_entries
 from jqsp_jax.evaluation.grid.outside import export_split, score_outside
-from jqsp_jax.evaluation.grid.protocol import density_of, given_pairs
+from jqsp_jax.evaluation.grid.protocol import Split, density_of, given_pairs
+from jqsp_jax.evaluation.grid.records import DamagedError, RunReader
 from jqsp_jax.evaluation.grid.store import Store
-from jqsp_jax.evaluation.grid.study import Cell, Outcome, Row, Study
+from jqsp_jax.evaluation.grid.study import Study
 from jqsp_jax.evaluation.grid.workers import run_cells
+from jqsp_jax.evaluation.ledger import Ledger, make_folder
 from jqsp_jax.evaluation.published import published_figures
-from jqsp_jax.evaluation.report import make_folder, prepare, write_report
-from jqsp_jax.evaluation.results import RUN_COLUMNS, Results
+from jqsp_jax.evaluation.report import claim, report_files, write_report
+from jqsp_jax.evaluation.results import Results
 from jqsp_jax.evaluation.sections import percent
-from jqsp_jax.files import PathLike, as_path
-from jqsp_jax.models.registry import name_of
+from jqsp_jax.files import PathLike, as_path, check_output
+from jqsp_jax.models.interface import HasDistribution
+from jqsp_jax.models.means import Memoriser
 from jqsp_jax.training.run import Run
 
 logger = logging.getLogger(__name__)
@@ -55,7 +64,8 @@ def benchmark(
     """Compares models by the official WS-DREAM protocol. Called again, it does only the missing runs.
 
     Args:
-        folder: Where the runs and the report go.
+        data: The measurements to split, or with `test` to train on.
+        folder: Where the runs and the report go. Files that the benchmark did not write stay as they are.
         models: Names, `package:Name`, `LABEL=MODEL`, classes or instances; or a dict of them by label.
         densities: The shares of all users times all services to train on; 0.05 and 0.1 by default.
         test: One or more test tables, in place of `densities`. All of `data` is then for training.
@@ -71,14 +81,24 @@ def benchmark(
         shard: `(index, count)` does every count-th cell of the grid. The index counts from 0 or from 1.
         reuse_stale: Keep stored runs although the code or the context has changed since.
         report: Write the tables and plots, once the grid is complete.
+
+    Returns:
+        The results. With `shard`, their `missing` counts the cells that other shards have yet to finish.
+
+    Raises:
+        InputError: Before any training, if a file of the user's or a run in a newer format is in the way.
     """
     _check(data, runs, seed, jobs, shard)
     entries = make_entries(models, data, settings or {}, sweep or {}, context=context, separate=separate)
     labels = _labels([entry.label for entry in entries], outside or {}, gains_over)
     densities = _densities(data, densities, given=test is not None)
-    pairs = None if test is None else given_pairs(data, _tests(test, data))
-    prepare(folder := as_path(folder))
-    study = Study(data, pairs, entries, Store(folder / "runs", reuse_stale))
+    tests = [] if test is None else _tests(test, data)
+    pairs = given_pairs(data, tests) if tests else None
+    readers = reduce(and_, (table.readers for table in tests), data.readers)
+    folder = as_path(folder)
+    _prepare(folder, entries, report=report)
+    store = Store(RunReader(folder / "runs"), digest(values_digest(data), pairs))
+    study = Study(data, pairs, {entry.label: entry for entry in entries}, store)
 
     # One pass over the splits finds every mistake in them, and in outside files, before any training.
     outcomes: dict[Cell, Outcome | None] = {}
@@ -87,33 +107,36 @@ def benchmark(
     for density, run in product(densities, range(seed, seed + runs)):
         split = study.split(density, run)
         if export_splits:
-            export_split(split, make_folder(folder / "splits"))
+            export_split(split, Ledger(folder), readers)
         outsiders += [row for rival in (outside or {}).items() for row in score_outside(*rival, split)]
-        for cell in (Cell(density, run, entry) for entry in range(len(entries))):
+        for entry in entries:
+            cell, is_stale = _plan(study, entry, split, reuse_stale=reuse_stale)
             outcomes[cell] = study.stored(cell)
-            stale += outcomes[cell] is None and study.is_stale(cell)
-    if stale:
+            stale += is_stale
+    if stale and reuse_stale:
+        logger.info(f"{stale} stored results date from other code or context, and are kept as asked.")
+    elif stale:
         logger.warning(
             f"{stale} stored results date from other code or context, and will be redone; "
             "--reuse-stale keeps them."
         )
 
-    outcomes = _complete(study, outcomes, jobs, shard or (0, 1))
-    done = [outcome for outcome in outcomes.values() if outcome is not None]
-    scored = pd.DataFrame([row for outcome in done for row in outcome.runs] + outsiders)
     # A built-in model keeps its place in the Gains and the published figures under any label.
-    aliases = {name_of(entry.recipe.predictor): entry.label for entry in reversed(entries)}
+    aliases = {entry.recipe.fingerprint.model: entry.label for entry in reversed(entries)}
     aliases = {name: label for name, label in aliases.items() if name not in labels}
-    results = Results(
-        runs=_ordered(scored.reindex(columns=RUN_COLUMNS), data, labels),
-        sweeps=pd.DataFrame([row for outcome in done for row in outcome.sweeps]),
-        curves=pd.DataFrame([row for outcome in done for row in outcome.curves]),
-        calibration=pd.DataFrame([row for outcome in done for row in outcome.calibration]),
-        published=published_figures(data, densities if test is None else []).replace({"model": aliases}),
+    published = published_figures(data, [] if tests else densities).replace({"model": aliases})
+    contents = Contents(
+        attributes=list(data.attribute_names),
+        labels=labels,
+        cells=list(outcomes),
+        outside=outsiders,
+        published=[{str(name): value for name, value in row.items()} for row in published.to_dict("records")],
         gains_over=gains_over or aliases.get("dnm", "dnm"),
-        given_split=test is not None,
-        missing=len(outcomes) - len(done),
+        given_split=bool(tests),
+        stale=stale if reuse_stale else 0,
     )
+    contents.save(folder)  # before training, so that a killed benchmark can be reported on
+    results = contents.results(_complete(study, outcomes, jobs, shard or (0, 1)).values())
     if results.missing:
         logger.info(
             f"{results.missing} results are left to other shards; the last to finish writes the report."
@@ -123,20 +146,49 @@ def benchmark(
     return results
 
 
+def _prepare(folder: Path, entries: list[Entry], *, report: bool) -> None:
+    """Refuses a folder that cannot be written, or where something would be lost."""
+    make_folder(folder / "runs")
+    make_folder((folder / CONTENTS_FILE).parent)
+    check_output(folder / CONTENTS_FILE)
+    with suppress(DamagedError):
+        Contents.load(folder)  # refuses a newer format
+    if report:
+        predictors = [entry.recipe.predictor for entry in entries]
+        names = report_files(
+            swept=[candidate.setting for entry in entries for candidate in entry.candidates],
+            curves=not all(isinstance(predictor, Memoriser) for predictor in predictors),
+            calibration=any(isinstance(predictor, HasDistribution) for predictor in predictors),
+        )
+        claim(folder, names)
+
+
+def _plan(study: Study, entry: Entry, split: Split, *, reuse_stale: bool) -> tuple[Cell, bool]:
+    """The cell to fill, and whether stale runs go into it or, without `reuse_stale`, would complete it."""
+    current = study.plan(entry, split, reuse_stale=False)
+    if study.stored(current) is not None:
+        return current, False
+    with_stale = study.plan(entry, split, reuse_stale=True)
+    if reuse_stale:
+        return with_stale, with_stale != current
+    return current, study.stored(with_stale) is not None
+
+
 def _complete(
     study: Study, outcomes: Mapping[Cell, Outcome | None], jobs: int, shard: tuple[int, int]
 ) -> dict[Cell, Outcome | None]:
     """Does this shard's missing cells, and then looks for those that other shards have done meanwhile."""
     index, count = shard
     # Dealing the cells model by model gives every shard its share of the slow models.
-    own = set(sorted(outcomes, key=lambda cell: cell.entry)[index % count :: count])
+    labels = list(study.entries)
+    own = set(sorted(outcomes, key=lambda cell: labels.index(cell.label))[index % count :: count])
     waiting = [cell for cell, outcome in outcomes.items() if outcome is None and cell in own]
     logger.info(f"{len(own) - len(waiting)} of {len(own)} results are stored; {len(waiting)} to run.")
     fresh: dict[Cell, Outcome] = {}
     for cell, outcome in run_cells(study, waiting, jobs):
         fresh[cell] = outcome
         errors = ", ".join(f"{row['attribute']} MAE {row['mae']:.4g}" for row in outcome.runs)
-        place = f"{study.entries[cell.entry].label}, density {percent(cell.density)}, seed {cell.seed}"
+        place = f"{cell.label}, density {percent(cell.density)}, seed {cell.seed}"
         logger.info(f"[{len(fresh)}/{len(waiting)}] {place}: {errors}")
     return {cell: outcome or fresh.get(cell) or study.stored(cell) for cell, outcome in outcomes.items()}
 
@@ -180,10 +232,3 @@ def _densities(data: Measurements, densities: Sequence[float] | None, *, given: 
     if not np.size(chosen):
         raise InputError("the benchmark needs at least one density, such as 0.05")
     return sorted(set(map(float, np.ravel(chosen))))
-
-
-def _ordered(runs: pd.DataFrame, data: Measurements, labels: list[str]) -> pd.DataFrame:
-    """Attributes and models keep the order in which they were given."""
-    places = {"attribute": pd.Index(data.attribute_names), "model": pd.Index(labels)}
-    keys = runs.assign(**{name: order.get_indexer(pd.Index(runs[name])) for name, order in places.items()})
-    return runs.loc[keys.sort_values(["attribute", "density", "model", "seed"]).index].reset_index(drop=True)

@@ -14,6 +14,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 
 from jqsp_jax.evaluation.results import Results
 from jqsp_jax.evaluation.sections import percent
+from jqsp_jax.text import spell_out_controls
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with two dollar signs is not a formula
@@ -42,14 +43,19 @@ _PAGE_CHARACTERS = 120  # about as many as fit across it
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     """Each figure that the results allow, with a name for its file. Draw them under `STYLE`."""
-    looks = _looks(list(results.runs["model"].unique()))
-    yield "errors", errors_by_density(results.summary, looks)
+    looks = _looks(list(_drawable(results.runs)["model"].unique()))
+    yield "errors", errors_by_density(_drawable(results.summary), looks)
     for setting, rows in results.sweeps.groupby("setting", sort=False) if len(results.sweeps) else ():
-        yield f"sweep-{setting}", sweep(rows)
+        yield f"sweep-{setting}", sweep(_drawable(rows))
     if len(results.curves):
-        yield "training", training_curves(results.curves)
+        yield "training", training_curves(_drawable(results.curves))
     if len(results.calibration):
-        yield "calibration", calibration(results.calibration, looks)
+        yield "calibration", calibration(_drawable(results.calibration), looks)
+
+
+def _drawable(table: pd.DataFrame) -> pd.DataFrame:
+    """No font has a control character, and no SVG file can hold one."""
+    return table.map(lambda cell: spell_out_controls(cell) if isinstance(cell, str) else cell)
 
 
 def errors_by_density(summary: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:

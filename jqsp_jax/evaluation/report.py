@@ -1,53 +1,101 @@
 """Writing a benchmark's report: tables as CSV, Markdown and LaTeX, and figures as PNG and PDF."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from jqsp_jax.data.writing import write_table
-from jqsp_jax.errors import InputError
+from jqsp_jax.evaluation.adoption import adopt_format_1_report
+from jqsp_jax.evaluation.ledger import Ledger, make_folder
 from jqsp_jax.evaluation.markup import latex_document, to_markdown
 from jqsp_jax.evaluation.results import Results
 from jqsp_jax.evaluation.sections import sections
-from jqsp_jax.files import PathLike, as_path, check_output, replacing
+from jqsp_jax.files import PathLike, as_path, check_output
 
-_FILES = ("summary.csv", "runs.csv", "sweeps.csv", "report.md", "report.tex")
-_OPTIONAL_PLOT = re.compile(r"(sweep-\w+|training|calibration)\.(png|pdf)")
-
-
-def prepare(folder: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Makes the output folder, and refuses one that cannot be written or where an input would be lost."""
-    folder, inputs = as_path(folder), list(inputs)
-    make_folder(folder / "runs")
-    for path in [*(folder / name for name in _FILES), *folder.glob("splits/*.csv")]:
-        check_output(path, inputs)
+_ALWAYS_WRITTEN = ("summary.csv", "runs.csv", "report.md", "report.tex")
+# A PDF without a date is the same file for the same results.
+_PLOT_METADATA = {"png": {}, "pdf": {"CreationDate": None}}
 
 
-def make_folder(path: Path) -> Path:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
-    return path
+def report_files(*, swept: Iterable[str], curves: bool, calibration: bool) -> list[str]:
+    """Lists the files of a report.
+
+    Args:
+        swept: The settings that are swept.
+        curves: Whether a model has a training history.
+        calibration: Whether a model gives intervals.
+
+    Returns:
+        Their paths within the report's folder.
+    """
+    sweeps = [f"sweep-{setting}" for setting in dict.fromkeys(swept)]
+    plots = ["errors", *sweeps, *["training"] * curves, *["calibration"] * calibration]
+    images = [f"plots/{plot}.{suffix}" for plot in plots for suffix in _PLOT_METADATA]
+    return [*_ALWAYS_WRITTEN, *["sweeps.csv"] * bool(sweeps), *images]
+
+
+def claim(folder: Path, names: Iterable[str]) -> None:
+    """Refuses a folder where writing these files would destroy one of the user's, or would fail.
+
+    Args:
+        folder: The report's folder.
+        names: What `report_files` gave.
+    """
+    ledger = Ledger(folder)
+    adopt_format_1_report(ledger)
+    ledger.check_free(names)
+
+
+def check_inputs(folder: PathLike, inputs: Iterable[PathLike | None], *, export_splits: bool) -> None:
+    """Makes the output folder, and refuses one where an input would be written over.
+
+    Args:
+        folder: The benchmark's folder.
+        inputs: The files that the benchmark reads.
+        export_splits: Whether the splits will be written too.
+    """
+    path = as_path(folder)
+    inputs = list(inputs)
+    make_folder(path)
+    splits = path.glob("splits/*-seed-*.csv") if export_splits else ()
+    for file in [*(path / name for name in _ALWAYS_WRITTEN), *splits]:
+        check_output(file, inputs)
 
 
 def write_report(results: Results, folder: PathLike) -> None:
-    """Writes each file atomically, over that of an earlier report."""
-    folder = make_folder(as_path(folder))
-    for name, table in {"summary": results.summary, "runs": results.runs, "sweeps": results.sweeps}.items():
-        if len(table):
-            write_table(table, folder / f"{name}.csv")
-        else:
-            (folder / f"{name}.csv").unlink(missing_ok=True)  # it would describe another grid
-    tables, plots = sections(results), _write_plots(results, make_folder(folder / "plots"))
-    images = [f"![{name}](plots/{name}.png)\n" for name in plots]
+    """Writes each file atomically, in place of an earlier report. The user's own files stay as they are.
+
+    Args:
+        results: What to report.
+        folder: Where to write.
+
+    Raises:
+        InputError: If a file of the user's is in the way. Nothing has then been written.
+    """
+    path = as_path(folder)
+    names = report_files(
+        swept=results.sweeps.get("setting", ()),
+        curves=not results.curves.empty,
+        calibration=not results.calibration.empty,
+    )
+    claim(path, names)
+    ledger = Ledger(path)
+    frames = {"summary.csv": results.summary, "runs.csv": results.runs, "sweeps.csv": results.sweeps}
+    for name, frame in frames.items():
+        if name in names:
+            with ledger.writing(name) as draft:
+                write_table(frame, draft)
+    tables = sections(results)
+    images = [f"![{name}](plots/{name}.png)\n" for name in _write_plots(results, ledger)]
     markdown = ["# Benchmark\n", "## Tables\n", *map(to_markdown, tables), "## Figures\n", *images]
     for name, text in {"report.md": "\n".join(markdown), "report.tex": latex_document(tables)}.items():
-        with replacing(folder / name) as draft:
+        with ledger.writing(name) as draft:
             draft.write_text(text, encoding="utf-8")
+    for name in ["sweeps.csv", *(f"plots/{file.name}" for file in path.glob("plots/*"))]:
+        if name not in names:
+            ledger.remove(name)  # it would describe another grid
 
 
-def _write_plots(results: Results, folder: Path) -> list[str]:
+def _write_plots(results: Results, ledger: Ledger) -> list[str]:
     # matplotlib is slow to import, and a shard or a worker may never draw.
     from matplotlib import rc_context
 
@@ -57,11 +105,8 @@ def _write_plots(results: Results, folder: Path) -> list[str]:
     with rc_context(STYLE):
         for name, figure in figures(results):
             names.append(name)
-            for suffix in ("png", "pdf"):
-                with replacing(folder / f"{name}.{suffix}") as draft:
-                    figure.savefig(draft)
+            for suffix, metadata in _PLOT_METADATA.items():
+                with ledger.writing(f"plots/{name}.{suffix}") as draft:
+                    figure.savefig(draft, metadata=metadata)
                 figure.set_layout_engine("none")  # the first format has found the layout
-    for file in folder.iterdir():
-        if _OPTIONAL_PLOT.fullmatch(file.name) and file.stem not in names:
-            file.unlink(missing_ok=True)  # it would describe another grid
     return names

@@ -27,7 +27,7 @@ class Results:
         published: Published figures; empty unless the data is the full WS-DREAM set.
         gains_over: The model that Gains are measured against.
         given_split: Whether the runs share one split, and so differ only in the seed of the fit.
-        missing: How many cells of the grid other shards have yet to finish.
+        missing: How many cells of the grid are not finished, such as those left to other shards.
     """
 
     runs: pd.DataFrame

@@ -33,7 +33,7 @@ def overview(results: Results, attribute: str) -> Section:
         maes, rmses = (_figures(here[metric], like=rows["mae"]) for metric in ("mae", "rmse"))
         cells = [f"{mae} / {rmse}" for mae, rmse in zip(maes, rmses, strict=True)]
         columns[percent(density)] = _marked(cells, here["mae"] == here["mae"].min())
-    note = f"Runs per cell: {rows['runs'].max()}. Bold marks the lowest MAE."
+    note = f"Runs per cell: {_run_counts(rows)}. Bold marks the lowest MAE."
     return _section(f"{attribute}: MAE / RMSE by density", columns, 1, note)
 
 
@@ -45,7 +45,7 @@ def errors(results: Results, attribute: str) -> Section:
     }
     figures = {metric.upper(): _marked(_spreads(rows, metric), _is_best(rows, metric)) for metric in METRICS}
     runs = "seeds on the given split" if results.given_split else "splits"
-    note = f"Mean ± standard deviation over {runs} (n = {rows['runs'].max()}), without cold pairs."
+    note = f"Mean ± standard deviation over {runs} (n = {_run_counts(rows)}), without cold pairs."
     return _section(f"{attribute}: errors", {**_labels(rows), **inputs, **figures}, 4, note)
 
 
@@ -131,6 +131,12 @@ def _section(title: str, columns: Columns, labels: int, note: str) -> Section:
 
 def _of(table: pd.DataFrame, attribute: str) -> pd.DataFrame:
     return table[table["attribute"] == attribute]
+
+
+def _run_counts(rows: pd.DataFrame) -> str:
+    """The counts differ in a report on an unfinished folder."""
+    fewest, most = rows["runs"].min(), rows["runs"].max()
+    return f"{most}" if fewest == most else f"{fewest} to {most}"
 
 
 def _labels(rows: pd.DataFrame) -> Columns:

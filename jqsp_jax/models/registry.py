@@ -1,5 +1,9 @@
 """The built-in predictors by name. Each is imported on first use."""
 
+import sys
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -25,6 +29,26 @@ MODELS = {
     "pmf": "pmf:Pmf",
     "dnm": "dnm:Dnm",
 }
+# A benchmark reuses a stored run while its model's revision is unchanged. Raise a model's revision with
+# every change that can alter its predictions, also one in a layer, the graph or the training loop.
+_JQSP_REVISION = 1  # the ablations share JQSP's code
+REVISIONS = {
+    "jqsp-plus": 2,
+    "jqsp": _JQSP_REVISION,
+    "mlp-anfm": _JQSP_REVISION,
+    "mgcn-mlp": _JQSP_REVISION,
+    "single-mgcn": _JQSP_REVISION,
+    "jqsp-no-l0": _JQSP_REVISION,
+    "jqsp-no-attention": _JQSP_REVISION,
+    "two-tower": 1,
+    "umean": 1,
+    "imean": 1,
+    "upcc": 1,
+    "ipcc": 1,
+    "uipcc": 1,
+    "pmf": 2,
+    "dnm": 1,
+}
 
 
 def find_predictor(model: str | Predictor | type[Predictor], /, **settings: Any) -> Predictor:
@@ -41,8 +65,21 @@ def find_predictor(model: str | Predictor | type[Predictor], /, **settings: Any)
 
 def name_of(predictor: Predictor) -> str:
     """The built-in name of `predictor`, or else `package:Name`."""
-    path = f"{type(predictor).__module__}:{type(predictor).__qualname__}"
-    return next((name for name, place in MODELS.items() if path == f"{__package__}.{place}"), path)
+    kind = type(predictor)
+    return built_in_name(kind) or f"{kind.__module__}:{kind.__qualname__}"
+
+
+def built_in_name(kind: type) -> str | None:
+    """Looks a class up among the built-in predictors, without importing any.
+
+    Args:
+        kind: Any class.
+
+    Returns:
+        Its built-in name, or None. A subclass of a built-in predictor has none.
+    """
+    path = f"{kind.__module__}:{kind.__qualname__}"
+    return next((name for name, place in MODELS.items() if path == f"{__package__}.{place}"), None)
 
 
 def models_with(ability: type) -> list[str]:
@@ -55,7 +92,12 @@ def _import(name: str) -> Any:
         return resolve_name(f"{__package__}.{MODELS[name]}")
     if ":" not in name:
         raise unknown("model", name, MODELS, "A model of your own is written package:Name.")
+    package = name.partition(":")[0].partition(".")[0]
     try:
+        # Only a model that lives in the working folder opens it to imports. It stays open, and comes last,
+        # for the neighbours that the model imports later.
+        if package not in sys.modules and not find_spec(package) and PathFinder.find_spec(package, [""]):
+            sys.path.append(str(Path.cwd()))
         return resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import the model {name}: {error}") from error

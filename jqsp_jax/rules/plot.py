@@ -1,5 +1,6 @@
 """A picture of an explanation: where each rule sits, what it gives, and how faithful the rules are."""
 
+import re
 from math import ceil
 from pathlib import Path
 from textwrap import fill
@@ -12,10 +13,11 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from jqsp_jax.errors import InputError, listing
-from jqsp_jax.files import PathLike, replacing
+from jqsp_jax.files import FileKind, PathLike, replacing
 from jqsp_jax.rules.explanation import Explanation, PairExplanation
 from jqsp_jax.rules.units import Scale, real
 from jqsp_jax.rules.wording import headline, number
+from jqsp_jax.text import spell_out_controls
 
 _FORMATS = (".png", ".svg", ".pdf")
 _STYLE: dict[Any, Any] = {
@@ -26,9 +28,25 @@ _STYLE: dict[Any, Any] = {
 }
 _PAIR_COLOUR = "crimson"
 _PANELS_ACROSS = 6
+# An SVG file may have a byte-order mark, a declaration, comments and a document type before its root.
+_PLOT_START = re.compile(rb"\x89PNG\r\n|%PDF-|(\xef\xbb\xbf)?(\s|<[?!][^>]*>)*<svg[\s>]")
+_START_BYTES = 4096
+
+
+def _is_plot(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _PLOT_START.match(file.read(_START_BYTES)) is not None
+
+
+PLOT_FILE = FileKind("PNG, SVG or PDF file", _is_plot)
 
 
 def check_plot_path(path: PathLike) -> None:
+    """Refuses a name whose suffix is not that of a format that can be drawn.
+
+    Args:
+        path: Where a plot is to go.
+    """
     if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(f"cannot plot to {path}: end its name with one of {listing(_FORMATS)}")
 
@@ -36,7 +54,16 @@ def check_plot_path(path: PathLike) -> None:
 def plot_rules(
     explanation: Explanation, path: PathLike | None = None, pair: PairExplanation | None = None
 ) -> Figure:
-    """Draws the rules, with `pair` marked among them, and saves the figure if there is a `path`."""
+    """Draws the rules, and how faithful they are.
+
+    Args:
+        explanation: The rules, from `explain`.
+        path: A PNG, SVG or PDF file to save the figure as. A file of another kind is never replaced.
+        pair: A prediction to mark among the rules, from `Explanation.pair`.
+
+    Returns:
+        The figure. Control characters in ids and names are spelt out.
+    """
     if path is not None:
         check_plot_path(path)
     panels = len(explanation.inputs) + len(explanation.scales)
@@ -49,11 +76,11 @@ def plot_rules(
         for spare in grid[panels:]:
             spare.remove()
         marked = f"; user {pair.user} on service {pair.service} in red" if pair else ""
-        above.suptitle(headline(explanation) + marked, fontweight="bold")
+        above.suptitle(spell_out_controls(headline(explanation) + marked), fontweight="bold")
         _draw_rules(list(grid[:panels]), explanation, pair)
         _draw_fidelity(below, explanation, pair)
         if path is not None:
-            with replacing(path) as draft:
+            with replacing(path, PLOT_FILE, explanation.model.data.readers) as draft:
                 figure.savefig(draft)
     return figure
 
@@ -97,7 +124,9 @@ def _draw_fidelity(figure: SubFigure, explanation: Explanation, pair: PairExplan
             axes.scatter(own[name], pair.by_rules[name], color=_PAIR_COLOUR, zorder=3)
         source = explanation.model.name if explanation.of == "predictions" else "measurement"
         r2 = explanation.fidelity["r2"][name]
-        axes.set(xlabel=f"{name} by {source}", ylabel=f"{name} by the rules", box_aspect=1)
+        axes.set_xlabel(spell_out_controls(f"{name} by {source}"))
+        axes.set_ylabel(spell_out_controls(f"{name} by the rules"))
+        axes.set_box_aspect(1)
         axes.set_title("Held-out pairs" + ("" if np.isnan(r2) else f": R² = {r2:.3f}"))
         _ticks(axes, "x", scale)
         _ticks(axes, "y", scale)
@@ -105,7 +134,7 @@ def _draw_fidelity(figure: SubFigure, explanation: Explanation, pair: PairExplan
 
 def _label(axes: Axes, word: str, name: str, scale: Scale) -> None:
     axes.set_title(word, loc="left", fontweight="bold")
-    axes.set_xlabel(fill(name, 24))
+    axes.set_xlabel(fill(spell_out_controls(name), 24))
     _ticks(axes, "x", scale)
 
 

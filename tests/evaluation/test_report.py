@@ -3,7 +3,9 @@
 import shutil
 import subprocess
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -143,6 +145,19 @@ def test_plots_draw_the_results(results):
     assert coverage == pytest.approx(level, abs=0.06)
 
 
+def test_plots_spell_out_control_characters(results):
+    names = {"pmf": "pmf\x1b[2J", "rt": "rt\x07", "1": "1\x00"}
+    tables = {
+        name: getattr(results, name).replace(names) for name in ("runs", "sweeps", "curves", "calibration")
+    }
+    shown = set()
+    with rc_context(STYLE | {"svg.fonttype": "none"}):
+        for _, figure in figures(replace(results, **tables)):
+            figure.savefig(svg := BytesIO(), format="svg")
+            shown |= set(ElementTree.fromstring(svg.getvalue()).itertext())
+    assert {r"pmf\x1b[2J", r"rt\x07", r"1\x00"} <= shown
+
+
 def test_attributes_trained_in_turn_get_a_curve_each():
     steps = pd.DataFrame({"step": [1, 2, 1, 2], "attribute": [0, 0, 1, 1], "loss": [4, 3, 2, 1.5]})
     figure = training_curves(steps.assign(model="towers", density=0.1, seed=0, fit=0))
@@ -171,7 +186,11 @@ def test_the_example_model_goes_through_the_command(data, jqsp, tmp_path, monkey
     ):
         assert f"{own:.4f}" in text
     assert "Device: " in shown.stderr
-    assert sorted(file.name for file in tmp_path.glob("plots/*.png")) == ["errors.png", "mine.png"]
+    assert sorted(file.name for file in tmp_path.glob("plots/*.png")) == [
+        "errors.png",
+        "mine.png",
+        "sweep-rank.png",
+    ]
     assert imread(tmp_path / "plots/errors.png").std() > 0
     assert (tmp_path / "plots/errors.pdf").read_bytes().startswith(b"%PDF")
 

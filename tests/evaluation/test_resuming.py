@@ -8,7 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from pathlib import Path
 
 import pandas as pd
@@ -16,11 +16,14 @@ import pytest
 
 from jqsp_jax.data.reading import read
 from jqsp_jax.data.simulator import simulate
+from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.benchmark import benchmark
 from jqsp_jax.evaluation.grid import store
-from jqsp_jax.evaluation.grid.fingerprints import predictor_digest
+from jqsp_jax.evaluation.grid.fingerprints import fingerprint
+from jqsp_jax.models.jqsp import Jqsp
 from jqsp_jax.models.means import UserMean
-from jqsp_jax.models.registry import MODELS, find_predictor
+from jqsp_jax.models.registry import MODELS, REVISIONS, find_predictor
+from jqsp_jax.nn import Anfm, Mgcn
 
 SAVED = Path(__file__).parent / "saved"
 OWN_MODEL = """
@@ -82,7 +85,7 @@ def test_a_larger_grid_does_only_what_is_new(bench, trials, tmp_path):
     pd.testing.assert_frame_equal(bench(runs=3).runs.query("seed < 2").reset_index(drop=True), first.runs)
     assert trials == [0, 1, 2]
     record = json.loads(next(tmp_path.glob("runs/*seed-1-*.json")).read_text())
-    assert (record["format"], record["model"], record["seed"]) == (1, "upcc", 1)
+    assert (record["format"], record["model"], record["seed"]) == (2, "upcc", 1)
     assert (record["settings"]["neighbours"], record["versions"]["pandas"]) == (10, pd.__version__)
 
 
@@ -167,19 +170,103 @@ def test_code_that_cannot_be_identified_is_never_reused(bench, trials):
     assert len(trials) == 2
 
 
-def test_every_built_in_model_has_a_digest_of_its_own():
-    digests = {predictor_digest(find_predictor(name)) for name in MODELS}
-    assert len(digests - {None}) == len(MODELS)
+def test_every_built_in_model_is_its_name_settings_and_revision():
+    assert REVISIONS.keys() == MODELS.keys()
+    for name in MODELS:
+        found = fingerprint(find_predictor(name))
+        assert (found.model, found.code) == (name, {"revisions": {name: REVISIONS[name]}, "own": None})
+        assert "jqsp_jax" not in json.dumps(found.settings)
 
 
+def test_the_name_of_a_run_never_changes(tmp_path):
+    """Moving or renaming code must leave this name alone, or every user's stored runs become stale."""
+    train = pd.DataFrame({"user": list("bbcc"), "service": list("xyxz"), "rt": [1, 3, 5, 7.0]})
+    test = pd.DataFrame({"user": ["c"], "service": ["y"], "rt": [3.0]})
+    benchmark(read(train), tmp_path, test=test, models=["umean"], runs=1, report=False)
+    assert [file.name for file in tmp_path.glob("runs/*")] == ["given-seed-0-6603eeff72e6d643f4d9309f.json"]
+
+
+def test_a_built_in_flax_module_may_move(monkeypatch, request):
+    def predictor():
+        return Jqsp(decoder=Anfm(outputs=2))
+
+    before = fingerprint(predictor())
+    for module in (Mgcn, Anfm):
+        monkeypatch.setattr(module, "__module__", "jqsp_jax.nn.elsewhere")
+        request.addfinalizer(partial(setattr, module, "__qualname__", module.__qualname__))
+        module.__qualname__ = "Renamed"
+    assert fingerprint(predictor()) == before
+    assert before.code["own"] is None
+    assert fingerprint(Jqsp(decoder=Anfm(outputs=3))) != before
+
+
+def test_a_revision_makes_a_model_and_its_subclasses_stale(bench, trials, own_model, monkeypatch):
+    models = ["umean", "imean", own_model]
+    bench(models=models)
+    monkeypatch.setitem(REVISIONS, "umean", 2)
+    bench(models=models)
+    assert len(trials) == 3 + 2
+    monkeypatch.setattr(store, "PROTOCOL_REVISION", 2)
+    bench(models=models)
+    assert len(trials) == 3 + 2 + 3
+
+
+def test_an_edit_to_an_own_flax_module_changes_the_fingerprint(own_model, tmp_path):
+    source = "import flax.linen as nn\n\nclass Part(nn.Module):\n    width: int = 1\n"
+    (tmp_path / "own_part.py").write_text(source)
+    part = import_module("own_part").Part
+    before = [fingerprint(Jqsp(fusion=slot)) for slot in (part, part())]
+    assert [fingerprint(Jqsp(fusion=slot)) for slot in (part, part())] == before
+    (tmp_path / "own_part.py").write_text(source + "# edited\n")
+    assert all(fingerprint(Jqsp(fusion=slot)) not in before for slot in (part, part()))
+
+
+def with_changed_digit(text, measure="rmse"):
+    """Changes the first decimal of the first such score."""
+    at = text.index(".", text.index(f'"{measure}"')) + 1
+    return text[:at] + str((int(text[at]) + 1) % 10) + text[at + 1 :]
+
+
+@pytest.mark.parametrize("reuse_stale", [False, True])
 @pytest.mark.parametrize(
-    "damage", [lambda text: text[:40], lambda text: text.replace('"format": 1', '"format": 2')]
+    "damage",
+    [
+        with_changed_digit,
+        lambda text: text[:40],
+        lambda text: "[]",
+        lambda text: text.replace('"format": 2', '"format": 1'),
+    ],
 )
-def test_an_unreadable_run_is_done_again(bench, trials, tmp_path, damage):
-    mae = bench().runs["mae"].tolist()
+def test_a_damaged_run_is_named_kept_and_redone(bench, trials, tmp_path, damage, reuse_stale, caplog):
+    rmse = bench().runs["rmse"].tolist()
     (file,) = tmp_path.glob("runs/*.json")
-    file.write_text(damage(file.read_text()))
-    assert (bench().runs["mae"].tolist(), len(trials)) == (mae, 2)
+    damaged = damage(file.read_text())
+    file.write_text(damaged)
+    assert (bench(reuse_stale=reuse_stale).runs["rmse"].tolist(), len(trials)) == (rmse, 2)
+    assert caplog.text.count(f"{file.name} is damaged") == 1
+    assert [kept.read_text() for kept in tmp_path.glob("runs/*.damaged-*")] == [damaged]
+
+
+@pytest.mark.parametrize("measure", ["mae", "nmae"])
+def test_a_format_1_run_with_a_changed_error_is_named_and_redone(trials, tmp_path, caplog, measure):
+    shutil.copytree(SAVED / "runs", tmp_path / "runs")
+    (file,) = tmp_path.glob("runs/*-fd6a*.json")
+    true_mae = json.loads(file.read_text())["result"]["scores"]["rt"]["mae"]
+    file.write_text(with_changed_digit(file.read_text(), measure))
+    options = {"models": ["uipcc"], "densities": [0.5], "runs": 2, "reuse_stale": True, "report": False}
+    results = benchmark(read(SAVED / "data.csv"), tmp_path, **options)
+    assert (trials, results.runs["mae"][0]) == ([0], pytest.approx(true_mae))
+    assert f"{file.name} is damaged" in caplog.text
+
+
+@pytest.mark.parametrize("pattern", ["runs/*.json", ".benchmark/contents.json"])
+def test_a_newer_format_is_never_overwritten(bench, trials, tmp_path, pattern):
+    bench(seed=1)
+    (file,) = tmp_path.glob(pattern)
+    file.write_text('{"format": 3}')
+    with pytest.raises(InputError, match=f"{file.name} has format 3, from a newer"):
+        bench(runs=2)
+    assert (file.read_text(), trials) == ('{"format": 3}', [1])
 
 
 @pytest.mark.parametrize("indices", [(0, 1, 2), (1, 2, 3)])
@@ -210,3 +297,13 @@ def test_jobs_give_what_one_process_gives(bench, trials, tmp_path, caplog):
     assert "for 2 jobs" in caplog.text
     assert not trials
     assert together == bench(runs=3, folder=tmp_path / "alone").runs["mae"].tolist()
+
+
+@pytest.mark.slow
+def test_jobs_find_a_model_in_the_working_folder(data, own_model, tmp_path):
+    data.frame().to_parquet(tmp_path / "data.parquet")
+    arguments = f"benchmark data.parquet -o out --models {own_model},umean --densities 0.4 --runs 2 --jobs 2"
+    # -P keeps Python itself from searching the working folder, as with the installed command.
+    subprocess.run([sys.executable, "-P", "-m", "jqsp_jax", *arguments.split()], cwd=tmp_path, check=True)
+    maes = pd.read_csv(tmp_path / "out/runs.csv").groupby("model")["mae"].agg(list)
+    assert maes[own_model] == maes["umean"]

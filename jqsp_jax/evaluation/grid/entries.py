@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from secrets import token_hex
 from typing import Any, NamedTuple
 
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.errors import InputError, listing, unknown
-from jqsp_jax.evaluation.grid.fingerprints import predictor_digest
+from jqsp_jax.evaluation.grid.fingerprints import Fingerprint, fingerprint
 from jqsp_jax.models.interface import Predictor
 from jqsp_jax.models.registry import find_predictor, name_of
 from jqsp_jax.settings import configure, settings_of
@@ -22,14 +21,14 @@ class Recipe:
     """A predictor, and what it is allowed to see.
 
     Attributes:
-        digest: Stands for the predictor's settings and code.
+        fingerprint: What identifies the predictor's settings and code.
         context: Whether it gets the context tables.
         joint: Whether it learns one attribute with the help of the others.
         separate: Whether the benchmark has to fit it once per attribute, to keep it from doing so.
     """
 
     predictor: Predictor
-    digest: str
+    fingerprint: Fingerprint
     context: bool
     joint: bool
     separate: bool
@@ -44,11 +43,15 @@ class Candidate(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One row of the table. With candidates, the best of them on validation pairs stands for it."""
+    """One row of the table. With candidates, the best of them on validation pairs stands for it.
+
+    `name` is the text that the model was given as, if it was, by which a worker can import it again.
+    """
 
     label: str
     recipe: Recipe
     candidates: list[Candidate]
+    name: str | None
 
 
 def make_entries(
@@ -61,19 +64,19 @@ def make_entries(
     separate: bool,
 ) -> list[Entry]:
     """Resolves every name and setting, so that a mistake shows before any training."""
-    predictors = _labelled(models)
+    given = _labelled(models)
+    predictors = {label: find_predictor(model) for label, model in given.items()}
     changes, grids = _by_model(settings, predictors), _by_model(sweep, predictors)
     has_context = context and (data.users.has_context or data.services.has_context)
     unidentified: set[str] = set()
 
     def recipe(predictor: Predictor) -> Recipe:
-        if (digest := predictor_digest(predictor)) is None:
-            unidentified.add(name_of(predictor))
+        identity = fingerprint(predictor)
+        if not identity.reusable:
+            unidentified.add(identity.model)
         joint = getattr(predictor, "joint", True) and len(data.attributes) > 1
         uses_context = has_context and getattr(predictor, "uses_context", False)
-        return Recipe(
-            predictor, digest or token_hex(), uses_context, joint and not separate, joint and separate
-        )
+        return Recipe(predictor, identity, uses_context, joint and not separate, joint and separate)
 
     entries = []
     for label, predictor in predictors.items():
@@ -83,29 +86,29 @@ def make_entries(
             for setting, values in grids[label].items()
             for value in _values(setting, values)
         ]
-        points = {(name, _text(getattr(variant, name))): variant for name, variant in variants}
+        points = {(name, setting_text(getattr(variant, name))): variant for name, variant in variants}
         candidates = [Candidate(*point, recipe(variant)) for point, variant in points.items()]
-        entries.append(Entry(label, recipe(base), candidates))
+        model = given[label]
+        entries.append(Entry(label, recipe(base), candidates, model if isinstance(model, str) else None))
     if unidentified:
         logger.warning(f"Runs cannot be reused for code outside any module: {listing(sorted(unidentified))}.")
     return entries
 
 
-def _labelled(models: Sequence[AnyModel] | Mapping[str, AnyModel]) -> dict[str, Predictor]:
+def _labelled(models: Sequence[AnyModel] | Mapping[str, AnyModel]) -> dict[str, AnyModel]:
     if isinstance(models, Mapping):
-        return {label: find_predictor(model) for label, model in models.items()}
-    predictors: dict[str, Predictor] = {}
+        return dict(models)
+    labelled: dict[str, AnyModel] = {}
     for model in [models] if isinstance(models, str) or not isinstance(models, Iterable) else models:
         if isinstance(model, str):
             label, _, name = (part.strip() for part in model.rpartition("="))
-            label, predictor = label or name, find_predictor(name)
+            label = label or name
         else:
-            predictor = find_predictor(model)
-            label = name_of(predictor).removeprefix("__main__:")
-        if label in predictors:
+            label = name_of(find_predictor(model)).removeprefix("__main__:")
+        if label in labelled:
             raise InputError(f"{label} is entered twice; give each entry a label, as in LABEL=MODEL")
-        predictors[label] = predictor
-    return predictors
+        labelled[label] = name if isinstance(model, str) else model
+    return labelled
 
 
 def _by_model(values: Mapping[str, Any], predictors: Mapping[str, Predictor]) -> dict[str, dict[str, Any]]:
@@ -133,7 +136,15 @@ def _values(setting: str, values: Any) -> Sequence[Any]:
     return listed
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return " ".join(map(_text, value))
+def setting_text(value: Any) -> str:
+    """Writes a setting as the tables show it.
+
+    Args:
+        value: The setting's value.
+
+    Returns:
+        The text, with spaces between the parts of a tuple.
+    """
+    if isinstance(value, tuple | list):
+        return " ".join(map(setting_text, value))
     return f"{value:.12g}" if isinstance(value, float) else str(value)

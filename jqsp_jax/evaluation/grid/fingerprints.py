@@ -1,131 +1,142 @@
-"""Digests of data, settings and code. A stored run is reused only while all of them are unchanged."""
+"""What identifies a predictor. A stored run is reused only while this is unchanged."""
 
-import ast
 import io
 import pickle
-import site
 import sys
-from collections.abc import Iterable, Iterator
-from functools import cache
+from dataclasses import dataclass, field, is_dataclass
 from hashlib import sha256
-from importlib.util import decode_source, find_spec, resolve_name
-from pathlib import Path
+from secrets import token_hex
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jqsp_jax.data.measurements import Measurements
-
-_INSTALLED = [*site.getsitepackages(), site.getusersitepackages()]
-
-
-def digest(*parts: object) -> str:
-    """A digest of arrays, and of anything whose `repr` is its value."""
-    total = sha256()
-    for part in parts:
-        # One type for all, so that machines agree whatever their default integer.
-        total.update(np.ascontiguousarray(part, float).data if isinstance(part, np.ndarray) else b"")
-        total.update(repr(part.shape if isinstance(part, np.ndarray) else part).encode())
-    return total.hexdigest()
+from jqsp_jax.evaluation.grid.digests import digest
+from jqsp_jax.evaluation.grid.sources import LIBRARY, own_sources, source_files
+from jqsp_jax.models.interface import Predictor
+from jqsp_jax.models.registry import REVISIONS, built_in_name, name_of
+from jqsp_jax.settings import settings_of
 
 
-def data_digest(data: Measurements) -> str:
-    """Covers the values, the ids, the attributes and the context."""
-    tables = [nodes.context.to_csv(lineterminator="\n") for nodes in (data.users, data.services)]
-    return digest(data.user, data.service, data.values, data.attributes, *tables)
+class Fingerprint(NamedTuple):
+    """A predictor in JSON values.
 
-
-def predictor_digest(predictor: object) -> str | None:
-    """Covers the settings, the code that defines them, and all the code that this imports.
-
-    Other installed libraries are left out. None means that the code cannot be told from other code:
-    a lambda, a class defined inside a function, or a notebook's cell.
+    Attributes:
+        model: Its built-in name, or `package:Name`.
+        settings: Its settings. A built-in Flax module appears under its public name.
+        code: The `revisions` of the built-in models that it is, extends or holds, and under `own` a digest
+            of the user's code in it, if there is any.
+        reusable: False if that code cannot be told from other code: a lambda, a class defined inside a
+            function, or a notebook's cell. The digest is then random.
     """
-    settings = io.BytesIO()
-    pickler = _ModuleNoter(settings)
-    try:
-        pickler.dump(predictor)
-    except (pickle.PicklingError, AttributeError, TypeError):
+
+    model: str
+    settings: dict[str, Any]
+    code: dict[str, Any]
+    reusable: bool
+
+
+def fingerprint(predictor: Predictor) -> Fingerprint:
+    """Identifies a predictor without reading any of this library's source.
+
+    Args:
+        predictor: A built-in predictor or the user's own, with its settings.
+
+    Returns:
+        Its name, settings and code, as JSON values.
+    """
+    found = _Findings()
+    settings = {name: found.plain(value) for name, value in settings_of(predictor).items()}
+    found.plain(type(predictor))
+    state = None if is_dataclass(predictor) else found.plain(predictor)
+    package = type(predictor).__module__.partition(".")[0]
+    sources = sorted(own_sources(found.modules, package))
+    own = digest(sources, state) if sources or state else None
+    reusable = found.picklable and ("__main__" not in found.modules or bool(source_files("__main__")))
+    code = {"revisions": found.revisions, "own": own if reusable else token_hex()}
+    return Fingerprint(name_of(predictor), settings, code, reusable)
+
+
+def plain_setting(value: Any) -> Any:
+    """Writes a setting as a stored run does.
+
+    Args:
+        value: The setting's value.
+
+    Returns:
+        A JSON value.
+    """
+    return _Findings().plain(value)
+
+
+@dataclass
+class _Findings:
+    """Turns settings into JSON values, and notes the code that it meets on the way."""
+
+    revisions: dict[str, int] = field(default_factory=dict)
+    modules: set[str] = field(default_factory=set)
+    picklable: bool = True
+
+    def plain(self, value: Any) -> Any:
+        if isinstance(value, np.number | np.bool_ | np.str_):
+            value = value.item()
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if type(value) in (tuple, list):
+            return [self.plain(part) for part in value]
+        if type(value) in (set, frozenset):
+            return sorted(map(self.plain, value), key=repr)
+        if type(value) is dict and all(isinstance(key, str) for key in value):
+            return {key: self.plain(part) for key, part in value.items()}
+        if isinstance(value, type):
+            return self.note(value) or self._name_of_own(value)
+        if is_dataclass(value):
+            # Flax gives every module the field `parent`, which is its place in a running network.
+            unset = {"parent"} if hasattr(value, "is_initializing") else set()
+            settings = {name: part for name, part in settings_of(value).items() if name not in unset}
+            return {self.plain(type(value)): self.plain(settings)}
+        return f"{getattr(value, '__name__', type(value).__name__)} {self._pickle_digest(value)}"
+
+    def note(self, code: type | FunctionType) -> str | None:
+        """Notes what a class or a function depends on. Returns its name if it is built in."""
+        if isinstance(code, type):
+            if name := built_in_name(code):
+                self.revisions[name] = REVISIONS[name]
+                return name
+            if name := _flax_name(code):
+                return name
+            bases = filter(None, map(built_in_name, code.__mro__))
+            self.revisions |= {base: REVISIONS[base] for base in bases}
+        self.modules.add(code.__module__)
         return None
-    if "__main__" in pickler.modules and not _files("__main__"):
-        return None
-    own = {"jqsp_jax", type(predictor).__module__.partition(".")[0]}
-    return digest(settings.getvalue(), sorted(_sources(pickler.modules, own)))
+
+    def _name_of_own(self, kind: type) -> str:
+        self._pickle_digest(kind)  # finds out whether the name leads back to the class
+        return f"{kind.__module__}:{kind.__qualname__}"
+
+    def _pickle_digest(self, value: Any) -> str:
+        pickled = io.BytesIO()
+        try:
+            _Pickler(pickled, self).dump(value)
+        except (pickle.PicklingError, AttributeError, TypeError, ValueError):
+            self.picklable = False
+            return token_hex(8)
+        return sha256(pickled.getvalue()).hexdigest()[:16]
 
 
-def source_digest(*modules: str) -> str:
-    """Covers these modules alone, without their imports."""
-    return digest([_read(file) for module in modules for _, file in _files(module)])
+class _Pickler(pickle.Pickler):
+    """Pickling reaches every class and function in a user's object. The bytes are never loaded."""
 
-
-class _ModuleNoter(pickle.Pickler):
-    """Pickling reaches every class and function in a value. The bytes are hashed, and never loaded."""
-
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, findings: _Findings) -> None:
         super().__init__(file, protocol=5)
         self.fast = True  # no memo, so the bytes do not depend on which equal values share an address
-        self.modules: set[str] = set()
+        self.findings = findings
 
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType):
-            self.modules.add(value.__module__)
-        return NotImplemented
+    def persistent_id(self, value: Any) -> str | None:
+        return self.findings.note(value) if isinstance(value, type | FunctionType) else None
 
 
-def _sources(modules: Iterable[str], own: set[str]) -> Iterator[str]:
-    """The code of `modules` and of what they import."""
-    waiting, seen = list(modules), set()
-    while waiting:
-        module = waiting.pop()
-        if module in seen or not _is_followed(module.partition(".")[0], own):
-            continue
-        seen.add(module)
-        for package, file in _files(module):
-            source = _read(file)
-            waiting.extend(_imports(source, package))
-            yield source
-
-
-def _is_followed(package: str, own: set[str]) -> bool:
-    if package in own or package in sys.stdlib_module_names:
-        return package in own
-    return any(not any(map(place.is_relative_to, _INSTALLED)) for place in _places(package))
-
-
-def _places(module: str) -> list[Path]:
-    """A module's file, or a package's folders."""
-    if loaded := sys.modules.get(module):
-        places = getattr(loaded, "__path__", [getattr(loaded, "__file__", None)])
-    elif spec := find_spec(module):
-        places = spec.submodule_search_locations or [spec.origin]
-    else:
-        return []
-    return [Path(place) for place in places if place]
-
-
-def _files(module: str) -> list[tuple[str, Path]]:
-    """Source files, each with its package. A package counts whole, as it may import its parts lazily."""
-    files = []
-    for place in _places(module):
-        if place.is_dir():
-            inside = sorted(place.rglob("*.py"))
-            files += [(".".join([module, *file.relative_to(place).parent.parts]), file) for file in inside]
-        elif place.suffix == ".py" and place.is_file():
-            files.append((module.rpartition(".")[0], place))
-    return files
-
-
-def _read(file: Path) -> str:
-    return decode_source(file.read_bytes())
-
-
-@cache  # every candidate of a sweep asks again, and parsing is most of a digest's cost
-def _imports(source: str, package: str) -> list[str]:
-    modules = []
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            modules.append(resolve_name("." * node.level + (node.module or ""), package))
-    return modules
+def _flax_name(kind: type) -> str | None:
+    """The public name of a built-in Flax module. Importing them to look would make baselines load JAX."""
+    modules = sys.modules.get(f"{LIBRARY}.nn")
+    return next((name for name in getattr(modules, "__all__", ()) if getattr(modules, name) is kind), None)

@@ -9,16 +9,25 @@ from jqsp_jax.data.columns import find_column
 from jqsp_jax.data.tables import read_table
 from jqsp_jax.data.writing import write_table
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.evaluation.grid.cells import Row
 from jqsp_jax.evaluation.grid.protocol import Split
-from jqsp_jax.evaluation.grid.study import Row
+from jqsp_jax.evaluation.ledger import Ledger
 from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.models.interface import Values
+from jqsp_jax.readers import Readers
 
 
-def export_split(split: Split, folder: Path) -> None:
-    """Writes `<split>-train.csv` and `<split>-test.csv`."""
-    write_table(split.train.frame(), folder / f"{split.name}-train.csv")
-    write_table(split.test_frame(), folder / f"{split.name}-test.csv")
+def export_split(split: Split, ledger: Ledger, readers: Readers) -> None:
+    """Writes `splits/<split>-train.csv` and `splits/<split>-test.csv`.
+
+    Args:
+        split: The split.
+        ledger: The benchmark's folder.
+        readers: Who may read the measurements, and so these files.
+    """
+    for part, table in {"train": split.train.frame(), "test": split.test_frame()}.items():
+        with ledger.writing(f"splits/{split.name}-{part}.csv", readers) as draft:
+            write_table(table, draft, readers)
 
 
 def score_outside(label: str, folder: PathLike, split: Split) -> list[Row]:

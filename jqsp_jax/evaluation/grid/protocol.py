@@ -14,13 +14,16 @@ from jaxtyping import Bool
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.splits import split
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.grid.fingerprints import data_digest, digest
+from jqsp_jax.evaluation.grid.digests import context_digest, digest, values_digest
 from jqsp_jax.evaluation.metrics import Column, errors, interval_quality, mean, ndcg
 from jqsp_jax.evaluation.scoring import values_like
 from jqsp_jax.models.interface import Forecast, Rows, Values
 from jqsp_jax.models.means import node_means
 
 logger = logging.getLogger(__name__)
+# Raise this with every change to how a run is fitted or scored (here, in `trials` or in `metrics`) that can
+# alter a stored figure. It makes the stored runs of every model stale.
+PROTOCOL_REVISION = 1
 Scores = dict[str, dict[str, float]]
 """By attribute, then by measure."""
 
@@ -66,10 +69,14 @@ class Split:
         return np.asarray(~np.isnan(test.values + by_user + by_service))
 
     @cached_property
-    def digests(self) -> dict[bool, str]:
-        """With the context and without, so that a model which reads none does not depend on it."""
-        test, trains = digest(*self.test), {True: self.train, False: self.train.without_context()}
-        return {context: digest(data_digest(train), test) for context, train in trains.items()}
+    def digest(self) -> str:
+        """Stands for the training and test pairs."""
+        return digest(values_digest(self.train), self.test)
+
+    @cached_property
+    def context_digest(self) -> str:
+        """Stands for the context. It is apart, so that a model which reads none does not depend on it."""
+        return context_digest(self.train)
 
     def test_frame(self) -> pd.DataFrame:
         """The test pairs as a table of ids and values."""

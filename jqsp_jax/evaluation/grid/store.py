@@ -3,124 +3,172 @@
 A file appears whole or not at all, and no two different runs share a name. So a killed benchmark loses
 only the runs in progress, and any number of processes can fill one folder without a lock.
 
-A run is *stale* if it has the model, settings and split that are asked for, but not the digest: the code or
-the context has changed since.
+A run is *stale* if it has the model, settings and split that are asked for, but not the digest: a revision,
+the user's own code or the context has changed since, or the run is in format 1.
 """
 
 import json
 import platform
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
+from secrets import token_hex
 
+from jqsp_jax.evaluation.grid.digests import digest
 from jqsp_jax.evaluation.grid.entries import Recipe
-from jqsp_jax.evaluation.grid.fingerprints import digest, source_digest
-from jqsp_jax.evaluation.grid.protocol import Split
-from jqsp_jax.evaluation.grid.trials import Trial, device_kind, run_trial
-from jqsp_jax.evaluation.metrics import errors
-from jqsp_jax.files import replacing
-from jqsp_jax.models.registry import name_of
+from jqsp_jax.evaluation.grid.fingerprints import plain_setting
+from jqsp_jax.evaluation.grid.protocol import PROTOCOL_REVISION, Split
+from jqsp_jax.evaluation.grid.records import DamagedError, Record, RunReader, read_record, write_record
+from jqsp_jax.evaluation.grid.trials import device_kind, run_trial
 from jqsp_jax.settings import settings_of
 
-FORMAT_VERSION = 1
 _PACKAGES = ("jqsp-jax", "jax", "flax", "optax", "numpy", "scipy", "pandas")
-_SCORING = (errors.__module__, Split.__module__, run_trial.__module__)
-Record = dict[str, Any]
-"""The content of a file: a trial under `result`, and how it came about."""
+
+
+def run_name(recipe: Recipe, split: Split, validate: bool) -> str:
+    """Names the file of a run after all that decides its result.
+
+    Args:
+        recipe: The predictor, and what it may see.
+        split: The training and test pairs, and the seed.
+        validate: Whether validation pairs are kept from the fit.
+
+    Returns:
+        The file's name.
+    """
+    data = [split.digest, split.context_digest if recipe.context else None]
+    identity = recipe.fingerprint
+    model = [identity.model, identity.settings, identity.code]
+    key = digest(PROTOCOL_REVISION, data, split.seed, model, recipe.separate, validate)
+    return f"{split.name}-{key[:24]}.json"
 
 
 @dataclass(frozen=True)
 class Store:
-    """The runs in `folder`.
+    """The runs of a benchmark.
 
     Attributes:
-        reuse_stale: Let a stale run stand in for a missing one.
-        scoring: Stands for the code that scores a run.
+        runs: Reads the folder that holds them.
+        data: Stands for the whole data set, by which a report tells its runs from those of other data.
     """
 
-    folder: Path
-    reuse_stale: bool = False
-    scoring: str = field(default_factory=lambda: source_digest(*_SCORING))
+    runs: RunReader
+    data: str
     _latest: dict[str, list[Record]] = field(default_factory=dict)
 
-    def find(self, recipe: Recipe, split: Split, validate: bool) -> Trial | None:
-        """The stored run, unless it is missing or unreadable."""
-        record = _read(self._path(recipe, split, validate))
-        if record is None and self.reuse_stale:
-            stale = [old for old in self._records(split) if _is_run_of(old, recipe, split, validate)]
-            record = max(stale, key=lambda old: old["finished"], default=None)
-        return None if record is None else record["result"]
+    def find(self, name: str) -> Record | None:
+        """Reads a run that the benchmark needs.
 
-    def find_or_run(self, recipe: Recipe, split: Split, validate: bool) -> Trial:
-        if (trial := self.find(recipe, split, validate)) is not None:
-            return trial
+        Args:
+            name: The name of its file.
+
+        Returns:
+            Its record, or None if it is missing or damaged.
+
+        Raises:
+            InputError: If it is in a newer format, since redoing it would overwrite it.
+        """
+        try:
+            return read_record(self.runs.folder / name)
+        except DamagedError as error:
+            self.runs.leave_out(name, f"{error}, and will be redone")
+            return None
+
+    def find_stale(self, recipe: Recipe, split: Split, validate: bool) -> str | None:
+        """Looks for a stale run that could stand in for a missing one.
+
+        Args:
+            recipe, split, validate: The run that is missing, as for `run_name`.
+
+        Returns:
+            The name of the latest such run, or None.
+        """
+        # As in a study, only the latest split's records are kept.
+        if split.name not in self._latest:
+            self._latest.clear()
+            self._latest[split.name] = self.runs.read_all(f"{split.name}-")
+        fitting = []
+        for record in self._latest[split.name]:
+            if not _is_run_of(record, recipe, split, validate):
+                continue
+            if split.could_give(record["result"]["scores"]):
+                fitting.append(record)
+            elif record["format"] == 1:
+                file = self.runs.folder / record["name"]
+                self.runs.leave_out(record["name"], f"{file} is damaged, or was scored on other data")
+        return max(fitting, key=lambda record: record["finished"])["name"] if fitting else None
+
+    def run(self, recipe: Recipe, split: Split, validate: bool) -> Record:
+        """Fits, scores, and stores the run. A damaged file in its place is kept under another name.
+
+        Args:
+            recipe, split, validate: The run to do, as for `run_name`.
+
+        Returns:
+            Its record.
+        """
         trial = run_trial(recipe, split, validate=validate)
         record = {
-            "format": FORMAT_VERSION,
-            "model": name_of(recipe.predictor),
-            "settings": settings_of(recipe.predictor),
+            "name": run_name(recipe, split, validate),
+            "model": recipe.fingerprint.model,
+            "settings": recipe.fingerprint.settings,
+            "code": recipe.fingerprint.code | {"protocol": PROTOCOL_REVISION},
+            "data": self.data,
+            "context_data": split.context_digest if recipe.context else None,
             "context": recipe.context,
             "joint": recipe.joint,
             "sweep_candidate": validate,
             "split": split.name,
             "density": split.density,
             "seed": split.seed,
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+            "finished": datetime.now(UTC).isoformat(timespec="microseconds"),
             "versions": _versions(),
             "device": device_kind(),
             "result": trial,
         }
-        with replacing(self._path(recipe, split, validate)) as draft:
-            draft.write_text(json.dumps(record, indent=1, default=repr), encoding="utf-8")
-        return trial
-
-    def _records(self, split: Split) -> list[Record]:
-        """Every run on a split of this name. As in a study, only the latest split's are kept."""
-        if split.name not in self._latest:
-            self._latest.clear()
-            files = sorted(self.folder.glob(f"{split.name}-*.json"))
-            self._latest[split.name] = list(filter(None, map(_read, files)))
-        return self._latest[split.name]
-
-    def _path(self, recipe: Recipe, split: Split, validate: bool) -> Path:
-        data = split.digests[recipe.context]
-        key = digest(FORMAT_VERSION, self.scoring, data, split.seed, recipe.digest, recipe.separate, validate)
-        return self.folder / f"{split.name}-{key[:24]}.json"
+        file = self.runs.folder / run_name(recipe, split, validate)
+        _set_aside_if_damaged(file)
+        write_record(file, record)
+        return record
 
 
-def _read(file: Path) -> Record | None:
+def _set_aside_if_damaged(file: Path) -> None:
+    """The damage may be someone's edit, which is theirs to delete."""
     try:
-        record: Record = json.loads(file.read_bytes())
-        return record if record["format"] == FORMAT_VERSION and record["result"] else None
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return None
+        read_record(file)
+    except DamagedError:
+        with suppress(FileNotFoundError):  # another process was quicker
+            file.rename(file.with_suffix(f".damaged-{token_hex(4)}"))
 
 
 def _is_run_of(record: Record, recipe: Recipe, split: Split, validate: bool) -> bool:
     """Judges by what the file says, since no other code can arrive at the digest in its name."""
     wanted = {
-        "model": name_of(recipe.predictor),
+        "model": recipe.fingerprint.model,
         "context": recipe.context,
         "sweep_candidate": validate,
         "density": split.density,
     }
     if recipe.joint or recipe.separate:
         wanted["joint"] = recipe.joint
-    return (
-        wanted.items() <= record.items()
-        and _has_settings(record, recipe.predictor)
-        and split.could_give(record["result"]["scores"])
-    )
+    return wanted.items() <= record.items() and _has_settings(record, recipe)
 
 
-def _has_settings(record: Record, predictor: object) -> bool:
+def _has_settings(record: Record, recipe: Recipe) -> bool:
     """A setting that is newer than the run counts as having had its default."""
-    defaults = {one.name: one.default for one in fields(predictor)} if is_dataclass(predictor) else {}
-    then, now = json.loads(json.dumps([defaults | record["settings"], settings_of(predictor)], default=repr))
-    return all(then[name] == value for name, value in now.items())
+    predictor = recipe.predictor
+    defaults: dict[str, object] = {}
+    if is_dataclass(predictor):
+        defaults = {one.name: one.default for one in fields(predictor)}
+    for name, value in settings_of(predictor).items():
+        stored = record["settings"][name] if name in record["settings"] else plain_setting(defaults[name])
+        in_format_1 = record["format"] == 1 and stored == json.loads(json.dumps(value, default=repr))
+        if stored != recipe.fingerprint.settings[name] and not in_format_1:
+            return False
+    return True
 
 
 @cache

@@ -1,44 +1,30 @@
-"""The grid of a benchmark. Each cell is one model on one split, with its sweep if it has one."""
+"""The work of a benchmark: planning each cell's runs, and doing those that are missing."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
 
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.grid.entries import Candidate, Entry, Recipe
+from jqsp_jax.evaluation.grid.cells import Cell, Outcome, SweepPoint, outcome_of
+from jqsp_jax.evaluation.grid.entries import Entry, Recipe
 from jqsp_jax.evaluation.grid.protocol import Pairs, Split, drawn_split, given_split
-from jqsp_jax.evaluation.grid.store import Store
-from jqsp_jax.evaluation.grid.trials import Trial
-
-Row = dict[str, Any]
-
-
-class Cell(NamedTuple):
-    """A place in the grid. `entry` is an index into the study's entries."""
-
-    density: float
-    seed: int
-    entry: int
-
-
-class Outcome(NamedTuple):
-    """A cell's rows of the four tables in `Results`."""
-
-    runs: list[Row]
-    sweeps: list[Row]
-    curves: list[Row]
-    calibration: list[Row]
+from jqsp_jax.evaluation.grid.records import Record
+from jqsp_jax.evaluation.grid.store import Store, run_name
 
 
 @dataclass(frozen=True)
 class Study:
-    """All that a process needs to work on any cell. With `test`, `data` is the training set."""
+    """All that a process needs to work on any cell.
+
+    Attributes:
+        data: The measurements to split; with `test`, the training set.
+        test: The user's own test pairs, if there are any.
+        entries: The models, by label.
+        store: Where the runs are kept.
+    """
 
     data: Measurements
     test: Pairs | None
-    entries: list[Entry]
+    entries: dict[str, Entry]
     store: Store
     _latest: dict[tuple[float, int], Split] = field(default_factory=dict)
 
@@ -53,65 +39,51 @@ class Study:
             )
         return self._latest[density, seed]
 
+    def plan(self, entry: Entry, split: Split, *, reuse_stale: bool) -> Cell:
+        """Names the runs of one model on one split.
+
+        Args:
+            entry: The model.
+            split: The split.
+            reuse_stale: Let a stale run stand in for a missing one.
+
+        Returns:
+            The cell.
+        """
+
+        def name(recipe: Recipe, *, validate: bool) -> str:
+            current = run_name(recipe, split, validate)
+            # Looking also refuses a run in a newer format, before any training.
+            if self.store.find(current) is None and reuse_stale:
+                return self.store.find_stale(recipe, split, validate) or current
+            return current
+
+        sweep = tuple(
+            SweepPoint(setting, value, name(recipe, validate=True), name(recipe, validate=False))
+            for setting, value, recipe in entry.candidates
+        )
+        run = "" if sweep else name(entry.recipe, validate=False)
+        return Cell(entry.label, split.density, split.seed, run, sweep)
+
     def stored(self, cell: Cell) -> Outcome | None:
         """The cell's outcome, if all its runs are in the store."""
-        return _outcome(self.entries[cell.entry], self.split(cell.density, cell.seed), self.store.find)
-
-    def is_stale(self, cell: Cell) -> bool:
-        """Whether stale runs would complete the cell."""
-        entry, split = self.entries[cell.entry], self.split(cell.density, cell.seed)
-        return _outcome(entry, split, replace(self.store, reuse_stale=True).find) is not None
+        return outcome_of(cell, self.store.find, self.data.attribute_names)
 
     def run(self, cell: Cell) -> tuple[Cell, Outcome]:
         """Does the cell's missing runs."""
-        entry, split = self.entries[cell.entry], self.split(cell.density, cell.seed)
+        entry = self.entries[cell.label]
+        split = self.split(cell.density, cell.seed)
+        recipes = {cell.run: entry.recipe}
+        for point, candidate in zip(cell.sweep, entry.candidates, strict=True):
+            recipes[point.trial] = recipes[point.refit] = candidate.recipe
+        trials = {point.trial for point in cell.sweep}
+
+        def obtain(name: str) -> Record:
+            return self.store.find(name) or self.store.run(recipes[name], split, validate=name in trials)
+
         try:
-            outcome = _outcome(entry, split, self.store.find_or_run)
+            outcome = outcome_of(cell, obtain, self.data.attribute_names)
         except InputError as error:
             raise InputError(f"{entry.label} on the split {split.name}: {error}") from error
         assert outcome is not None
         return cell, outcome
-
-
-def _outcome(
-    entry: Entry, split: Split, obtain: Callable[[Recipe, Split, bool], Trial | None]
-) -> Outcome | None:
-    tried = []
-    for candidate in entry.candidates:
-        if (trial := obtain(candidate.recipe, split, True)) is None:
-            return None
-        tried.append((candidate, trial))
-
-    outcome, names = Outcome([], [], [], []), split.train.attribute_names
-    place = {"model": entry.label, "density": split.density, "seed": split.seed}
-    finals: dict[str, Trial] = {}
-    for name in (name for name, warm in zip(names, split.warm.T, strict=True) if warm.any()):
-        # Each split picks for itself, because one split's validation pairs are another's test pairs.
-        winner = min(tried, key=lambda pair: pair[1]["validation"].get(name, math.inf))[0] if tried else None
-        recipe = winner.recipe if winner else entry.recipe
-        if (final := finals.get(recipe.digest) or obtain(recipe, split, False)) is None:
-            return None
-        finals[recipe.digest] = final
-        row = place | {"attribute": name}
-        inputs = {"context": recipe.context, "learned_from": ", ".join(names) if recipe.joint else name}
-        chosen = {"chosen": f"{winner.setting}={winner.value}"} if winner else {}
-        outcome.runs.append(row | inputs | chosen | _figures(final, name))
-        outcome.sweeps.extend(row | point for point in _sweep(tried, winner, name))
-        outcome.calibration.extend(
-            place | point for point in final["calibration"] if point["attribute"] == name
-        )
-    histories = [history for final in finals.values() for history in final["histories"]]
-    outcome.curves.extend(
-        place | {"fit": fit} | step for fit, history in enumerate(histories) for step in history
-    )
-    return outcome
-
-
-def _sweep(tried: list[tuple[Candidate, Trial]], winner: Candidate | None, name: str) -> Iterator[Row]:
-    for candidate, trial in tried:
-        point = {"setting": candidate.setting, "value": candidate.value, "chosen": candidate is winner}
-        yield point | {"validation_mae": trial["validation"].get(name, math.nan)} | _figures(trial, name)
-
-
-def _figures(trial: Trial, name: str) -> Row:
-    return {**trial["scores"][name], **{key: trial[key] for key in ("fit_seconds", "predict_seconds")}}
