@@ -13,8 +13,10 @@ from jqsp_jax.readers import EVERYONE, Readers
 
 PathLike = str | os.PathLike[str]
 
-# What is read from a folder given as data: WS-DREAM's files, perhaps one level down, and MovieLens's.
-_DATA_SET_FILES = "*.zip *.txt */*.txt *.dat ratings.csv* u.data u.genre u.item u.user"
+# What is read from a folder given as data: WS-DREAM's files, MovieLens's, and the parts of a Parquet table.
+_DATA_SET_FILES = (
+    "*.zip *.txt */*.txt *.dat ratings.csv* u.data u.genre u.item u.user *.parquet *=*/**/*.parquet"
+)
 _OWNER_ONLY = 0o600
 
 
@@ -69,7 +71,9 @@ def replacing(path: PathLike, kind: FileKind | None = None, readers: Readers = E
             draft.unlink()
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike | None] = (), kind: FileKind | None = None) -> None:
+def check_output(
+    path: PathLike, inputs: Iterable[PathLike | None] = (), kind: FileKind | None = None
+) -> None:
     """Refuses, before any long work, a path that cannot be written, is an input, or holds another kind."""
     target = as_path(path)
     try:
@@ -79,6 +83,27 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = (), kind: F
         _mode_of_a_new_file(target.resolve())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}: {target.parent}") from error
+
+
+@contextmanager
+def exclusive(path: PathLike) -> Iterator[None]:
+    """Makes other processes wait at their own `exclusive(path)` until the block ends. It may be nested."""
+    from filelock import FileLock
+
+    target = as_path(path).resolve()
+    lock = FileLock(target.with_name(f".lock-{target.name}"), is_singleton=True)
+    try:
+        target.parent.stat()  # or the lock would make the folder
+        lock.acquire()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    try:
+        yield
+    finally:
+        if lock.lock_counter == 1:
+            with suppress(OSError):  # Windows refuses, and there the lock removes its own file
+                Path(lock.lock_file).unlink()
+        lock.release()
 
 
 def _check_kind(path: PathLike, kind: FileKind | None) -> None:

@@ -31,13 +31,21 @@ def saved(folder):
 @given(trees)
 def test_a_tree_comes_back_as_it_was_saved(folder, tree):
     save_tree(folder / "tree", "model", {"tree": tree})
-    np.testing.assert_equal(load_tree(folder / "tree", "model"), {"tree": tree})
+    np.testing.assert_equal(load_tree(folder / "tree", "model").tree, {"tree": tree})
 
 
 def test_a_users_key_is_never_taken_for_a_tensor(tmp_path):
     tree = {"array": np.ones(2), "own": {"$tensor": "0"}, "list": {"$tensor": []}}
     save_tree(tmp_path / "tree", "model", tree)
-    np.testing.assert_equal(load_tree(tmp_path / "tree", "model"), tree)
+    np.testing.assert_equal(load_tree(tmp_path / "tree", "model").tree, tree)
+
+
+def test_the_header_does_not_grow_with_the_content(tmp_path):
+    """safetensors refuses a header of over 100 MB."""
+    tree = {"vocabulary": [f"word-{number}" for number in range(50_000)]}
+    save_tree(tmp_path / "tree", "model", tree)
+    assert int.from_bytes((tmp_path / "tree").read_bytes()[:8], "little") < 500
+    assert load_tree(tmp_path / "tree", "model").tree == tree
 
 
 def test_every_truncation_and_every_changed_byte_is_refused(saved, tmp_path):

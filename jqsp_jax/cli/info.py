@@ -20,7 +20,7 @@ def info(model_path: str, as_json: bool, predictor: str | None) -> None:
     model = jq.load(model_path, predictor)
     summary = summarise(model)
     if as_json:
-        click.echo(json.dumps(summary | {"history": model.history}, indent=2, ensure_ascii=False))
+        click.echo(json.dumps(summary | {"history": model.history}, indent=2))
         return
     width = max(map(len, summary))
     for name, value in summary.items():

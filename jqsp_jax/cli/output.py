@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jqsp_jax.text import spell_out_controls
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -63,7 +65,7 @@ def printable(cell: object) -> str:
     """A number to four significant digits, or text with its control characters spelt out."""
     if isinstance(cell, float):
         return "" if cell != cell else f"{cell:.0f}" if 1e4 <= abs(cell) < 1e12 else f"{cell:.4g}"
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in ("" if cell is None else str(cell)))
+    return spell_out_controls("" if cell is None else str(cell))
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def predict(
     check_table_output(output, [model_path, pairs, context["users"], context["services"]])
     model = jq.load(model_path, predictor).described(**context)
     tables = model.stream(pairs, level=level, allow_unknown=allow_unknown, encoding=context["encoding"])
-    write_table(tables, None if output == "-" else output)
+    write_table(tables, None if output == "-" else output, model.data.readers)
 
 
 @click.command()
@@ -50,6 +50,6 @@ def evaluate(model_path: str, test: str, as_json: bool, predictor: str | None, *
 
     scores = jq.evaluate(jq.load(model_path, predictor), test, **options)
     if as_json:
-        click.echo(scores.to_json(orient="index", indent=2, force_ascii=False))
+        click.echo(scores.to_json(orient="index", indent=2))
     else:
         print_table(scores.reset_index())

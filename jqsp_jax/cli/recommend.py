@@ -84,7 +84,7 @@ def recommend(user: tuple[str, ...], all_users: bool, vote: bool, **given: Any) 
         tables = stream_recommendations(
             model, user or None, **shared, **_pick(given, "by best pessimistic level")
         )
-    _show(tables, given["output"] or ("-" if all_users else None))
+    _show(model, tables, given["output"] or ("-" if all_users else None))
 
 
 @click.command()
@@ -117,7 +117,7 @@ def similar(service: str | None, user: str | None, also_liked: bool, **given: An
         table = similarity.also_liked(model, str(service), **shared, **_pick(given, "by best voters"))
     else:
         table = similarity.similar(model, service=service, user=user, **shared)
-    _show([table], given["output"])
+    _show(model, [table], given["output"])
 
 
 def _refuse(*names: str, beside: str, present: bool) -> None:
@@ -140,13 +140,13 @@ def _open(given: dict[str, Any]) -> Model:
     return load(given["model_path"], given["predictor"]).described(**_pick(given, "users services encoding"))
 
 
-def _show(tables: Iterable[pd.DataFrame], output: str | None) -> None:
+def _show(model: Model, tables: Iterable[pd.DataFrame], output: str | None) -> None:
     import pandas as pd
 
     from jqsp_jax.data.writing import write_table
 
     if output is not None:
-        write_table(tables, None if output == "-" else output)
+        write_table(tables, None if output == "-" else output, model.data.readers)
     elif len(table := pd.concat(tables)):
         print_ranking(table)
     else:

@@ -8,7 +8,7 @@ import click
 from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option, report_devices
 from jqsp_jax.cli.output import progress_bar
 from jqsp_jax.cli.reading import context_options, reading_options
-from jqsp_jax.files import check_output
+from jqsp_jax.files import check_output, exclusive
 
 _output_option = click.option(
     "-o", "--output", required=True, metavar="MODEL", help="The model file to write."
@@ -51,10 +51,11 @@ def fit(
     """
     import jqsp_jax as jq
     from jqsp_jax.models.registry import find_predictor
+    from jqsp_jax.storage import file_kind
 
     writes = cluster is None or cluster[2] == 0
     if writes:
-        check_output(output, [data, reading["users"], reading["services"]])
+        check_output(output, [data, reading["users"], reading["services"]], file_kind("model"))
     if cluster:
         from jqsp_jax.training.devices import join_cluster
 
@@ -83,8 +84,10 @@ def fit(
 def update(model_path: str, data: str, output: str, predictor: str | None, **context: Any) -> None:
     """Add measurements, users and services with no retraining."""
     import jqsp_jax as jq
+    from jqsp_jax.storage import file_kind
 
-    check_output(output, [data, context["users"], context["services"]])
-    model = jq.load(model_path, predictor).update(data, **context)
-    model.save(output)
+    check_output(output, [data, context["users"], context["services"]], file_kind("model"))
+    with exclusive(output):  # overlapping updates take turns, so that each builds on the one before
+        model = jq.load(model_path, predictor).update(data, **context)
+        model.save(output)
     click.echo(f"Saved {model.name} to {output}, with {len(model.data):,} measured pairs", err=True)

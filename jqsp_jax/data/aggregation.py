@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 MAX_VALUE = 1e30  # models work in float32
 
 Column = Float[np.ndarray, " row"]
+Statistic = Literal[Aggregate, "p5"]
 
 
 def measure(
@@ -36,13 +38,15 @@ def measure(
     read_outcomes = read_failure if layout.marks_failures else read_success
     outcomes = None if layout.success is None else read_outcomes(table, layout.success)
     columns = [_values(table, attribute, layout.success, outcomes) for attribute in attributes]
-    how: list[Aggregate] = ["mean" if each.kind == "share" else layout.aggregate for each in attributes]
+    how = [_statistic(attribute, layout.aggregate) for attribute in attributes]
     if weight:
         keys, combined = _combine(keys, [*columns, _weights(table, weight)], [*how, "mean"])
         values, weights = np.ascontiguousarray(combined[:, :-1]), combined[:, -1].copy()
     else:
         (keys, values), weights = _combine(keys, columns, how), None
-    data = Measurements(users, services, attributes, *split_keys(keys), values, weights, layout)
+    data = Measurements(
+        users, services, attributes, *split_keys(keys), values, weights, layout, table.readers
+    )
     valued = ~np.isnan(values).all(axis=1)
 
     sizes = f"{valued.sum():,} pairs of {len(user_ids):,} users and {len(service_ids):,} services"
@@ -56,6 +60,13 @@ def measure(
         gaps = np.isnan(column).sum()
         logger.info(f"  {attribute.name}: {len(table) - gaps:,} values, {gaps:,} unmeasured")
     return data if valued.all() else data.take(valued)
+
+
+def _statistic(attribute: Attribute, aggregate: Aggregate) -> Statistic:
+    if attribute.kind == "share":
+        return "mean"
+    # p95 is what 95% of the calls do at least as well as, so for a throughput it lies at the low end.
+    return "p5" if aggregate == "p95" and attribute.lower_is_better is False else aggregate
 
 
 def _values(table: Table, attribute: Attribute, success: str | None, outcomes: Outcomes | None) -> Column:
@@ -86,7 +97,7 @@ def _weights(table: Table, column: str) -> Column:
 
 
 def _combine(
-    keys: Int[np.ndarray, " row"], columns: Sequence[Column], how: Sequence[Aggregate]
+    keys: Int[np.ndarray, " row"], columns: Sequence[Column], how: Sequence[Statistic]
 ) -> tuple[Int[np.ndarray, " pair"], Float[np.ndarray, "pair column"]]:
     """The distinct keys in order, and each column's aggregate for them. NaN is left out."""
     order = np.argsort(keys)
@@ -98,9 +109,9 @@ def _combine(
     return keys[starts], combined
 
 
-def _aggregate(keys: Int[np.ndarray, " row"], values: Column, aggregate: Aggregate) -> pd.Series:
+def _aggregate(keys: Int[np.ndarray, " row"], values: Column, aggregate: Statistic) -> pd.Series:
     if aggregate == "mean":
         ascending = np.argsort(values)  # or the last digit of a sum would depend on the order of the rows
         return pd.Series(values[ascending]).groupby(keys[ascending]).mean()
     groups = pd.Series(values).groupby(keys)
-    return groups.median() if aggregate == "median" else groups.quantile(0.95)
+    return groups.median() if aggregate == "median" else groups.quantile(0.95 if aggregate == "p95" else 0.05)

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from jqsp_jax.data.attributes import AVAILABILITY, Attribute, Kind, kind_of
+from jqsp_jax.data.credentials import names_a_secret
 from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key
 from jqsp_jax.data.outcomes import find_outcomes
 from jqsp_jax.data.tables import Table
@@ -94,6 +95,11 @@ def find_remembered_layout(table: Table, layout: Layout, attributes: Sequence[st
 def find_column(table: Table, side: Side, name: str | None = None) -> str:
     """The column of user or of service ids: `name` if given, or else the one that is named like it."""
     if name is not None:
+        if names_a_secret(table.column(name)):
+            raise InputError(
+                f"{table.name}, column {name!r} is named like a credential, and ids are saved and printed; "
+                f"choose another column for the {side}s, or rename this one if it holds no secret"
+            )
         return table.column(name)
     stems = {column: id_stem(column) for column in table.columns}
     found = (

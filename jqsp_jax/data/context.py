@@ -11,6 +11,7 @@ from jaxtyping import Int
 
 from jqsp_jax.data.attributes import kind_of
 from jqsp_jax.data.columns import Layout, find_column, read_ids
+from jqsp_jax.data.credentials import names_a_secret
 from jqsp_jax.data.fields import Field, infer_fields, read_field
 from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key, names_a_moment, synonyms, vacant, words
 from jqsp_jax.data.nodes import Nodes
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 _OUTCOME = (
     r".*(weight|status|errors?|result|outcome|reason|message|response|httpcode|fail|success|loss|jitter).*"
 )
+_WSDREAM_ID = "[Service ID]"
 
 
 def describe(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: bool = False) -> Nodes:
@@ -33,13 +35,8 @@ def describe(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: boo
         first: Whether the context is being read for fitting. Only then do new columns become fields.
     """
     id_column = _id_column(table, side, id_name)
-    codes, ids = read_ids(table, id_column)
-    if len(ids) < len(table):
-        row = int(pd.Series(codes).duplicated().argmax())
-        earlier = table.row_numbers[int(np.argmax(codes == codes[row]))]
-        raise InputError(
-            f"{table.where(row)}: {side} {ids[codes[row]]!r} is also in row {earlier}; keep one row"
-        )
+    table = _one_row_per_id(_without_secret_columns(_with_wsdream_numbers(table)), id_column, side)
+    _, ids = read_ids(table, id_column)
     known = int((nodes.rows(ids) >= 0).sum())
     if first and not known:
         raise InputError(
@@ -58,6 +55,44 @@ def describe(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: boo
             fitted = listing(field.name for field in nodes.fields) or "none"
             logger.info(f"  ignored, as not in the fitted context: {listing(ignored)} (fitted: {fitted})")
     return join(nodes, table, id_column, columns)
+
+
+def _one_row_per_id(table: Table, id_column: str, side: Side) -> Table:
+    """Identical rows are one row. Rows that describe one id in two ways are a mistake."""
+    codes, ids = read_ids(table, id_column)
+    if len(ids) == len(table):
+        return table
+    table = distinct_rows(table, table.columns)
+    codes, ids = read_ids(table, id_column)
+    if len(ids) < len(table):
+        row = int(pd.Series(codes).duplicated().argmax())
+        earlier = table.row_numbers[int(np.argmax(codes == codes[row]))]
+        raise InputError(
+            f"{table.where(row)}: {side} {ids[codes[row]]!r} is also in row {earlier}, with other cells; "
+            "keep one row"
+        )
+    return table
+
+
+def _without_secret_columns(table: Table) -> Table:
+    if secret := list(filter(names_a_secret, table.columns)):
+        logger.info(f"{table.name}: left out, as they may hold credentials: {listing(secret)}")
+    return replace(table, frame=table.frame.drop(columns=secret))
+
+
+def _with_wsdream_numbers(table: Table) -> Table:
+    """Mends WS-DREAM's published list of services, wherever it is given.
+
+    Its rows follow the columns of the matrices. Three of them describe one address, and all three carry
+    the number of the last, 4702.
+    """
+    if _WSDREAM_ID not in table.columns:
+        return table
+    places = pd.Series(np.arange(len(table))).astype("str")
+    misnumbered = table.text(_WSDREAM_ID) != places
+    if misnumbered.any() and table.frame.duplicated(keep="last").equals(misnumbered):
+        return replace(table, frame=table.frame.assign(**{_WSDREAM_ID: places}))
+    return table
 
 
 def with_fields(nodes: Nodes, table: Table, columns: list[str]) -> Nodes:
@@ -117,6 +152,7 @@ def find_context(table: Table, layout: Layout, taken: Collection[str | None]) ->
         if column not in (*taken, *layout.columns)
         and kind_of(column) == "other"
         and not names_a_moment(column)
+        and not names_a_secret(column)
         and not re.fullmatch(_OUTCOME, key(column))
     ]
     nodes = {side: read_ids(table, layout.id_column(side))[0] for side in SIDES if free}

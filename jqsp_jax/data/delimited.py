@@ -1,12 +1,10 @@
-"""Delimited text to cells: chardet finds the encoding, `csv` the separator, and Arrow parses."""
+"""Delimited text to cells: `csv` finds the separator, and Arrow parses."""
 
-import codecs
 import csv
-import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import StringIO
 
 import numpy as np
@@ -14,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from jqsp_jax.data.encoding import to_utf8
 from jqsp_jax.data.header import (
     HEADER_WITHIN,
     RULE,
@@ -26,18 +25,29 @@ from jqsp_jax.data.header import (
 )
 from jqsp_jax.errors import InputError
 
-logger = logging.getLogger(__name__)
-
 _SAMPLE = 1 << 18  # bytes
 _SEPARATORS = "\t;,|"  # in the order of preference, for a header that holds several
-# A few accents cannot tell one code page from another, so only the western one is a candidate.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+MAX_ROW_BYTES = 1 << 24
 
 
-def text_cells(raw: bytes, name: str, encoding: str | None) -> pd.DataFrame:
-    """The cells under their column names, indexed by row number. `name` is for messages."""
-    text = _as_utf8(raw, name, encoding)
-    lines = text[:_SAMPLE].splitlines(keepends=True)[: 3 * HEADER_WITHIN]
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lifts the `csv` module's limit of 128 KiB a cell, which is one setting for the whole process."""
+    limit = csv.field_size_limit(2 * MAX_ROW_BYTES)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+@_long_cells()
+def text_cells(raw: bytes, name: str, encoding: str | None) -> tuple[pd.DataFrame, str]:
+    """The cells under their column names, indexed by row number, and the separator."""
+    text = to_utf8(raw, name, encoding)
+    lines = text[:_SAMPLE].splitlines(keepends=True)
+    if len(text) > _SAMPLE and len(lines) > 1:
+        lines.pop()  # it is cut short
+    lines = lines[: 3 * HEADER_WITHIN]
     decoded = [line.decode(errors="ignore") for line in lines]  # the sample may end inside a character
     separators = [_separator(decoded[at:]) for at in range(min(len(decoded), HEADER_WITHIN))]
     views = [_rows(decoded[at:], separator) for at, separator in enumerate(separators)]
@@ -54,32 +64,7 @@ def text_cells(raw: bytes, name: str, encoding: str | None) -> pd.DataFrame:
     # `write_table` puts an apostrophe before what a spreadsheet would run as a formula.
     if b"'" in text:
         grid = grid.apply(lambda cells: cells.str.replace(r"^'('*[=+@-])", r"\1", regex=True))
-    return under_header(grid, name)
-
-
-def _as_utf8(raw: bytes, name: str, encoding: str | None) -> bytes:
-    if encoding is None and raw.isascii() and b"\0" not in raw:
-        return raw
-    if encoding is None:
-        import chardet
-
-        # Only the bytes beyond ASCII tell encodings apart, and the first may lie deep in the file.
-        first = int(np.argmax(np.frombuffer(raw, np.uint8) > 127))
-        start = max(0, first - 1024) // 4 * 4
-        encoding = chardet.detect(raw[start : start + _SAMPLE], include_encodings=_ENCODINGS)["encoding"]
-        if encoding is None:
-            raise InputError(f"{name} is not text; give CSV (or .csv.gz), .xlsx or .parquet, or --encoding")
-        if codecs.lookup(encoding).name == "cp1252":
-            logger.info("%s: read as Windows-1252; if its accents look wrong, give --encoding", name)
-    try:
-        return raw.decode(encoding).lstrip("\ufeff").encode()
-    except LookupError as error:
-        raise InputError(f"unknown encoding {encoding!r}; try utf-8, utf-16 or cp1252") from error
-    except UnicodeError as error:
-        row = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"{name}, row {row}: this is not {encoding} text; give the right --encoding"
-        ) from error
+    return under_header(grid, name), separators[at]
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -95,10 +80,7 @@ def _separator(lines: Sequence[str]) -> str:
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[Row]:
-    rows: list[Row] = []
-    with suppress(csv.Error):  # raised for a huge cell, which ends the sample
-        rows.extend([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator))
-    return rows or [[]]
+    return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)] or [[]]
 
 
 def _parse(text: pa.Buffer, separator: str, width: int, least: int, name: str, skipped: int) -> pd.DataFrame:
@@ -114,7 +96,7 @@ def _parse(text: pa.Buffer, separator: str, width: int, least: int, name: str, s
         grid: pd.DataFrame = pyarrow.csv.read_csv(
             text,
             # Rows are numbered only without threads.
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=MAX_ROW_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
@@ -124,7 +106,10 @@ def _parse(text: pa.Buffer, separator: str, width: int, least: int, name: str, s
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         ).to_pandas()
     except pa.ArrowInvalid as error:
-        raise InputError(f"{name} is not a table, or a quotation mark is never closed ({error})") from error
+        raise InputError(
+            f"{name} is not a table, has a row of over {MAX_ROW_BYTES >> 20} MiB, or has a quotation mark "
+            f"that is never closed ({error})"
+        ) from error
     numbers = np.arange(len(grid) + len(odd)) + skipped + 1
     grid.index = pd.Index(np.delete(numbers, np.fromiter(odd, int) - skipped - 1))
     mended = {}

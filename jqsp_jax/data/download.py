@@ -1,12 +1,14 @@
 """Fetching the WS-DREAM archive."""
 
 import logging
-from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
+from zipfile import ZipFile
 
-from jqsp_jax.data.wsdream import ARCHIVE, read_wsdream
+from jqsp_jax.data.credentials import strip_secrets
+from jqsp_jax.data.wsdream import ARCHIVE, ZIP_DAMAGE, read_wsdream
 from jqsp_jax.errors import InputError
-from jqsp_jax.files import PathLike, as_path, check_output, replacing
+from jqsp_jax.files import PathLike, as_path, replacing
 
 logger = logging.getLogger(__name__)
 
@@ -16,33 +18,51 @@ WSDREAM_URL = "https://zenodo.org/record/1133476/files/wsdream_dataset1.zip"
 def download_wsdream(folder: PathLike = ".", url: str | None = None) -> Path:
     """Fetches WS-DREAM dataset 1 into `folder`, unless it is there, and returns the zip's path for `read`.
 
-    No checksum is known, so the archive is checked by reading it, and gets its name only after that.
+    No checksum is known, so the archive is checked by reading it. A whole zip is never deleted or
+    replaced, even if it cannot be read as the data set.
     """
+    url, target = url or WSDREAM_URL, as_path(folder) / ARCHIVE
+    if _is_whole_zip(target):
+        logger.info("%s is already here", target)
+    else:
+        _fetch(url, target)
+    try:
+        _check(target)
+    except InputError as error:
+        raise InputError(
+            f"{target} is kept, but it cannot be read as WS-DREAM dataset 1: {error}. "
+            "Move it away to fetch it again"
+        ) from error
+    return target
+
+
+def _fetch(url: str, target: Path) -> None:
     import pooch
 
-    url, target = url or WSDREAM_URL, as_path(folder) / ARCHIVE
-    with suppress(InputError):  # it is missing or damaged, so fetch it
-        _check(target)
-        logger.info("%s is already here", target)
-        return target
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
-    check_output(target)
-    logger.info("Fetching %s", url)
+        raise InputError(f"cannot make the folder {target.parent}: {error.strerror}") from error
+    shown = strip_secrets(url)
     advice = f"Try again, or fetch it by hand and save it as {target}"
+    # Zenodo has refused the default user agent of `requests`.
+    headers = {"User-Agent": f"jqsp-jax/{version('jqsp-jax')}"}
     with replacing(target) as draft:
+        logger.info("Fetching %s", shown)
         try:
-            pooch.HTTPDownloader(timeout=60, chunk_size=1 << 16)(url, str(draft), None)
+            pooch.HTTPDownloader(timeout=60, chunk_size=1 << 16, headers=headers)(url, str(draft), None)
         except OSError as error:  # which the errors of `requests` derive from
-            raise InputError(f"cannot fetch {url}: {error}. {advice}") from error
-        try:
-            _check(draft)
-        except InputError as error:
-            problem = str(error).replace(str(draft), "the download")
-            raise InputError(f"{url} did not send WS-DREAM dataset 1: {problem}. {advice}") from error
-    return target
+            raise InputError(f"cannot fetch {shown}: {strip_secrets(str(error))}. {advice}") from None
+        if not _is_whole_zip(draft):
+            raise InputError(f"what {shown} sent is not a zip, or it is damaged. {advice}")
+
+
+def _is_whole_zip(path: Path) -> bool:
+    try:
+        with ZipFile(path) as archive:
+            return archive.testzip() is None
+    except ZIP_DAMAGE:
+        return False
 
 
 def _check(archive: Path) -> None:

@@ -13,7 +13,7 @@ from pandas.api.extensions import ExtensionArray
 from jqsp_jax.data.attributes import Attribute
 from jqsp_jax.data.columns import Layout
 from jqsp_jax.data.context import describe, join_nodes
-from jqsp_jax.data.names import Side, key, vacant
+from jqsp_jax.data.names import SIDES, Side, key, vacant
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError, listing, unknown
@@ -100,14 +100,14 @@ class Measurements:
     ) -> "Measurements":
         """With these context tables joined and their newcomers appended. The fields stay as they are."""
 
-        def joined(side: Side, source: Source | None) -> Nodes:
-            if source is None:
-                return self.nodes(side)
-            return describe(
-                self.nodes(side), read_table(source, encoding=encoding), side, self.layout.id_column(side)
-            )
-
-        return replace(self, users=joined("user", users), services=joined("service", services))
+        data = self
+        for side, source in zip(SIDES, (users, services), strict=True):
+            if source is not None:
+                table = read_table(source, encoding=encoding)
+                nodes = describe(data.nodes(side), table, side, self.layout.id_column(side))
+                data = replace(data, users=nodes) if side == "user" else replace(data, services=nodes)
+                data = replace(data, readers=data.readers & table.readers)
+        return data
 
     def described_by(self, users: Nodes, services: Nodes) -> "Measurements":
         """As `described`, with the nodes of other measurements in place of tables."""
@@ -130,7 +130,14 @@ class Measurements:
         rows = np.searchsorted(keys, newer._keys)
         values[rows] = np.where(np.isnan(newer.values), values[rows], newer.values)
         return Measurements(
-            newer.users, newer.services, self.attributes, *split_keys(keys), values, None, self.layout
+            newer.users,
+            newer.services,
+            self.attributes,
+            *split_keys(keys),
+            values,
+            None,
+            self.layout,
+            self.readers & newer.readers,
         )
 
     def lookup(

@@ -1,6 +1,7 @@
 """MovieLens 100K and 1M, in the folders that GroupLens ships. The films are the services."""
 
 from csv import QUOTE_NONE
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from jqsp_jax.data.nodes import Nodes, sorted_ids
 from jqsp_jax.data.tables import Table, read_table
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike
+from jqsp_jax.readers import Readers
 
 _RATINGS = ["user_id", "movie_id", "rating", "timestamp"]
 _AGE_EDGES = [18, 25, 35, 45, 50, 56]
@@ -64,7 +66,13 @@ def read_movielens(path: PathLike) -> Measurements:
         )
     order = keys.argsort()
     return Measurements(
-        users, movies, (Attribute("rating", "rating"),), user[order], movie[order], values[order, None]
+        users,
+        movies,
+        (Attribute("rating", "rating"),),
+        user[order],
+        movie[order],
+        values[order, None],
+        readers=ratings.readers & people.readers & films.readers,
     )
 
 
@@ -77,7 +85,7 @@ def _read_100k(folder: Path) -> tuple[Table, Table, Table]:
     return (
         _read_lines(folder / "u.data", "\t", _RATINGS),
         _read_lines(folder / "u.user", "|", ["user", "age", "gender", "occupation", "zip"]),
-        Table(films.name, frame, films.row_numbers),
+        replace(films, frame=frame),
     )
 
 
@@ -109,7 +117,7 @@ def _read_lines(path: Path, separator: str, columns: list[str]) -> Table:
         )
     text = StringIO("\n".join(lines.tolist()))
     cells = pd.read_csv(text, sep="\t", names=columns, dtype=str, keep_default_na=False, quoting=QUOTE_NONE)
-    return Table(str(path), cells, lines.index)
+    return Table(str(path), cells, lines.index, readers=Readers.of(path))
 
 
 def _nodes(table: Table, id_column: str, **context: pd.Series) -> Nodes:

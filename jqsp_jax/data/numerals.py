@@ -42,12 +42,33 @@ def has_decimal_commas(text: pd.Series) -> bool:
     return bool(cells.str.fullmatch(_WITH_COMMA).all() and not cells.str.fullmatch(_WITH_POINT).all())
 
 
+def has_decimal_points(text: pd.Series) -> bool:
+    """Whether these are numbers, of which some can only be read with a decimal point."""
+    cells = _tidy(text).str.rstrip("% ")
+    cells = cells[~cells.isin(_PLACEHOLDERS)]
+    return bool(cells.str.fullmatch(_WITH_POINT).all() and not cells.str.fullmatch(_WITH_COMMA).all())
+
+
+def may_group_by_points(text: pd.Series, separator: str) -> bool:
+    """Whether `1.250` could mean 1250 in this column of a file whose separator is not the comma.
+
+    Semicolons are the mark of a country that writes thousands so. Tabs are used everywhere, so there
+    it takes a value such as `850` beside it.
+    """
+    cells = _tidy(text).str.rstrip("% ")
+    dotted = cells[cells.str.contains(".", regex=False)]
+    if dotted.empty or not dotted.str.fullmatch(_EITHER).all() or cells.str.fullmatch(r"\d{4,}").any():
+        return False
+    return separator == ";" or bool(cells.str.fullmatch(r"\d{3}").any())
+
+
 def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], str]) -> np.ndarray:
     """Float64, with NaN for a blank.
 
     Args:
         text: Stripped cells, indexed from 0.
-        commas_nearby: Whether any column of the table has decimal commas, which settles `1,234`.
+        commas_nearby: Whether the table has decimal commas, or may have. That settles `1,234`, and makes
+            `1.234` ambiguous.
         where: Names a row for a message.
     """
     cells = _tidy(text)

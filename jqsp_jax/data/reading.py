@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -25,12 +26,14 @@ from jqsp_jax.data.context import (
     join_nodes,
     with_fields,
 )
+from jqsp_jax.data.credentials import without_secrets
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.movielens import is_movielens, read_movielens
 from jqsp_jax.data.names import SIDES, Side
 from jqsp_jax.data.nodes import Nodes, sorted_ids
+from jqsp_jax.data.parquet import parquet_parts
 from jqsp_jax.data.tables import Source, Table, read_table
-from jqsp_jax.data.wsdream import read_wsdream
+from jqsp_jax.data.wsdream import is_wsdream, read_wsdream
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import as_path
 
@@ -78,17 +81,25 @@ def read(
     weight = weight and table.column(weight)
     layout = find_context(table, layout, [weight, *(attribute.name for attribute in measured)])
 
-    def nodes_of(side: Side, given: Source | None) -> Nodes:
+    tables = {
+        side: read_table(given, encoding=encoding)
+        for side, given in zip(SIDES, (users, services), strict=True)
+        if given is not None
+    }
+
+    def nodes_of(side: Side) -> Nodes:
         id_column, inline = layout.id_column(side), list(layout.context(side))
         nodes = own_context.get(side) or Nodes.of(read_ids(table, id_column)[1])
         if inline:
             rows = distinct_rows(table, [id_column, *inline])
             nodes = join_inline(with_fields(nodes, rows, inline), rows, layout, side)
-        if given is not None:
-            nodes = describe(nodes, read_table(given, encoding=encoding), side, id_column, first=True)
+        if side in tables:
+            nodes = describe(nodes, tables[side], side, id_column, first=True)
         return replace(nodes, context=nodes.context.reindex(sorted_ids(nodes.ids)))
 
-    data = measure(table, layout, measured, nodes_of("user", users), nodes_of("service", services), weight)
+    data = measure(table, layout, measured, nodes_of("user"), nodes_of("service"), weight)
+    for context in tables.values():
+        data = replace(data, readers=data.readers & context.readers)
     for attribute, values in zip(measured, data.values.T, strict=True):
         if np.isnan(values).all():
             raise InputError(
@@ -133,7 +144,7 @@ def _open(source: Source | Measurements, encoding: str | None) -> tuple[Table, d
     """The rows of measurements, and the nodes that a data set brings along."""
     name = "the measurements"
     path = as_path(source) if isinstance(source, str | os.PathLike) else None
-    if path is not None and (path.is_dir() or path.suffix.lower() == ".zip"):
+    if path is not None and _is_data_set(path):
         name = str(source)
         source = read_movielens(path) if is_movielens(path) else read_wsdream(path, encoding)
     if isinstance(source, Measurements):
@@ -142,7 +153,9 @@ def _open(source: Source | Measurements, encoding: str | None) -> tuple[Table, d
             "service": pd.Categorical.from_codes(source.service, source.services.ids),
         }
         frame = pd.DataFrame(ids | dict(zip(source.attribute_names, source.values.T, strict=True)))
-        return replace(read_table(frame), name=name), {side: source.nodes(side) for side in SIDES}
+        return replace(read_table(frame), name=name, readers=source.readers), {
+            side: source.nodes(side) for side in SIDES
+        }
     table = read_table(source, encoding=encoding)
     if not len(table):
         raise InputError(
@@ -151,11 +164,21 @@ def _open(source: Source | Measurements, encoding: str | None) -> tuple[Table, d
     return table, {}
 
 
+def _is_data_set(path: Path) -> bool:
+    """A folder with no table in it counts too, so that the message says what a folder may hold."""
+    return is_wsdream(path) or is_movielens(path) or (path.is_dir() and not any(parquet_parts(path)))
+
+
 def _note_columns(table: Table, data: Measurements, weight: str | None) -> None:
     """Says what became of the columns that hold no values."""
     layout = data.layout
     if (layout.user, layout.service) != SIDES:
         logger.info(f"  users by column {layout.user!r}, services by {layout.service!r}")
+    for column in layout.user, layout.service:
+        if table.frame[column].dtype.kind == "O":
+            written = pd.Index(table.frame[column].drop_duplicates().dropna(), dtype="str")
+            if (count := (without_secrets(written) != written).sum()) > 0:
+                logger.info(f"  removed passwords or tokens from {count:,} ids in column {column!r}")
     for side in SIDES:
         if fields := [f"{field.name} ({field.role or field.kind})" for field in data.nodes(side).fields]:
             logger.info(f"  {side} context: {listing(fields)}")

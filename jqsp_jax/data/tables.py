@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,13 @@ import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.data.cells import frame_cells, read_cells
+from jqsp_jax.data.credentials import names_a_secret, without_secrets
 from jqsp_jax.data.names import key
-from jqsp_jax.data.numerals import has_decimal_commas, parse_numbers
+from jqsp_jax.data.numerals import has_decimal_commas, has_decimal_points, may_group_by_points, parse_numbers
+from jqsp_jax.data.parquet import parquet_parts
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.files import PathLike, as_path
+from jqsp_jax.readers import EVERYONE, Readers
 
 Source = PathLike | pd.DataFrame
 
@@ -29,19 +32,23 @@ class Table:
         name: What messages call the table.
         frame: The cells, indexed from 0. Those of a text file are text.
         row_numbers: Each row's number in the file, as a spreadsheet shows it.
+        separator: That of a text file.
+        readers: Who may read the file.
     """
 
     name: str
     frame: pd.DataFrame
     row_numbers: pd.Index
+    separator: str | None = None
+    readers: Readers = EVERYONE
 
     @classmethod
-    def of(cls, name: str, cells: pd.DataFrame) -> "Table":
+    def of(cls, name: str, cells: pd.DataFrame, separator: str | None = None) -> "Table":
         """The table of `cells`, whose index holds the row numbers."""
         if cells.columns.has_duplicates:
             repeated = cells.columns[cells.columns.duplicated()][0]
             raise InputError(f"{name} has two columns named {repeated!r}; rename one, or add a header row")
-        return cls(name, cells.reset_index(drop=True), cells.index)
+        return cls(name, cells.reset_index(drop=True), cells.index, separator)
 
     @property
     def columns(self) -> list[str]:
@@ -68,7 +75,9 @@ class Table:
         return found
 
     def take(self, mask: Bool[np.ndarray, " row"]) -> "Table":
-        return Table(self.name, self.frame[mask].reset_index(drop=True), self.row_numbers[mask])
+        return replace(
+            self, frame=self.frame[mask].reset_index(drop=True), row_numbers=self.row_numbers[mask]
+        )
 
     def codes(self, column: str) -> tuple[Int[np.ndarray, " row"], pd.Index]:
         """Each row's position among the column's distinct texts (-1 for a blank), and those texts."""
@@ -86,16 +95,26 @@ class Table:
             return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
         if cells.dtype.kind == "m":
             return np.array(cells.dt.total_seconds(), np.float64)
-        if not self._has_decimal_commas:
+        commas = self._has_decimal_commas or self._may_group_by_points(column)
+        if not commas:
             with suppress(ValueError):  # plain numbers, the usual case, need no closer look
                 plain = (cells if cells.dtype == "str" else self.text(column)).astype("float64[pyarrow]")
                 return plain.to_numpy(np.float64, na_value=np.nan, copy=True)
-        return parse_numbers(self.text(column), self._has_decimal_commas, lambda row: self.where(row, column))
+        return parse_numbers(self.text(column), commas, lambda row: self.where(row, column))
+
+    def _may_group_by_points(self, column: str) -> bool:
+        if self.separator in (None, ",") or any(map(has_decimal_points, self._first_texts)):
+            return False
+        return may_group_by_points(self.text(column), str(self.separator))
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
-        texts = (cells.astype("str") for _, cells in self.frame.head(1000).items() if cells.dtype.kind == "O")
-        return any(text.str.contains(",").any() and has_decimal_commas(text) for text in texts)
+        return any(text.str.contains(",").any() and has_decimal_commas(text) for text in self._first_texts)
+
+    @cached_property
+    def _first_texts(self) -> list[pd.Series]:
+        """Enough of each column of text to show how the table writes its numbers."""
+        return [cells.astype("str") for _, cells in self.frame.head(1000).items() if cells.dtype.kind == "O"]
 
 
 def read_table(source: Source, *, encoding: str | None = None) -> Table:
@@ -104,11 +123,16 @@ def read_table(source: Source, *, encoding: str | None = None) -> Table:
         return Table.of("the DataFrame", frame_cells(source))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a table is a path or a pandas DataFrame, not a {type(source).__name__}")
-    return Table.of(str(source), read_cells(as_path(source), encoding))
+    path = as_path(source)
+    table = Table.of(str(source), *read_cells(path, encoding))
+    return replace(table, readers=Readers.of(path, *parquet_parts(path)))
 
 
 def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
-    """Codes and distinct texts, in which 7, 7.0 and " 7" are one. Only distinct values become text."""
+    """Codes and distinct texts, in which 7, 7.0 and " 7" are one.
+
+    Every id and every cell of context passes through here, so this is where URLs lose their credentials.
+    """
     if cells.dtype == object:  # may hold lists, and pandas takes True for 1
         is_text = pd.api.types.infer_dtype(cells) == "string"
         cells = (cells if is_text else cells.map(_as_text, na_action="ignore")).astype("str")
@@ -116,8 +140,9 @@ def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
     plain = distinct.dtype == "str" or distinct.dtype.kind in "iu"
     spelt = pa.array(distinct if plain else [_as_text(cell) for cell in distinct]).cast(pa.large_string())
     stripped = pc.utf8_trim_whitespace(pc.utf8_trim(spelt, "\0"))  # fixed-width exports pad with either
-    texts = pd.Index(stripped, dtype="str")
-    if not stripped.equals(spelt) or pc.index(spelt, "").as_py() >= 0:
+    written = pd.Index(stripped, dtype="str")
+    texts = without_secrets(written)
+    if texts is not written or not stripped.equals(spelt) or pc.index(spelt, "").as_py() >= 0:
         merged, texts = texts.where(texts != "").factorize()
         codes = np.append(merged, -1)[codes]
     return codes.astype(np.int32), texts
@@ -126,6 +151,10 @@ def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
 def _as_text(cell: Any) -> str:
     if isinstance(cell, list | tuple | set | np.ndarray):
         return "|".join(sorted(map(_as_text, cell)))
+    if isinstance(cell, dict):
+        return _as_text(
+            [f"{name}={_as_text(value)}" for name, value in cell.items() if not names_a_secret(str(name))]
+        )
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return str(int(cell)) if isinstance(cell, float | np.floating) and float(cell).is_integer() else str(cell)

@@ -1,5 +1,7 @@
 """The one writer of tables."""
 
+import codecs
+import csv
 import gzip
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,12 +16,31 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.files import PathLike, replacing
+from jqsp_jax.files import FileKind, PathLike, replacing
 from jqsp_jax.readers import EVERYONE, Readers
+from jqsp_jax.text import spell_out_controls
 
 _NOT_WRITTEN = {".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl", ".jqsp"}
+_SAMPLE = 4096  # bytes that show what a file holds
 _FORMULA = r"'*[=+@-]"
 _NEGATIVE_NUMBER = r"-\d+(\.\d+)?"
+
+
+def _holds_a_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE)
+    if start.startswith(b"PAR1"):
+        return True
+    if start.startswith(b"\x1f\x8b"):  # gzip
+        return path.name.lower().endswith((".csv.gz", ".tsv.gz"))
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return b"\0" not in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Under any other name, only the header of an earlier result shows that it is one.
+    header = next(csv.reader(start.decode(errors="replace").splitlines()[:1]))
+    return len(header) > 1 and header[0] in ("user", "rank")
+
+
+TABLE = FileKind("table", _holds_a_table)
 
 
 def check_table_suffix(path: PathLike | None) -> None:
@@ -34,21 +55,31 @@ def write_table(
     """Writes one frame, or many with the same columns one at a time, without the index.
 
     The suffix chooses Parquet or CSV; None means CSV on standard output. In CSV, text that a spreadsheet
-    would run as a formula gets a leading apostrophe, which `read_table` removes.
+    would run as a formula gets a leading apostrophe, which `read_table` removes. A terminal gets
+    control characters spelt out. Only `readers` may read the file.
     """
     check_table_suffix(path)
     parts = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
     if path is None:
-        _write_text(parts, sys.stdout, ",")
+        _write_text(map(_for_a_terminal, parts) if sys.stdout.isatty() else parts, sys.stdout, ",")
         return
     suffixes = [suffix.lower() for suffix in Path(path).suffixes]
-    with replacing(path, readers=readers) as draft:
+    with replacing(path, TABLE, readers) as draft:
         if suffixes[-1:] in ([".parquet"], [".pq"]):
             _write_parquet(parts, draft)
         else:
             opener = gzip.open if suffixes[-1:] == [".gz"] else open
             with opener(draft, "wt", encoding="utf-8", newline="") as file:
                 _write_text(parts, file, "\t" if ".tsv" in suffixes else ",")
+
+
+def _for_a_terminal(part: pd.DataFrame) -> pd.DataFrame:
+    def shown(cells: pd.Series) -> pd.Series:
+        is_text = cells.dtype.kind == "O"
+        return cells.astype("str").map(spell_out_controls, na_action="ignore") if is_text else cells
+
+    columns = {spell_out_controls(str(name)): shown(cells) for name, cells in part.items()}
+    return pd.DataFrame(columns)
 
 
 def _write_text(parts: Iterator[pd.DataFrame], file: IO[str], separator: str) -> None:

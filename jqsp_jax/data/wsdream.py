@@ -13,11 +13,13 @@ from jaxtyping import Float
 from jqsp_jax.data.attributes import Attribute
 from jqsp_jax.data.context import describe
 from jqsp_jax.data.delimited import text_cells
+from jqsp_jax.data.encoding import to_utf8
 from jqsp_jax.data.measurements import Measurements
 from jqsp_jax.data.names import Side
 from jqsp_jax.data.nodes import Nodes
 from jqsp_jax.data.tables import Table
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.readers import Readers
 
 MAX_MEMBER_BYTES = 1 << 26  # room for five times the official 339 x 5,825 cells
 MAX_SIDE = 200_000  # rows, or columns
@@ -27,12 +29,20 @@ ARCHIVE = "wsdream_dataset1.zip"
 _MATRICES = {"rtMatrix.txt": Attribute("rt", "time"), "tpMatrix.txt": Attribute("tp", "rate")}
 _LISTS: dict[Side, str] = {"user": "userlist.txt", "service": "wslist.txt"}
 _FILES = {name.lower(): name for name in (*_MATRICES, *_LISTS.values())}
-_DAMAGE = (OSError, BadZipFile, EOFError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError)
+# The lists were published in Latin-1, and have too few accents to show it. Copies are often in Unicode.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+ZIP_DAMAGE = (OSError, BadZipFile, EOFError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError)
+
+
+def is_wsdream(path: Path) -> bool:
+    """Whether `path` is a zip, or a folder that holds the archive or a matrix."""
+    names = {file.name.lower() for depth in ("*", "*/*") for file in path.glob(depth)}
+    return path.suffix.lower() == ".zip" or not names.isdisjoint([ARCHIVE, *map(str.lower, _MATRICES)])
 
 
 def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
     """Reads whichever of the four files are there. Ids are row and column numbers, from 0."""
-    files = _read_files(path)
+    files, readers = _read_files(path)
     if not files and (path / ARCHIVE).is_file():  # the folder that it was downloaded into
         return read_wsdream(path / ARCHIVE, encoding)
     matrices = {name: _matrix(files[name], f"{path}/{name}") for name in _MATRICES if name in files}
@@ -57,7 +67,9 @@ def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
         numbered, name = Nodes.of(np.arange(count)), _LISTS[side]
         if name not in files:
             return numbered
-        table = Table.of(f"{path}/{name}", text_cells(files[name], f"{path}/{name}", encoding))
+        place = f"{path}/{name}"
+        text = to_utf8(files[name], place, encoding, _ENCODINGS)
+        table = Table.of(place, *text_cells(text, place, "utf-8"))
         return describe(numbered, table, side, side, first=True)
 
     return Measurements(
@@ -67,19 +79,22 @@ def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
         user.astype(np.int32),
         service.astype(np.int32),
         cube[service, user],
+        readers=readers,
     )
 
 
-def _read_files(path: Path) -> dict[str, bytes]:
+def _read_files(path: Path) -> tuple[dict[str, bytes], Readers]:
     try:
         if path.is_dir():
             names = [file.relative_to(path).as_posix() for depth in ("*", "*/*") for file in path.glob(depth)]
-            return _read_members(path, names, lambda name: (path / name).open("rb"))
+            files = _read_members(path, names, lambda name: (path / name).open("rb"))
+            own = [path / name for name in names if PurePosixPath(name).name.lower() in _FILES]
+            return files, Readers.of(path, *own)
         with ZipFile(path) as archive:
-            return _read_members(path, archive.namelist(), archive.open)
+            return _read_members(path, archive.namelist(), archive.open), Readers.of(path)
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such file") from error
-    except _DAMAGE as error:
+    except ZIP_DAMAGE as error:
         raise InputError(
             f"cannot read {path}: it is damaged or not a zip ({error}); fetch it again"
         ) from error

@@ -1,38 +1,58 @@
 """The model file: the predictor's name and settings, its state and history, and the measurements."""
 
+from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
 
 from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.errors import InputError, listing
-from jqsp_jax.files import PathLike, as_path
+from jqsp_jax.errors import InputError
+from jqsp_jax.files import PathLike, as_path, exclusive
 from jqsp_jax.models.interface import Predictor
+from jqsp_jax.models.migrations import migrate
+from jqsp_jax.models.own_code import find_mismatch, own_code, plain_settings
 from jqsp_jax.models.registry import MODELS, find_predictor, name_of
-from jqsp_jax.settings import configure, settings_of
-from jqsp_jax.storage import Tree, load_tree, save_tree
+from jqsp_jax.readers import Readers
+from jqsp_jax.settings import configure
+from jqsp_jax.storage import Tree, load_tree, save_tree, stored_checksum
 from jqsp_jax.training.run import History
+
+Origin = dict[Path, str]
+"""The file that a model was loaded from, with the checksum that this process last saw there."""
 
 
 def write_model(
-    path: PathLike, predictor: Predictor, data: Measurements, state: Tree, history: History
+    path: PathLike, predictor: Predictor, data: Measurements, state: Tree, history: History, origin: Origin
 ) -> None:
+    """Saves a model, unless that would undo what someone else saved there since it was loaded."""
     content = {
         "version": version("jqsp-jax"),
         "model": name_of(predictor),
         "settings": plain_settings(predictor),
-        "own_code": _own_code(predictor),
+        "own_code": own_code(predictor),
         "history": history,
         "state": state,
         "data": data.to_tree(),
     }
-    save_tree(path, "model", content)
+    target = as_path(path).resolve()
+    with exclusive(path):
+        if target in origin and stored_checksum(target) not in (None, origin[target]):
+            raise InputError(
+                f"{path} has changed since this model was loaded from it, and saving would undo that change; "
+                "load it again and repeat the update, or save under another name"
+            )
+        checksum = save_tree(path, "model", content, data.readers)
+        if target in origin:
+            origin[target] = checksum
 
 
 def read_model(
     path: PathLike, given: str | Predictor | type[Predictor] | None
-) -> tuple[Predictor, Measurements, Tree, History]:
-    content = load_tree(as_path(path), "model")
-    name, own_code = content["model"], content["own_code"]
+) -> tuple[Predictor, Measurements, Tree, History, Origin]:
+    """The parts of the model in a file. `given` supplies any code of the user's own."""
+    file = as_path(path)
+    stored = load_tree(file, "model")
+    content = migrate(stored.tree, stored.version)
+    name = content["model"]
     if given is None and name not in MODELS:
         raise InputError(
             f"{path} holds the model {name}, which is not built in, and loading never imports code that a "
@@ -41,31 +61,14 @@ def read_model(
     predictor = find_predictor(name if given is None else given)
     if _short(name_of(predictor)) != _short(name):
         raise InputError(f"{path} holds the model {name}, not {name_of(predictor)}")
-    if _own_code(predictor).keys() != own_code.keys():
-        parts = listing(f"{setting}={code}" for setting, code in own_code.items()) or "no module of your own"
-        raise InputError(f"{path} was fitted with {parts}; pass a predictor like that: load(path, predictor)")
-    data = Measurements.from_tree(content["data"])
-    return configure(predictor, content["settings"]), data, content["state"], content["history"]
-
-
-def plain_settings(predictor: Predictor) -> dict[str, Any]:
-    """The settings that are values, and not code such as a Flax module."""
-    return {name: value for name, value in settings_of(predictor).items() if _is_plain(value)}
-
-
-def _own_code(predictor: Predictor) -> dict[str, str]:
-    """The settings that hold code other than the predictor's default, with that code's name."""
-    return {
-        name: getattr(value, "__name__", type(value).__name__)
-        for name, value in settings_of(predictor).items()
-        if not _is_plain(value) and value != getattr(type(predictor), name, None)
-    }
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, str | int | float)
+    predictor = configure(predictor, content["settings"])
+    if mismatch := find_mismatch(content["own_code"], predictor):
+        raise InputError(
+            f"{path} was fitted with {mismatch}; pass the predictor that it was fitted with: "
+            "load(path, predictor)"
+        )
+    data = replace(Measurements.from_tree(content["data"]), readers=Readers.of(file))
+    return predictor, data, content["state"], content["history"], {file.resolve(): stored.checksum}
 
 
 def _short(name: str) -> str:

@@ -19,7 +19,7 @@ from jqsp_jax.data.reading import read_more
 from jqsp_jax.data.tables import Source
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import PathLike
-from jqsp_jax.models.file import read_model, write_model
+from jqsp_jax.models.file import Origin, read_model, write_model
 from jqsp_jax.models.interface import (
     Forecast,
     HasDistribution,
@@ -54,6 +54,7 @@ class Model:
     data: Measurements
     state: Tree
     history: History = field(default_factory=list)
+    _origin: Origin = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -132,8 +133,15 @@ class Model:
         return replace(self, data=self.data.described(users, services, encoding=encoding))
 
     def save(self, path: PathLike) -> None:
-        """Writes one file, atomically. It holds the measurements and the context too."""
-        write_model(path, self.predictor, self.data, self.state, self.history)
+        """Writes one file, atomically. It holds the measurements and the context too.
+
+        The file is no more readable than those that the data came from.
+
+        Raises:
+            InputError: If `path` holds something other than a model. Also if this model was loaded from
+                `path` and someone else has saved there since, because their change would be lost.
+        """
+        write_model(path, self.predictor, self.data, self.state, self.history, self._origin)
 
     def has(self, ability: type) -> bool:
         """Whether the predictor has one of the optional abilities of `jqsp_jax.models.interface`."""

@@ -16,8 +16,10 @@ from jaxtyping import Float
 from scipy.sparse import csr_array
 
 from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.data.names import SIDES
+from jqsp_jax.memory import require_memory
 from jqsp_jax.models.interface import Rows, Scorer, Values
-from jqsp_jax.models.means import with_cold_fallback
+from jqsp_jax.models.means import node_means, with_cold_fallback
 from jqsp_jax.settings import require
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import Fit, History, Run
@@ -31,6 +33,23 @@ _SPARSE = 0.03
 # The official search gives up after 20 halvings and steps uphill, which diverges on large values.
 _HALVINGS = 0.5 ** np.arange(128)
 _CHECKS = 20
+_COPIES = 8  # of the factors, that an iteration holds at once
+# The share of the noise's largest singular value that a small table's penalty comes to. Validation error is
+# flat from 0.1 to 0.4 on networks of 40 to 15,000 pairs.
+_NOISE_SHARE = 0.2
+
+
+class _Recipe(NamedTuple):
+    """A penalty and a first step for values that were divided by `unit`."""
+
+    penalty: float
+    rate: float
+    unit: float
+
+
+# The official settings, each with the mean of the values that it was tuned on.
+_OFFICIAL_FOR_RATES = _Recipe(penalty=800.0, rate=0.001, unit=47.5)
+_OFFICIAL_FOR_OTHERS = _Recipe(penalty=40.0, rate=0.01, unit=0.907)
 
 
 class Iterate(NamedTuple):
@@ -101,13 +120,16 @@ def _dot(a: Float[np.ndarray, "*shape"], b: Float[np.ndarray, "*shape"]) -> floa
 
 @dataclass(frozen=True)
 class Pmf:
-    """PMF: one low-rank factorisation per attribute, with no biases, scaling or clipping.
+    """PMF: one low-rank factorisation per attribute, with no biases.
 
-    The official penalty and rate suit WS-DREAM's size and its units, seconds and kbps.
+    With the default penalty, the fit does not depend on the unit of the values. It takes the official
+    settings where there is enough data for them, and a smaller penalty elsewhere. Predictions then stay
+    inside the measured range.
 
     Attributes:
         rank: The length of each factor.
-        penalty: The weight of the squared norms. By default 800 for throughput, and otherwise 40.
+        penalty: The weight of the squared norms. If it is given, the values are fitted as they are and
+            nothing is clipped, as in the official code.
         rate: The first step that each line search tries. By default 0.001 for throughput, otherwise 0.01.
         iterations: How many steps to take.
     """
@@ -122,16 +144,30 @@ class Pmf:
         require(self, positive="rank rate iterations", non_negative="penalty")
 
     def fit(self, data: Measurements, run: Run) -> Fit:
-        descents = [self._descent(data, column, run.seed) for column in range(len(data.attributes))]
-        history = History()
-        for number, iterates in enumerate(islice(zip(*descents, strict=True), self.iterations + 1)):
-            if number and (number % max(1, self.iterations // _CHECKS) == 0 or number == self.iterations):
-                history.append({"step": number, "loss": sum(iterate.loss for iterate in iterates)})
-                run.progress(number / self.iterations, history[-1])
-        users, services, _, _ = zip(*iterates, strict=True)
-        return Fit({"users": np.stack(users, axis=1), "services": np.stack(services, axis=1)}, history)
+        count = len(data.attributes)
+        numbers = (len(data.users) + len(data.services)) * self.rank * (_COPIES + count)
+        require_memory(
+            8 * (numbers + len(data) * self.rank), f"pmf of rank {self.rank:,}", "set a lower rank"
+        )
+        fits = [
+            self._fit_one(data.select(name), run.part(at, count))
+            for at, name in enumerate(data.attribute_names)
+        ]
+        state = {side: np.stack([fit.state[side] for fit in fits], axis=1) for side in ("users", "services")}
+        if self.penalty is None:
+            state["range"] = np.stack([np.nanmin(data.values, axis=0), np.nanmax(data.values, axis=0)])
+        history = [
+            {"step": entries[0]["step"], "loss": sum(entry["loss"] for entry in entries)}
+            for entries in zip(*(fit.history for fit in fits), strict=True)
+        ]
+        return Fit(state, history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
+        unclipped = self.unclipped_scorer(state, data)
+        least, most = state.get("range", (-np.inf, np.inf))
+        return lambda user, service: np.clip(unclipped(user, service), least, most)
+
+    def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer:
         users, services = _with_newcomers(state, data)
 
         def score(user: Rows, service: Rows) -> Values:
@@ -144,18 +180,52 @@ class Pmf:
         users, services = _with_newcomers(state, data)
         return users.reshape(len(users), -1), services.reshape(len(services), -1)
 
-    def _descent(self, data: Measurements, column: int, seed: int) -> Iterator[Iterate]:
-        penalty, rate = (800.0, 0.001) if data.attributes[column].kind == "rate" else (40.0, 0.01)
-        random, measured = np.random.default_rng(seed), ~np.isnan(data.values[:, column])
-        return descend(
-            data.user[measured],
-            data.service[measured],
-            data.values[measured, column],
+    def _fit_one(self, data: Measurements, run: Run) -> Fit:
+        """The factors of the one attribute in `data`."""
+        official = _OFFICIAL_FOR_RATES if data.attributes[0].kind == "rate" else _OFFICIAL_FOR_OTHERS
+        if self.penalty is not None:
+            return self._descend(data, official._replace(penalty=self.penalty, unit=1.0), run)
+        unit = float(data.values.mean()) / official.unit or 1.0
+        fit = self._descend(data, official._replace(unit=unit), run)
+        if _beats_the_service_means(fit.state, data):
+            return fit
+        penalty = min(official.penalty, _noise_penalty(data) / unit)
+        # A longer first step lets the smaller penalty wear off the random start just as fast.
+        rate = official.rate * official.penalty / (penalty or official.penalty)
+        return self._descend(data, _Recipe(penalty, rate, unit), run)
+
+    def _descend(self, data: Measurements, recipe: _Recipe, run: Run) -> Fit:
+        random = np.random.default_rng(run.seed)
+        iterates = descend(
+            data.user,
+            data.service,
+            data.values[:, 0] / recipe.unit,
             random.random((len(data.users), self.rank)),
             random.random((len(data.services), self.rank)),
-            penalty if self.penalty is None else self.penalty,
-            rate if self.rate is None else self.rate,
+            recipe.penalty,
+            recipe.rate if self.rate is None else self.rate,
         )
+        history = History()
+        for number, iterate in enumerate(islice(iterates, self.iterations + 1)):
+            if number and (number % max(1, self.iterations // _CHECKS) == 0 or number == self.iterations):
+                history.append({"step": number, "loss": iterate.loss})
+                run.progress(number / self.iterations, history[-1])
+        stretch = np.sqrt(recipe.unit)
+        return Fit({"users": stretch * iterate.users, "services": stretch * iterate.services}, history)
+
+
+def _beats_the_service_means(factors: Tree, data: Measurements) -> bool:
+    """A penalty that is too large for the data shows even on the training pairs."""
+    products = np.vecdot(factors["users"][data.user], factors["services"][data.service])
+    means = node_means(data.service, data.values, len(data.services))[data.service]
+    return bool(np.abs(products - data.values[:, 0]).mean() < np.abs(means - data.values).mean())
+
+
+def _noise_penalty(data: Measurements) -> float:
+    """The penalty is subtracted from each singular value, so it follows the largest that noise would have."""
+    deviation = np.abs(data.values - data.values.mean()).mean()
+    degrees = [len(data) / np.count_nonzero(~data.cold(side)) for side in SIDES]
+    return float(_NOISE_SHARE * deviation * np.sqrt(degrees).sum())
 
 
 def _with_newcomers(state: Tree, data: Measurements) -> list[Float[np.ndarray, "_node attribute rank"]]:

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.models.file import plain_settings
 from jqsp_jax.models.interface import HasDistribution, HasVectors, Inspectable, Updatable
 from jqsp_jax.models.model import Model
+from jqsp_jax.models.own_code import plain_settings
 from jqsp_jax.training.run import History
 
 _ABILITIES = {"intervals": HasDistribution, "vectors": HasVectors, "update": Updatable}

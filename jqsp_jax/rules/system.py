@@ -188,7 +188,7 @@ class FuzzyRules:
 
 def load_rules(path: PathLike) -> FuzzyRules:
     """Reads what `FuzzyRules.save` wrote."""
-    tree = load_tree(as_path(path), _KIND)
+    tree = load_tree(as_path(path), _KIND).tree
     tree |= {name: part(**tree[name]) for name, part in (_PARTS | {"config": RuleConfig}).items()}
     tree |= {name: tuple(tree[name]) for name in ("inputs", "tasks")}
     return FuzzyRules(**tree)

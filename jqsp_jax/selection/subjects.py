@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jqsp_jax.data.columns import find_column, read_ids
+from jqsp_jax.data.credentials import names_a_secret
 from jqsp_jax.data.names import Side, key
 from jqsp_jax.data.nodes import unknown_ids
 from jqsp_jax.data.tables import Source, read_table
@@ -69,7 +70,8 @@ def candidates(model: Model, among: Among, encoding: str | None = None) -> tuple
                 model.data.services, "service", list(texts[missing]), place, ", or drop its row"
             )
         ids = pd.Series(texts[codes])
-        cells = pd.DataFrame({name: table.text(name) for name in table.columns if name != column}, ids.index)
+        others = [name for name in table.columns if name != column and not names_a_secret(name)]
+        cells = pd.DataFrame({name: table.text(name) for name in others}, ids.index)
     else:
         ids = pd.Series(list(among), dtype=object)
         cells = pd.DataFrame(index=ids.index)

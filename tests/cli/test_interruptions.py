@@ -29,9 +29,12 @@ MOMENTS = {
 }
 
 
+EARLIER = (SAVED / "imean.jqsp").read_bytes()
+
+
 @pytest.fixture
 def earlier(tmp_path):
-    (tmp_path / "m.jqsp").write_bytes(b"an earlier model")
+    (tmp_path / "m.jqsp").write_bytes(EARLIER)
     return tmp_path / "m.jqsp"
 
 
@@ -41,14 +44,14 @@ def earlier(tmp_path):
 def test_a_kill_leaves_the_earlier_file(command, moment, earlier):
     arguments = [*MOMENTS[moment], str(int(signal.SIGKILL)), *COMMANDS[command], "-o", earlier]
     assert subprocess.run([sys.executable, "-c", SIGNAL_AT, *arguments]).returncode == -signal.SIGKILL
-    assert earlier.read_bytes() == b"an earlier model"
+    assert earlier.read_bytes() == EARLIER
 
 
 def test_ctrl_c_during_a_save_leaves_the_earlier_file_and_no_traceback(earlier):
     arguments = [*MOMENTS["writing"], str(int(signal.SIGINT)), *COMMANDS["fit"], "-o", earlier]
     result = subprocess.run([sys.executable, "-c", SIGNAL_AT, *arguments], capture_output=True, text=True)
     assert result.stderr.endswith("Aborted!\n")
-    assert [path.read_bytes() for path in earlier.parent.iterdir()] == [b"an earlier model"]
+    assert [path.read_bytes() for path in earlier.parent.iterdir()] == [EARLIER]
 
 
 def test_running_out_of_room_leaves_the_earlier_file(earlier):
@@ -57,4 +60,4 @@ def test_running_out_of_room_leaves_the_earlier_file(earlier):
     result = subprocess.run([sys.executable, "-c", limited, *arguments], capture_output=True, text=True)
     assert result.returncode == 2
     assert f"cannot write {earlier}" in result.stderr
-    assert [path.read_bytes() for path in earlier.parent.iterdir()] == [b"an earlier model"]
+    assert [path.read_bytes() for path in earlier.parent.iterdir()] == [EARLIER]

@@ -23,6 +23,11 @@ def test_context_is_joined_by_id_and_counted(notes):
     assert "describes 2 of 3 users, and 1 more" in notes.text
 
 
+def test_identical_rows_are_one_row():
+    users = pd.DataFrame({"user": ["a", "b", "a ", "b"], "country": ["Peru", None, "Peru", None]})
+    assert cells(read(CALLS, users=users).users.role("country")) == ["Peru", "-", "-"]
+
+
 def test_a_table_of_ids_alone_adds_cold_nodes():
     services = read(CALLS, services=pd.DataFrame({"id": ["z", "x"]})).services
     assert (services.ids.tolist(), services.has_context) == (["x", "y", "z"], False)

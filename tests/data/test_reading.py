@@ -182,6 +182,12 @@ def test_repeats_are_combined_and_counted(aggregate, rt, notes):
     assert "3 repeated rows" in notes.text
 
 
+def test_p95_is_the_bad_end_of_every_attribute():
+    values = np.arange(1.0, 102)
+    calls = pd.DataFrame({"user": "a", "service": "x", "rt": values, "tp": values, "rating": values})
+    assert pairs(read(calls, aggregate="p95")) == {("a", "x"): [96, 6, 6]}
+
+
 def test_ids_are_text():
     data = read(pd.DataFrame({"user": [10.0, 7.0, 7.0], "service": ["007", 7, "NA"], "rt": [1, 2, 3]}))
     assert pairs(data) == {("10", "007"): [1], ("7", "7"): [2], ("7", "NA"): [3]}
@@ -241,7 +247,7 @@ def test_saved_measurements_come_back(tmp_path):
     users = table("user,country,size", "München,NA,1.5", "cold,,")
     data = read(table("client,service,rt,ok,service_as", "München,007,1,1,AS1"), users=users, aggregate="p95")
     save_tree(tmp_path / "data", "data", data.to_tree())
-    loaded = Measurements.from_tree(load_tree(tmp_path / "data", "data"))
+    loaded = Measurements.from_tree(load_tree(tmp_path / "data", "data").tree)
     assert (pairs(loaded), loaded.layout, loaded.attributes) == (pairs(data), data.layout, data.attributes)
     for side in ("user", "service"):
         assert loaded.nodes(side).fields == data.nodes(side).fields

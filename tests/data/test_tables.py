@@ -1,4 +1,5 @@
 import gzip
+import sys
 import zipfile
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jqsp_jax.data import cells
+from jqsp_jax.data import cells, parquet, workbook
 from jqsp_jax.data.tables import read_table
 from jqsp_jax.data.writing import write_table
 from jqsp_jax.errors import InputError
@@ -86,10 +87,23 @@ def test_an_accent_deep_in_the_file_is_found(table_of, encoding):
     assert table.text("user").iloc[-1] == "Köln"
 
 
-def test_another_code_page_is_noted_and_can_be_named(table_of, notes):
+@pytest.mark.parametrize(
+    ("encoding", "cities", "named"),
+    [
+        ("cp1251", ["Москва", "Казань", "Самара"], "Windows-1251"),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"], "Windows-1250"),
+        ("gbk", ["北京", "上海", "广州"], "GB18030"),
+        ("shift_jis", ["東京", "大阪", "名古屋"], "932"),
+    ],
+)
+def test_other_code_pages_are_found_and_named(table_of, notes, encoding, cities, named):
+    rows = "".join(f"{city},api-{number},1\n" for number in range(4) for city in cities)
+    assert table_of(f"user,service,rt\n{rows}".encode(encoding)).text("user").tolist() == cities * 4
+    assert named in notes.text
+
+
+def test_a_code_page_can_be_named(table_of):
     content = "user,service\nŁódź,a\n".encode("cp1250")
-    table_of(content)
-    assert "--encoding" in notes.text
     assert table_of(content, encoding="cp1250").text("user")[0] == "Łódź"
     with pytest.raises(InputError, match="row 2: this is not utf-8"):
         table_of(content, encoding="utf-8")
@@ -161,7 +175,8 @@ def test_numbers_become_ids_without_losing_digits(table_of):
 @pytest.mark.parametrize(
     ("written", "values"),
     [
-        (["1.234", "2"], [1.234, 2]),
+        (["1.234", "0.5"], [1.234, 0.5]),
+        (["1.234", "2000"], [1.234, 2000]),
         (["1,234", "0,5"], [1.234, 0.5]),
         (["1.234,5", "2.000"], [1234.5, 2000]),
         (["1,234.5", "2,000"], [1234.5, 2000]),
@@ -178,6 +193,8 @@ def test_spellings_of_numbers(table_of, written, values):
 
 def test_another_column_settles_the_decimal_mark(table_of):
     assert table_of("id;rt;tp\na;1,234;0,5\n").numbers("rt").tolist() == [1.234]
+    assert table_of("id;rt;tp\na;1.250;0.5\nb;850;1\n").numbers("rt").tolist() == [1.25, 850]
+    assert table_of("id,rt\na,1.250\nb,850\n").numbers("rt").tolist() == [1.25, 850]
 
 
 @pytest.mark.parametrize(
@@ -189,6 +206,9 @@ def test_another_column_settles_the_decimal_mark(table_of):
         ("id,rt\na,1_000\n", "'1_000' is not a number"),
         ('id,rt\na,12\nb,"1,234"\n', r"row 3, column 'rt': '1,234' has an ambiguous decimal mark"),
         ("id;rt;tp\na;1.234;0,5\n", r"row 2, column 'rt': '1.234' has an ambiguous decimal mark"),
+        ("id;rt\na;850\nb;1.250\n", r"row 3, column 'rt': '1.250' has an ambiguous decimal mark"),
+        ("id\trt\na\t850\nb\t1.250\n", r"row 3, column 'rt': '1.250' has an ambiguous decimal mark"),
+        ("id;rt\na;2.100\nb;1.250\n", r"row 2, column 'rt': '2.100' has an ambiguous decimal mark"),
         ("id;rt\na;0.5\nb;0.25\nc;0,5\n", r"row 4, column 'rt': '0,5' has another decimal mark"),
         ("user,service,rt\na,b,1\na,c\nb,c,2\n", r"calls.csv, row 3: 2 cell\(s\) under a header of 3"),
         ("user,service,rt\na,b,1,5\na,c,1\nb,c,2\n", r"row 2: 4 cell\(s\) under a header of 3"),
@@ -198,7 +218,7 @@ def test_another_column_settles_the_decimal_mark(table_of):
         ("id,rtt\na,1\n", "unknown column 'rt'; did you mean 'rtt'"),
         ("", "calls.csv is empty"),
         ("\n ,\n", "calls.csv is empty"),
-        (bytes(range(256)) * 4, "calls.csv is not text"),
+        (bytes(range(256)) * 4, "calls.csv, row 2: this is not utf-8 text"),
     ],
 )
 def test_mistakes_name_their_place(table_of, content, message):
@@ -215,8 +235,9 @@ def test_damaged_and_missing_files_are_named(table_of, tmp_path, name):
 
 
 def test_size_limits(table_of, tmp_path, monkeypatch):
-    for limit in ("MAX_TEXT_BYTES", "MAX_WORKBOOK_BYTES", "MAX_PARQUET_ROWS"):
-        monkeypatch.setattr(cells, limit, 2)
+    monkeypatch.setattr(cells, "MAX_TEXT_BYTES", 2)
+    monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", 2)
+    monkeypatch.setattr(parquet, "MAX_PARQUET_ROWS", 2)
     with pytest.raises(InputError, match="MiB of text, the limit"):
         table_of(gzip.compress(CLEAN.encode()), "a.csv.gz")
     with pytest.raises(InputError, match="has 3 rows, over 2"):
@@ -267,3 +288,20 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path, name):
 def test_a_workbook_is_not_written_as_csv(tmp_path):
     with pytest.raises(InputError, match="tables are written as"):
         write_table(FRAME, tmp_path / "out.xlsx")
+
+
+@pytest.mark.parametrize("size", [200_000, 600_000])
+@pytest.mark.parametrize("row", ["a,{},1", 'a,"{}\n",1', "a,{},1,,"])
+def test_a_long_cell_is_read_whole(table_of, size, row):
+    table = table_of(f"id,note,rt\n{row.format('x' * size)}\nb,short,2\nc,short,3\n")
+    assert table.text("note").str.len().tolist() == [size, 5, 5]
+    assert table.numbers("rt").tolist() == [1, 2, 3]
+
+
+def test_a_terminal_gets_escapes_spelt_out_and_a_program_gets_the_id(capsys, monkeypatch):
+    frame = pd.DataFrame({"id\x07": ["a\x1b[2J", None], "rt": [1.5, 2.5]})
+    write_table(frame, None)
+    assert capsys.readouterr().out == "id\x07,rt\na\x1b[2J,1.5\n,2.5\n"
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    write_table(frame, None)
+    assert capsys.readouterr().out == "id\\x07,rt\na\\x1b[2J,1.5\n,2.5\n"

@@ -5,10 +5,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from io import BytesIO
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import jqsp_jax as jq
 from jqsp_jax.data import wsdream
 from jqsp_jax.data.reading import read, read_more
 from jqsp_jax.errors import InputError
@@ -60,6 +62,14 @@ def test_a_zip_with_any_inner_folder_is_never_unpacked(read_zip, tmp_path, folde
     assert [path.name for path in tmp_path.iterdir()] == ["set.zip"]
 
 
+def test_repeated_rows_of_the_published_list_describe_the_services_in_their_places(read_zip, tmp_path):
+    published = FILES["wslist.txt"].replace(b"\n1\t", b"\n2\t")
+    assert_whole(read_zip(zipped(FILES | {"wslist.txt": published})))
+    (tmp_path / "wslist.txt").write_bytes(published)
+    log = pd.DataFrame({"user": 0, "service": [0, 1, 2], "rt": 1})
+    assert read(log, services=tmp_path / "wslist.txt").services.role("system")["1"] == "AS2"
+
+
 def test_one_matrix_is_enough(read_zip):
     data = read_zip(zipped({"rtMatrix.txt": FILES["rtMatrix.txt"]}))
     assert (data.attribute_names, len(data.services), data.users.has_context) == (("rt",), 3, False)
@@ -109,15 +119,21 @@ def test_a_damaged_zip_is_refused_or_gives_true_values(tmp_path_factory, at, fli
         assert np.isin(values[~np.isnan(values)], VALUES).all()
 
 
+class ChoosyHandler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["User-Agent"].startswith("jqsp-jax/"):
+            super().do_GET()
+        else:
+            self.send_error(403)
+
+
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """Serves the folder `served` on loopback, and yields its address."""
     pytest.importorskip("pooch")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "served").mkdir()
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
-    ) as http:
+    with HTTPServer(("127.0.0.1", 0), partial(ChoosyHandler, directory=tmp_path / "served")) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{http.server_port}"
         http.shutdown()
@@ -141,9 +157,8 @@ def test_download_fetches_once_and_mends_a_damaged_copy(jqsp, server, tmp_path):
         (None, "404"),
         (b"<html>Sign in</html>", "not a zip"),
         (zipped(FILES)[:300], "not a zip"),
-        (zipped({"rtMatrix.txt": b"1"}), "four files"),
     ],
-    ids=["missing", "a page", "cut short", "incomplete"],
+    ids=["missing", "a page", "cut short"],
 )
 def test_a_failed_download_leaves_nothing(jqsp, server, tmp_path, content, message):
     if content:
@@ -152,6 +167,43 @@ def test_a_failed_download_leaves_nothing(jqsp, server, tmp_path, content, messa
         message in jqsp("download", "wsdream", tmp_path / "new", "--url", f"{server}/set.zip", code=2).stderr
     )
     assert not list((tmp_path / "new").iterdir())
+
+
+def test_a_whole_zip_is_kept_even_if_it_is_not_the_data_set(jqsp, server, tmp_path):
+    served, target = tmp_path / "served/set.zip", tmp_path / "new/wsdream_dataset1.zip"
+    content = zipped({"rtMatrix.txt": b"1"})
+    for sent in content, zipped(FILES):
+        served.write_bytes(sent)
+        result = jqsp("download", "wsdream", target.parent, "--url", f"{server}/set.zip", code=2)
+        assert "four files" in result.stderr
+        assert target.read_bytes() == content
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("layout", ["original", "original/older"])
+def test_the_published_archive_downloads_fits_and_benchmarks(real_data, jqsp, server, tmp_path, layout):
+    folder = real_data / "wsdream"
+    sample = pd.read_csv(folder / "train.csv.gz")
+    files = {name: (folder / layout / name).read_bytes() for name in ("userlist.txt", "wslist.txt")}
+    for attribute in "rt", "tp":
+        matrix, text = np.full((339, 5825), -1.0), BytesIO()
+        matrix[sample.user, sample.service] = sample[attribute].fillna(-1)
+        np.savetxt(text, matrix, "%.10g", "\t")
+        files[f"{attribute}Matrix.txt"] = text.getvalue()
+    (tmp_path / "served/set.zip").write_bytes(zipped(files, "dataset1/", zipfile.ZIP_STORED))
+    archive = jqsp("download", "wsdream", tmp_path, "--url", f"{server}/set.zip").stdout.strip()
+
+    jqsp("fit", archive, "--attributes", "rt", "--effort", "quick", "-o", tmp_path / "m.jqsp")
+    model = jq.load(tmp_path / "m.jqsp")
+    assert set(model.data.services.role("provider")[4700:4703]) == {"bktaxtranscripts.com"}
+    if layout == "original":
+        mended = read(folder / "train.csv.gz", services=folder / "wslist.txt").services
+        pd.testing.assert_frame_equal(model.data.services.context, mended.context)
+    assert jq.evaluate(model, folder / "test-rt.csv.gz", weight="weight").mae["rt"] < 0.345
+
+    test = "--test", folder / "test-rt.csv.gz", "--weight", "weight"
+    jqsp("benchmark", archive, "-o", tmp_path / "out", "--models", "pmf", "--runs", 1, *test)
+    assert pd.read_csv(tmp_path / "out/summary.csv").mae.item() == pytest.approx(0.5696, rel=0.01)
 
 
 @pytest.mark.real_data

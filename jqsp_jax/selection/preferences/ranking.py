@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jqsp_jax.data.credentials import without_credentials
 from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError
 from jqsp_jax.selection.preferences.candidates import (
@@ -23,7 +24,8 @@ def select(
 
     Returns:
         `rank`, the candidates' own columns, `score` (lower is better) and `reasons`. A column of the
-        candidates that has one of these three names is kept as `candidate_rank`, and so on.
+        candidates that has one of these three names is kept as `candidate_rank`, and so on. Passwords and
+        tokens are left out, as from every table.
     """
     if k is not None and k < 1:
         raise InputError(f"k must be 1 or more, not {k}")
@@ -35,7 +37,9 @@ def select(
     order = _best_first(levels(scores)[pattern_of], tie_keys(net, table), k)
     position, shown = pd.factorize(pattern_of[order])
 
-    ranked = table.frame.take(order).reset_index(drop=True)
+    ranked = without_credentials(
+        table.frame.take(order).reset_index(drop=True), keep=map(table.find, net.columns)
+    )
     for name in ("rank", "score", "reasons"):
         ranked = _vacate(ranked, name)
     ranked.insert(0, "rank", np.arange(1, len(order) + 1))
