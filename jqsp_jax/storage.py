@@ -99,7 +99,7 @@ def stored_checksum(path: PathLike) -> str | None:
 def _checked_version(header: Mapping[str, str], path: PathLike, kind: str) -> int:
     if header.get("jqsp") != kind:
         raise InputError(f"{path} is not a jqsp {kind} file")
-    if header.get("format") not in map(str, range(1, FORMAT_VERSION + 1)):
+    if header.get("format") not in [str(number) for number in range(1, FORMAT_VERSION + 1)]:
         raise InputError(
             f"{path} has format {header.get('format')}, from a newer jqsp_jax than this one, which reads "
             f"up to format {FORMAT_VERSION}; upgrade to open it"

@@ -143,7 +143,8 @@ def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
     written = pd.Index(stripped, dtype="str")
     texts = without_secrets(written)
     if texts is not written or not stripped.equals(spelt) or pc.index(spelt, "").as_py() >= 0:
-        merged, texts = texts.where(texts != "").factorize()
+        merged, remaining = texts.where(texts != "").factorize()
+        texts = pd.Index(remaining)
         codes = np.append(merged, -1)[codes]
     return codes.astype(np.int32), texts
 

@@ -198,7 +198,9 @@ def test_the_published_archive_downloads_fits_and_benchmarks(real_data, jqsp, se
     assert set(model.data.services.role("provider")[4700:4703]) == {"bktaxtranscripts.com"}
     if layout == "original":
         mended = read(folder / "train.csv.gz", services=folder / "wslist.txt").services
-        pd.testing.assert_frame_equal(model.data.services.context, mended.context)
+        # The mended copy has lost the accents in a few names of autonomous systems.
+        ours, theirs = (nodes.context.drop(columns="[AS]") for nodes in (model.data.services, mended))
+        pd.testing.assert_frame_equal(ours, theirs)
     assert jq.evaluate(model, folder / "test-rt.csv.gz", weight="weight").mae["rt"] < 0.345
 
     test = "--test", folder / "test-rt.csv.gz", "--weight", "weight"
@@ -221,5 +223,6 @@ def test_the_real_sample_and_its_context(real_data):
     assert (len(data), len(data.users), len(data.services)) == (172_413, 339, 5825)
     assert (~np.isnan(data.values)).sum(axis=0).tolist() == [98_699, 78_955]
     lines = (folder / "wslist.txt").read_text("utf-8").splitlines()[2:]
-    assert data.services.role("address").tolist() == [line.split("\t")[1].strip() for line in lines if line]
+    addresses = [line.split("\t")[1].strip().partition("&PHPSESSID=")[0] for line in lines if line]
+    assert data.services.role("address").tolist() == addresses
     assert data.users.position()[1].tolist() == [38.0464, -122.23]

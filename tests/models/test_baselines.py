@@ -152,7 +152,7 @@ def test_pmf_follows_finite_differences_and_a_plain_line_search(monkeypatch, spa
 
 
 def test_pmf_descends_on_huge_values():
-    losses = [entry["loss"] for entry in fit(measurements(rt=R * 1e9), "pmf").history]
+    losses = [entry["loss"] for entry in fit(measurements(rt=R * 1e9), "pmf", penalty=40).history]
     assert losses == sorted(losses, reverse=True)
     assert losses[-1] < 0.01 * np.nansum((R * 1e9) ** 2)
 
