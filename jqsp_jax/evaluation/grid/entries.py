@@ -43,15 +43,11 @@ class Candidate(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One row of the table. With candidates, the best of them on validation pairs stands for it.
-
-    `name` is the text that the model was given as, if it was, by which a worker can import it again.
-    """
+    """One row of the table. With candidates, the best of them on validation pairs stands for it."""
 
     label: str
     recipe: Recipe
     candidates: list[Candidate]
-    name: str | None
 
 
 def make_entries(
@@ -64,8 +60,7 @@ def make_entries(
     separate: bool,
 ) -> list[Entry]:
     """Resolves every name and setting, so that a mistake shows before any training."""
-    given = _labelled(models)
-    predictors = {label: find_predictor(model) for label, model in given.items()}
+    predictors = _labelled(models)
     changes, grids = _by_model(settings, predictors), _by_model(sweep, predictors)
     has_context = context and (data.users.has_context or data.services.has_context)
     unidentified: set[str] = set()
@@ -88,27 +83,27 @@ def make_entries(
         ]
         points = {(name, setting_text(getattr(variant, name))): variant for name, variant in variants}
         candidates = [Candidate(*point, recipe(variant)) for point, variant in points.items()]
-        model = given[label]
-        entries.append(Entry(label, recipe(base), candidates, model if isinstance(model, str) else None))
+        entries.append(Entry(label, recipe(base), candidates))
     if unidentified:
         logger.warning(f"Runs cannot be reused for code outside any module: {listing(sorted(unidentified))}.")
     return entries
 
 
-def _labelled(models: Sequence[AnyModel] | Mapping[str, AnyModel]) -> dict[str, AnyModel]:
+def _labelled(models: Sequence[AnyModel] | Mapping[str, AnyModel]) -> dict[str, Predictor]:
     if isinstance(models, Mapping):
-        return dict(models)
-    labelled: dict[str, AnyModel] = {}
+        return {label: find_predictor(model) for label, model in models.items()}
+    predictors: dict[str, Predictor] = {}
     for model in [models] if isinstance(models, str) or not isinstance(models, Iterable) else models:
         if isinstance(model, str):
             label, _, name = (part.strip() for part in model.rpartition("="))
-            label = label or name
+            label, predictor = label or name, find_predictor(name)
         else:
-            label = name_of(find_predictor(model)).removeprefix("__main__:")
-        if label in labelled:
+            predictor = find_predictor(model)
+            label = name_of(predictor).removeprefix("__main__:")
+        if label in predictors:
             raise InputError(f"{label} is entered twice; give each entry a label, as in LABEL=MODEL")
-        labelled[label] = name if isinstance(model, str) else model
-    return labelled
+        predictors[label] = predictor
+    return predictors
 
 
 def _by_model(values: Mapping[str, Any], predictors: Mapping[str, Predictor]) -> dict[str, dict[str, Any]]:

@@ -3,7 +3,6 @@
 import logging
 import multiprocessing
 import os
-import pickle
 import signal
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,6 @@ from multiprocessing.queues import SimpleQueue
 from jqsp_jax.evaluation.grid.cells import Cell, Outcome
 from jqsp_jax.evaluation.grid.study import Study
 from jqsp_jax.evaluation.grid.trials import device_kind
-from jqsp_jax.models.registry import find_predictor
 
 logger = logging.getLogger(__name__)
 _SPAWN = multiprocessing.get_context("spawn")  # JAX does not survive a fork
@@ -35,8 +33,7 @@ def run_cells(study: Study, cells: Sequence[Cell], jobs: int) -> Iterator[tuple[
     places: SimpleQueue[dict[str, str]] = _SPAWN.SimpleQueue()
     for place in gpu_places(jobs, count, os.environ.get("CUDA_VISIBLE_DEVICES")):
         places.put(place)
-    names = [entry.name for entry in study.entries.values() if entry.name]
-    pool = ProcessPoolExecutor(min(jobs, len(cells)), _SPAWN, _start, (names, pickle.dumps(study), places))
+    pool = ProcessPoolExecutor(min(jobs, len(cells)), _SPAWN, _start, (study, places))
     try:
         for finished in as_completed([pool.submit(_run, cell) for cell in cells]):
             yield finished.result()
@@ -59,16 +56,13 @@ def _find_gpus() -> tuple[str, int]:
     return device_kind(), jax.local_device_count() if jax.default_backend() == "gpu" else 0
 
 
-def _start(names: list[str], study: bytes, places: "SimpleQueue[dict[str, str]]") -> None:
+def _start(study: Study, places: "SimpleQueue[dict[str, str]]") -> None:
     global _study
+    _study = study
     os.environ.update(places.get())
     # Neither Ctrl-C nor a killed parent may leave a worker holding its GPU.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    # A model in the working folder is found only by its name, so it is imported before the study is unpacked.
-    for name in names:
-        find_predictor(name)
-    _study = pickle.loads(study)
 
 
 def _end_with_parent() -> None:
