@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from jqsp_jax.errors import InputError, listing, unknown
 
 T = TypeVar("T")
+LARGEST_SIZE = 2**31 - 1  # JAX counts in 32 bits
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -37,12 +38,18 @@ def configure(config: T, changes: Mapping[str, Any]) -> T:
     return replace(config, **converted)  # type: ignore[type-var]
 
 
-def require(config: object, *, positive: str = "", non_negative: str = "", share: str = "") -> None:
-    """Checks the ranges of the settings named, with spaces between names. A share lies in [0, 1)."""
+def require(
+    config: object, *, positive: str = "", non_negative: str = "", share: str = "", size: str = ""
+) -> None:
+    """Checks the ranges of the settings named, with spaces between names.
+
+    A share lies in [0, 1). A size is at most `LARGEST_SIZE`.
+    """
     rules = [
         (positive, "above 0", lambda x: x > 0),
         (non_negative, "0 or more", lambda x: x >= 0),
         (share, "at least 0 and below 1", lambda x: 0 <= x < 1),
+        (size, f"at most {LARGEST_SIZE:,}", lambda x: x <= LARGEST_SIZE),
     ]
     for names, wanted, holds in rules:
         for name in names.split():
@@ -76,7 +83,7 @@ def _convert(value: Any, wanted: Any) -> Any:
 
 def _number(value: Any, wanted: type[int | float]) -> int | float:
     fits = isinstance(value, str | (Integral if wanted is int else Real))
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         if fits and math.isfinite(number := wanted(value)):
             return number
     raise ValueError("a whole number" if wanted is int else "a finite number")

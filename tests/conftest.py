@@ -23,6 +23,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A machine's GPUs would take the place of the two CPU devices, here and in child processes.
+    if "gpus" not in config.getoption("markexpr").replace("not gpus", ""):
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        jax.config.update("jax_platforms", "cpu")
     # Tiny models spend their time compiling. The longer runs keep the compiler as users have it.
     quick = not config.getoption("--slow") and "JQSP_DATA" not in os.environ
     jax.config.update("jax_disable_most_optimizations", quick)
@@ -34,7 +38,7 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and "JQSP_DATA" not in os.environ:
         pytest.skip("set JQSP_DATA to the folder of real data sets")
     if item.get_closest_marker("gpus") and (jax.default_backend() != "gpu" or jax.device_count() < 2):
-        pytest.skip("needs two GPUs")
+        pytest.skip("needs two GPUs, and runs with -m gpus")
 
 
 @pytest.fixture(scope="session")

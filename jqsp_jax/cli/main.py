@@ -1,15 +1,18 @@
 """The entry point. Commands import the library inside their bodies, which keeps `--help` fast."""
 
+import errno
 import logging
 import os
+import re
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
-from platformdirs import user_cache_path
 
+from jqsp_jax.cli.interrupt import end_on_interrupt
 from jqsp_jax.cli.output import printable
+from jqsp_jax.compile_cache import use_cache
 from jqsp_jax.errors import InputError
 
 _COMMANDS = {
@@ -21,12 +24,17 @@ _COMMANDS = {
     "info": "info",
     "download": "download",
     "benchmark": "benchmark",
+    "report": "report",
     "recommend": "recommend",
     "similar": "recommend",
     "explain": "explain",
     "select": "preferences",
     "reweight": "preferences",
 }
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_XLA_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|Out of memory")
+# multiprocessing frees the locks of a process that Ctrl-C has ended, and need not say so.
+_QUIET_TRACKER = "ignore:resource_tracker:UserWarning"
 
 
 class _Commands(click.Group):
@@ -40,8 +48,12 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            click.echo(printable(f"Error: {error}"), err=True)
-            ctx.exit(2)
+            _fail(str(error))
+        except (MemoryError, RuntimeError, ValueError) as error:  # XLA raises either of the last two
+            if not (isinstance(error, MemoryError) or _XLA_OUT_OF_MEMORY.search(str(error))):
+                raise
+            cause = str(error).partition("\n")[0] or "an allocation failed"
+            _fail(f"out of memory ({cause}); use less data, smaller settings or a larger machine")
 
 
 class _Notes(logging.Handler):
@@ -59,13 +71,36 @@ def jqsp() -> None:
 
 
 def main() -> None:
-    # JAX reads these when it is first imported; the user's own values win.
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(user_cache_path("jqsp_jax") / "compiled")
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    """Sets this process and its children up, and runs the command that `sys.argv` names."""
+    end_on_interrupt()
+    use_cache()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    # As under `python -m`, a model written package:Name may live in the working folder.
-    sys.path.append("")
+    os.environ["PYTHONSAFEPATH"] = "1"  # or a worker would start by importing from the working folder
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [os.environ.get("PYTHONWARNINGS"), _QUIET_TRACKER]))
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a missing home folder
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    jqsp()
+    try:
+        try:
+            jqsp()
+        finally:
+            sys.stdout.flush()  # a short output meets the disk only here
+    except BrokenPipeError:
+        _drop_output()
+        sys.exit(1)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        _drop_output()
+        _fail(
+            f"cannot write {error.filename or 'the output'}: {error.strerror}; make room, or write elsewhere"
+        )
+
+
+def _drop_output() -> None:
+    """Python flushes standard output as it exits, and would report the same failure again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str) -> NoReturn:
+    click.echo(printable(f"Error: {message}"), err=True)
+    sys.exit(2)

@@ -24,6 +24,7 @@ from jqsp_jax.nn.dnm import DnmNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 from jqsp_jax.settings import require
 from jqsp_jax.storage import Tree
+from jqsp_jax.training.limits import require_breadth
 from jqsp_jax.training.loop import Plan, train
 from jqsp_jax.training.run import Fit, Run
 from jqsp_jax.training.schedule import cosine
@@ -83,9 +84,15 @@ class Dnm:
     uses_context = True
 
     def __post_init__(self) -> None:
-        require(self, positive="width shared head rate batch epochs validation", share="dropout validation")
+        require(
+            self,
+            positive="width shared head rate batch epochs validation",
+            share="dropout validation",
+            size="width shared head epochs",
+        )
 
     def fit(self, data: Measurements, run: Run) -> Fit:
+        require_breadth(width=self.width, shared=self.shared, head=self.head)
         held = hold_out(data, self.validation, run.seed)
         state: Tree = {
             "vocabulary": {
@@ -104,7 +111,8 @@ class Dnm:
             raise InputError(
                 f"a batch of {task.batch} does not divide among {run.devices} devices; set `batch`"
             )
-        fitted = train(task, arrays, Plan(self.epochs, checks=self.epochs), run)
+        plan = Plan(self.epochs, checks=self.epochs, steps_per_round=size // task.batch)
+        fitted = train(task, arrays, plan, run)
         return Fit(state | {"variables": fitted.state}, fitted.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:

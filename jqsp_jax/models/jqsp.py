@@ -29,6 +29,7 @@ from jqsp_jax.nn.mgcn import Mgcn
 from jqsp_jax.nn.objective import take_targets
 from jqsp_jax.settings import require, settings_of
 from jqsp_jax.storage import Tree
+from jqsp_jax.training.limits import require_breadth, require_depth
 from jqsp_jax.training.loop import Plan, train
 from jqsp_jax.training.run import Fit, Run
 
@@ -83,6 +84,7 @@ class Jqsp:
     def __post_init__(self) -> None:
         positive = "components width attention_width hidden rate feature_rate gate_rate steps validation"
         require(self, positive=positive, non_negative="l0", share="dropout validation")
+        require(self, size="components width attention_width hidden steps folds")
         if self.folds < 2:
             raise InputError(f"setting folds cannot be {self.folds}: it must be 2 or more")
         for name in _SLOTS:
@@ -124,6 +126,10 @@ class Jqsp:
         return JqspData(graph, padded(held_out, int(self.validation * edges) + 1, edges), self.l0)
 
     def fit(self, data: Measurements, run: Run) -> Fit:
+        require_depth(len(self.hidden), "hidden")
+        require_breadth(
+            width=self.width, attention_width=self.attention_width, hidden=max(self.hidden, default=0)
+        )
         plan = Plan(self.steps or _default_steps(len(data)), checks=10, averaging=0.95)
         prepared = self.prepare(data, run.seed)
         trained = train(self.task(data), prepared, plan, run)

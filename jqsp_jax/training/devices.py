@@ -1,27 +1,17 @@
 """Compiling a function for one device, or for several with `jax.pmap`."""
 
+import math
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jqsp_jax.errors import InputError
+from jqsp_jax.memory import free_memory
 from jqsp_jax.nn.shard import Shard
-
-
-def join_cluster(coordinator: str, processes: int, process: int) -> int:
-    """Joins the processes that share one fit, and returns how many devices they have in all.
-
-    Call it before any other use of JAX. Process 0 listens on `coordinator`, a HOST:PORT, and only there.
-    """
-    if not 0 <= process < processes:
-        raise InputError(f"the {processes} processes are numbered from 0, so there is no process {process}")
-    if not coordinator.rpartition(":")[2].isdigit():
-        raise InputError(f"the coordinator is written HOST:PORT, not {coordinator!r}")
-    jax.distributed.initialize(coordinator, processes, process, coordinator_bind_address=coordinator)
-    return jax.device_count()
+from jqsp_jax.training.cluster import join_cluster as join_cluster
+from jqsp_jax.training.cluster import least_of_all
 
 
 def check_devices(count: int) -> None:
@@ -34,15 +24,47 @@ def check_devices(count: int) -> None:
         raise InputError(f"a fit across processes uses all {jax.device_count()} devices, not {count}")
 
 
-def on_devices(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+class Program(NamedTuple):
+    """A function that is compiled for its devices when it is first called.
+
+    Attributes:
+        function: The result of `jax.jit` or `jax.pmap`.
+        leading: Arguments that go before the caller's.
+    """
+
+    function: Any
+    leading: tuple[Any, ...] = ()
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*self.leading, arguments)
+
+    def working_bytes(self, *arguments: Any) -> int:
+        """What one device needs for a call, besides the arguments, which may be shapes alone.
+
+        This compiles the program, so the first call need not.
+        """
+        sizes = self.function.lower(*self.leading, arguments).compile().memory_analysis()
+        return int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
+
+
+def on_devices(function: Callable[..., Any], count: int) -> Program:
     """Compiles `function(shard, *arguments)`. Every device gets all arguments and must give one result."""
     shard = Shard(count)
     if count == 1:
-        return jax.jit(partial(function, shard))
+        return Program(jax.jit(lambda arguments: function(shard, *arguments)))
     check_devices(count)
     mapped = jax.pmap(
         lambda _, arguments: function(shard, *arguments), shard.axis, in_axes=(0, None), out_axes=None
     )
     # pmap takes the number of devices from a mapped argument.
-    slots = np.zeros(count // jax.process_count())
-    return lambda *arguments: mapped(slots, arguments)
+    return Program(mapped, (np.zeros(count // jax.process_count()),))
+
+
+def free_per_device(count: int) -> float:
+    """The bytes that each of `count` devices can still take. CPU devices share their machine's memory."""
+    if jax.default_backend() == "cpu":
+        free = free_memory() / (count // jax.process_count())
+    else:
+        figures = [device.memory_stats() for device in jax.local_devices()[:count]]
+        free = min(each["bytes_limit"] - each["bytes_in_use"] if each else math.inf for each in figures)
+    return least_of_all(free)

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from jqsp_jax.training.loop import Plan, Task, train
+from jqsp_jax.training.loop import Plan, Task, require_room, run_plan
 from jqsp_jax.training.run import Fit, Run
 
 _BYTES_AT_ONCE = 2**29
@@ -15,7 +15,10 @@ _BYTES_AT_ONCE = 2**29
 
 def train_members(task: Task, data: Any, plan: Plan, run: Run, count: int) -> list[Fit]:
     """`count` fits from seeds of their own. They run side by side, since one small step cannot fill a CPU."""
-    data, done, stop = jax.device_put(data), [0.0] * count, Event()
+    data = jax.device_put(data)
+    at_once = require_room(task, data, plan, run.devices, count)
+    done = [0.0] * count
+    stop = Event()
 
     def member(number: int) -> Fit:
         def progress(share: float, entry: dict[str, float]) -> None:
@@ -24,11 +27,11 @@ def train_members(task: Task, data: Any, plan: Plan, run: Run, count: int) -> li
             done[number] = share
             run.progress(sum(done) / count, entry)
 
-        return train(task, data, plan, Run((run.seed + number * 1_000_003) % 2**31, run.devices, progress))
+        return run_plan(task, data, plan, Run((run.seed + number * 1_000_003) % 2**31, run.devices, progress))
 
     # Devices that share a step must take their steps in one order, and each fit at once multiplies memory.
     room = max(1, _BYTES_AT_ONCE // sum(leaf.nbytes for leaf in jax.tree.leaves(data)))
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, room) if run.devices == 1 else 1)
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, room, at_once) if run.devices == 1 else 1)
     try:
         return list(pool.map(member, range(count)))
     finally:

@@ -17,10 +17,17 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jqsp_jax.errors import InputError
+from jqsp_jax.memory import require_memory
 from jqsp_jax.nn.shard import Shard
+from jqsp_jax.settings import LARGEST_SIZE
 from jqsp_jax.storage import Tree
-from jqsp_jax.training.devices import on_devices
+from jqsp_jax.training.cluster import as_first_process_has
+from jqsp_jax.training.devices import Program, free_per_device, on_devices
 from jqsp_jax.training.run import Fit, History, Run
+
+# The weights are in memory at least twice: as a call takes them, and as it returns them.
+_COPIES_OF_STATE = 2
+_ADVICE = "lower the settings that size the model, such as `width`, or use less data"
 
 
 class Task(Hashable, Protocol):
@@ -63,6 +70,7 @@ class Plan:
         patience: Stop after this many checks with no new best. None runs every round.
         averaging: The decay per step of the moving average of the weights that is validated and kept.
         keep_best: Keep the weights of the best check, and not those of the last.
+        steps_per_round: How many batches the task cuts a round into.
     """
 
     rounds: int
@@ -70,6 +78,14 @@ class Plan:
     patience: int | None = None
     averaging: float = 0.0
     keep_best: bool = True
+    steps_per_round: int = 1
+
+    def __post_init__(self) -> None:
+        if (steps := self.rounds * self.steps_per_round) > LARGEST_SIZE:
+            raise InputError(
+                f"training would take {steps:,} steps, and the most is {LARGEST_SIZE:,}; "
+                "set fewer `steps`, `epochs` or `passes`"
+            )
 
 
 class _State(NamedTuple):
@@ -80,9 +96,49 @@ class _State(NamedTuple):
 
 
 def train(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
-    """Trains `task` on `data`. The fit's state holds the Flax variables, as NumPy arrays."""
+    """Trains `task` on `data`. The fit's state holds the Flax variables, as NumPy arrays.
+
+    Raises:
+        InputError: Before any step, if the fit needs more memory than is free.
+    """
+    data = jax.device_put(data)
+    require_room(task, data, plan, run.devices)
+    return run_plan(task, data, plan, run)
+
+
+def require_room(task: Task, data: Any, plan: Plan, devices: int, fits: int = 1) -> int:
+    """Refuses fits that would run out of memory. It compiles the programs that they then use.
+
+    Args:
+        data: The task's arrays, already on the device.
+        fits: How many fits will keep their weights.
+
+    Returns:
+        How many of the fits have room to run at once.
+    """
+    start, advance, validate = _compile(task, devices)
+    key = jax.random.PRNGKey(0)
+    state = start.eval_shape(key, data)
+    kept = fits * _bytes_of(state.variables)
+
+    def room_for(working: int) -> int:
+        free = free_per_device(devices)
+        require_memory(kept + working, "this fit", _ADVICE, free_bytes=free)
+        return int(min(fits, (free - kept) / working))
+
+    # Shapes come first, because the compiler aborts on arrays that are absurdly large.
+    room_for(_COPIES_OF_STATE * _bytes_of(state))
+    if jax.process_count() > 1:  # there, `pmap` compiles only from real arrays
+        state = start(key, data)
+    stepping = advance.working_bytes(state, key, data, 0, 1, plan.rounds, plan.averaging)
+    validating = validate.working_bytes(state.variables, data)
+    return room_for(_bytes_of(state) + max(stepping, validating))
+
+
+def run_plan(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
+    """As `train`, for data that is on the device and has passed `require_room`."""
     start, advance, validate = _compile(task, run.devices)
-    data, key = jax.device_put(data), jax.random.PRNGKey(run.seed)
+    key = jax.random.PRNGKey(run.seed)
     state, history, done, stale = start(key, data), History(), 0, 0
     best, lowest = state.variables, math.inf
     checks = min(plan.checks, plan.rounds)
@@ -90,7 +146,9 @@ def train(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
         until = plan.rounds * check // checks
         state, loss = advance(state, key, data, done, until, plan.rounds, plan.averaging)
         variables, done = {**state.variables, "params": state.average}, until
-        entry = {"step": int(state.step), "loss": float(loss), "validation": float(validate(variables, data))}
+        # Machines may round differently, and one that stopped alone would leave the others waiting.
+        loss, error = as_first_process_has(float(loss), float(validate(variables, data)))
+        entry = {"step": int(state.step), "loss": loss, "validation": error}
         if not all(map(math.isfinite, entry.values())):
             raise InputError(f"the loss stopped being finite by step {entry['step']}; set a lower `rate`")
         history.append(entry)
@@ -116,12 +174,16 @@ def gradient(
 
 
 @lru_cache(maxsize=64)
-def _compile(task: Task, devices: int) -> tuple[Any, Any, Any]:
+def _compile(task: Task, devices: int) -> tuple[Any, Program, Program]:
     return (
         jax.jit(partial(_start, task)),
         on_devices(partial(_advance, task), devices),
-        jax.jit(task.validate),
+        on_devices(lambda shard, variables, data: task.validate(variables, data), 1),
     )
+
+
+def _bytes_of(shapes: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
 def _start(task: Task, key: PRNGKeyArray, data: Any) -> _State:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jqsp_jax.data.splits import hold_out, split_cold
 from jqsp_jax.graph.surroundings import pairs_of
 from jqsp_jax.models.plus.context import choose_context, surroundings_of
 from jqsp_jax.models.plus.scale import Scale
-from jqsp_jax.models.plus.task import PlusData, PlusTask
+from jqsp_jax.models.plus.task import PlusData, PlusTask, _places
 from jqsp_jax.nn.plus import PlusNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE
 from jqsp_jax.training.loop import gradient
@@ -95,6 +96,23 @@ def test_two_devices_divide_the_work_and_give_the_raw_gradient_of_one():
     assert_same_gradients(steps)
     one, two = (step.cost_analysis()["flops"] for step, _ in steps)
     assert two / one < 0.6
+
+
+def test_every_edge_of_a_large_graph_can_be_a_target():
+    # Scaled floats would reach only the even places.
+    edges = np.arange(2**24, dtype=np.int32)
+    data = PlusData(SimpleNamespace(senders=edges), edges, None, None)
+    places = np.asarray(_places(KEY, jax.random.uniform(KEY, (40_000,)), data))
+    np.testing.assert_allclose(np.bincount(places % 4), 10_000, rtol=0.05)
+    np.testing.assert_allclose(np.bincount(places // 2**22), 10_000, rtol=0.05)
+
+
+def test_the_largest_graph_that_scales_floats_is_drawn_from_evenly():
+    edges, count = np.arange(2**18), 2**18 - 1000
+    data = PlusData(SimpleNamespace(senders=edges), np.where(edges < count, edges, len(edges)), None, None)
+    every_float = jnp.arange(2**23) / 2**23
+    chances = np.bincount(_places(KEY, every_float, data)) / 2**23
+    np.testing.assert_allclose(chances, np.full(count, 1 / count), rtol=1 / 32)
 
 
 def test_it_beats_each_services_mean(model, pairs):

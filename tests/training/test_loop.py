@@ -63,6 +63,10 @@ def test_the_number_of_checks_does_not_change_the_steps():
     np.testing.assert_array_equal(few["params"], many["params"])
 
 
+def test_the_tests_have_two_cpu_devices_on_any_machine():
+    assert [device.platform for device in jax.devices()] == ["cpu", "cpu"]
+
+
 def test_two_devices_take_the_steps_of_one():
     # Plain gradient descent shows a gradient of the wrong scale, which Adam would hide.
     one, two = (fitted(Plan(2, keep_best=False), Regression(0.02), devices=n).state for n in (1, 2))

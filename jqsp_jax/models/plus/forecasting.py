@@ -12,19 +12,41 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
+from jqsp_jax.errors import InputError
 from jqsp_jax.graph import in_chunks
 from jqsp_jax.graph.surroundings import Pairs, Surroundings
+from jqsp_jax.memory import free_memory, require_memory
 from jqsp_jax.models.interface import Forecast, Rows, Values
 from jqsp_jax.models.plus.scale import Scale
 from jqsp_jax.nn.mixture import Mixture, pool
 from jqsp_jax.nn.plus import PlusNetwork
 from jqsp_jax.nn.statistics import Statistics, pool_cells, summarise
 from jqsp_jax.storage import Tree
+from jqsp_jax.training.cluster import least_of_all
 
 LEVELS = np.linspace(0, 1, 1001)
 _PRIOR_PAIRS = 30  # how many validation pairs the network's own word is worth
 _CHUNK = 1024
 _THREADS = min(os.cpu_count() or 1, 8)
+_MOST_COMPONENTS = 512  # each is compiled on its own, and the best effort pools 64
+_BYTES_PER_SLOT = 512  # of a pair's window, as the compiler reports it for two attributes
+
+
+def require_forecastable(network: PlusNetwork, members: int) -> None:
+    """Refuses, before training, an ensemble that could be trained but is too large to predict with."""
+    components = members * network.mixture
+    if components > _MOST_COMPONENTS:
+        raise InputError(
+            f"{members:,} members with a mixture of {network.mixture:,} pool {components:,} distributions, "
+            f"and the most is {_MOST_COMPONENTS}; set a lower `members` or `mixture`"
+        )
+    slots = network.raters + network.siblings
+    require_memory(
+        _THREADS * _CHUNK * slots * _BYTES_PER_SLOT,
+        f"predicting from {slots:,} raters and siblings",
+        "set a lower `raters` or `siblings`",
+        free_bytes=least_of_all(free_memory()),
+    )
 
 
 class Ensemble(NamedTuple):

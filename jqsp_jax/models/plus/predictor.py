@@ -14,13 +14,14 @@ from jqsp_jax.data.splits import hold_out
 from jqsp_jax.graph import hide, padded
 from jqsp_jax.models.interface import Forecast, Rows, Scorer
 from jqsp_jax.models.plus.context import choose_context, surroundings_of
-from jqsp_jax.models.plus.forecasting import LEVELS, Forecaster
+from jqsp_jax.models.plus.forecasting import LEVELS, Forecaster, require_forecastable
 from jqsp_jax.models.plus.scale import Scale
 from jqsp_jax.models.plus.task import HIDDEN_PAIRS, PlusData, PlusTask
 from jqsp_jax.nn.plus import PlusNetwork
 from jqsp_jax.settings import require
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.ensemble import train_members
+from jqsp_jax.training.limits import require_depth
 from jqsp_jax.training.loop import Plan
 from jqsp_jax.training.run import Fit, Run
 
@@ -72,9 +73,12 @@ class JqspPlus:
             positive="width passes members mixture rate",
             non_negative="layers raters siblings decay",
             share="hidden_users hidden_services",
+            size="width layers raters siblings members passes mixture",
         )
 
     def fit(self, data: Measurements, run: Run) -> Fit:
+        require_depth(self._setting("layers"), "layers")
+        require_forecastable(PlusNetwork(**self._sizes()), self._setting("members"))
         scale, choice = Scale.of(data), choose_context(data, self.cells)
         surroundings = surroundings_of(data, scale, choice)
         held_out = hold_out(data, _validation_share(len(data)), run.seed)
@@ -150,9 +154,13 @@ class JqspPlus:
         batch = min(2 ** round(math.log2(1.6 * math.sqrt(edges))), 2048, edges // 8)
         task = PlusTask(network, batch, self.rate, self.decay, self.hidden_users, self.hidden_services)
         rounds = math.ceil(passes / HIDDEN_PAIRS)
-        steps = rounds * task.steps_per_round(inputs.graph)
+        steps = task.steps_per_round(inputs.graph)
         return task, Plan(
-            rounds, checks=min(20, 3 + rounds // 8), patience=6, averaging=1 - min(1, 30 / steps)
+            rounds,
+            checks=min(20, 3 + rounds // 8),
+            patience=6,
+            averaging=1 - min(1, 30 / (rounds * steps)),
+            steps_per_round=steps,
         )
 
     def _prepare(self, state: Tree, data: Measurements) -> Forecaster:

@@ -20,6 +20,8 @@ from jqsp_jax.training.schedule import cosine
 
 HIDDEN_PAIRS = 0.2
 _UNDESCRIBED = 0.05
+# A uniform float32 takes 2**23 values. Scaled to this many edges, it favours none by more than 1 part in 32.
+_MOST_EDGES_FOR_FLOATS = 2**18
 
 
 Edges = Int[Array | np.ndarray, " edge"]
@@ -86,7 +88,7 @@ class PlusTask:
         (users, blank_users), (services, blank_services) = jnp.split(nodes.reshape(2, -1), [n_users], axis=1)
         # Blanking some descriptions teaches the network to do without, even where every node has one.
         graph = anonymise(graph, blank_users < _UNDESCRIBED, blank_services < _UNDESCRIBED)
-        targets = data.training[(picks * jnp.sum(data.training < len(graph.senders))).astype(int)]
+        targets = data.training[_places(key, picks, data)]
         # Hiding whole nodes teaches the network to answer for newcomers.
         cold = (users < self.hidden_users)[graph.senders] | (services < self.hidden_services)[graph.receivers]
         hidden = jnp.concatenate([targets, data.validation])
@@ -141,6 +143,15 @@ class PlusTask:
         return statistics, Batch(
             jnp.asarray(targets), cell_evidence(graph, statistics, graph.edges["cell"][targets], shard)
         )
+
+
+def _places(key: PRNGKeyArray, picks: Float[Array, " pair"], data: PlusData) -> Int[Array, " pair"]:
+    """A place among the training edges for each of `picks`, which are uniform in [0, 1)."""
+    edges = len(data.graph.senders)
+    count = jnp.sum(data.training < edges)
+    if edges <= _MOST_EDGES_FOR_FLOATS:  # which spares the compiler a second generator
+        return (picks * count).astype(int)
+    return jax.random.randint(jax.random.fold_in(key, 1), picks.shape, 0, count)
 
 
 def _mask_of(graph: jraph.GraphsTuple, edges: Array) -> Bool[Array, "pair attribute"]:

@@ -26,6 +26,7 @@ from jqsp_jax.models.two_tower.task import Records, Strengths, TowerData, TowerT
 from jqsp_jax.nn.towers import Encoded, Tower, tower_head
 from jqsp_jax.settings import require
 from jqsp_jax.storage import Tree
+from jqsp_jax.training.limits import require_breadth
 from jqsp_jax.training.loop import Plan, train
 from jqsp_jax.training.run import Fit, History, Run
 
@@ -82,6 +83,7 @@ class TwoTower:
             positive="width epochs batch rate validation",
             non_negative="shortcut id_penalty id_prior weight_penalty",
             share="id_dropout category_dropout text_dropout validation",
+            size="width epochs",
         )
 
     def fit(self, data: Measurements, run: Run) -> Fit:
@@ -132,6 +134,7 @@ class TwoTower:
 
     def _fit_attribute(self, data: Measurements, run: Run) -> Fit:
         settings = self._settings(data.attributes[0])
+        require_breadth(width=settings.width)
         held = hold_out(data, max(settings.validation, 1 / max(len(data), 2)), run.seed)
         scale = Scale.of(data.values[:, 0], data.attributes[0], self._paper)
         target = scale.forward(data.values[:, 0]).astype(np.float32)
@@ -155,7 +158,9 @@ class TwoTower:
         settings = settings._replace(weight_penalty=penalty)
         strengths = Strengths(*(float(getattr(settings, name)) for name in Strengths._fields))
         arrays = TowerData(inputs, batches, float(len(order)), records.take(held), strengths)
-        fit = train(task, arrays, Plan(settings.epochs, settings.epochs, keep_best=not self._paper), run)
+        steps = len(batches.records.target)
+        plan = Plan(settings.epochs, checks=settings.epochs, keep_best=not self._paper, steps_per_round=steps)
+        fit = train(task, arrays, plan, run)
         return Fit(
             {"params": task.unpack(fit.state), "fields": fields, "shape": shape, "scale": scale._asdict()},
             fit.history,
