@@ -29,7 +29,7 @@ _PRIOR_PAIRS = 30  # how many validation pairs the network's own word is worth
 _CHUNK = 1024
 _THREADS = min(os.cpu_count() or 1, 8)
 _MOST_COMPONENTS = 512  # each is compiled on its own, and the best effort pools 64
-_BYTES_PER_SLOT = 512  # of a pair's window, as the compiler reports it for two attributes
+_BYTES_PER_SLOT = 512  # of a pair's window: 290 with two attributes, and more with more
 
 
 def require_forecastable(network: PlusNetwork, members: int) -> None:
