@@ -8,6 +8,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple
 
+from jqsp_jax.drafts import unfinished
 from jqsp_jax.errors import InputError
 from jqsp_jax.readers import EVERYONE, Readers
 
@@ -58,12 +59,13 @@ def replacing(path: PathLike, kind: FileKind | None = None, readers: Readers = E
             readers &= Readers.of(target)
         else:
             mode = _mode_of_a_new_file(target)
-        draft.touch(_OWNER_ONLY, exist_ok=False)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        readers.admit(draft, mode)
-        draft.replace(target)
+        with unfinished(draft):
+            draft.touch(_OWNER_ONLY, exist_ok=False)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            readers.admit(draft, mode)
+            draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
@@ -98,7 +100,8 @@ def exclusive(path: PathLike) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     try:
-        yield
+        with unfinished(Path(lock.lock_file)):
+            yield
     finally:
         if lock.lock_counter == 1:
             with suppress(OSError):  # Windows refuses, and there the lock removes its own file
@@ -122,11 +125,12 @@ def _check_kind(path: PathLike, kind: FileKind | None) -> None:
 def _mode_of_a_new_file(target: Path) -> int:
     """Makes an empty file and removes it, since the umask cannot be read without changing it."""
     trial = _draft_of(target)
-    trial.touch(exist_ok=False)
-    try:
-        return stat.S_IMODE(trial.stat().st_mode)
-    finally:
-        trial.unlink()
+    with unfinished(trial):
+        trial.touch(exist_ok=False)
+        try:
+            return stat.S_IMODE(trial.stat().st_mode)
+        finally:
+            trial.unlink()
 
 
 def _draft_of(target: Path) -> Path:

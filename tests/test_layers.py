@@ -7,8 +7,8 @@ import jqsp_jax as jq
 
 PACKAGE = Path(jq.__file__).parent
 LAYERS = [
-    {"errors", "readers", "text"},
-    {"files", "settings"},
+    {"drafts", "errors", "readers", "text"},
+    {"compile_cache", "files", "memory", "settings"},
     {"storage"},
     {"data"},
     {"graph"},

@@ -57,7 +57,7 @@ def fit(
     if writes:
         check_output(output, [data, reading["users"], reading["services"]], file_kind("model"))
     if cluster:
-        from jqsp_jax.training.devices import join_cluster
+        from jqsp_jax.training.cluster import join_cluster
 
         devices = join_cluster(*cluster)
     predictor = find_predictor(model, **settings)

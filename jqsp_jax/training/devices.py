@@ -10,7 +10,6 @@ import numpy as np
 from jqsp_jax.errors import InputError
 from jqsp_jax.memory import free_memory
 from jqsp_jax.nn.shard import Shard
-from jqsp_jax.training.cluster import join_cluster as join_cluster
 from jqsp_jax.training.cluster import least_of_all
 
 

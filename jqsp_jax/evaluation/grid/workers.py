@@ -7,8 +7,10 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
 from multiprocessing.queues import SimpleQueue
 
+from jqsp_jax.compile_cache import heal_when_damaged
 from jqsp_jax.evaluation.grid.cells import Cell, Outcome
 from jqsp_jax.evaluation.grid.study import Study
 from jqsp_jax.evaluation.grid.trials import device_kind
@@ -28,14 +30,18 @@ def run_cells(study: Study, cells: Sequence[Cell], jobs: int) -> Iterator[tuple[
         return
     # Counting GPUs starts JAX on all of them, so a short-lived process does it.
     with ProcessPoolExecutor(1, _SPAWN) as pool:
-        kind, count = pool.submit(_find_gpus).result()
+        with _interrupt_held():
+            found = pool.submit(_find_gpus)
+        kind, count = found.result()
     logger.info(f"Device: {kind}{f' x {min(count, jobs)}' if count > 1 else ''}, for {jobs} jobs")
     places: SimpleQueue[dict[str, str]] = _SPAWN.SimpleQueue()
     for place in gpu_places(jobs, count, os.environ.get("CUDA_VISIBLE_DEVICES")):
         places.put(place)
     pool = ProcessPoolExecutor(min(jobs, len(cells)), _SPAWN, _start, (study, places))
     try:
-        for finished in as_completed([pool.submit(_run, cell) for cell in cells]):
+        with _interrupt_held():
+            submitted = [pool.submit(_run, cell) for cell in cells]
+        for finished in as_completed(submitted):
             yield finished.result()
     finally:
         pool.shutdown(cancel_futures=True)
@@ -50,6 +56,21 @@ def gpu_places(jobs: int, gpus: int, visible: str | None) -> list[dict[str, str]
     return [{"CUDA_VISIBLE_DEVICES": names[job % gpus], **shared} for job in range(jobs)]
 
 
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """A worker that starts in this block inherits the hold, so Ctrl-C raises nothing in its imports."""
+    _hold_interrupt(True)
+    try:
+        yield
+    finally:
+        _hold_interrupt(False)
+
+
+def _hold_interrupt(held: bool) -> None:
+    if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_BLOCK if held else signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
 def _find_gpus() -> tuple[str, int]:
     import jax
 
@@ -60,8 +81,10 @@ def _start(study: Study, places: "SimpleQueue[dict[str, str]]") -> None:
     global _study
     _study = study
     os.environ.update(places.get())
+    heal_when_damaged()
     # Neither Ctrl-C nor a killed parent may leave a worker holding its GPU.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _hold_interrupt(False)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
