@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jqsp_jax as jq
-from jqsp_jax.data.writing import write_table
+from jqsp_jax.io.writing import write_table
 
 USERS, SERVICES, NEWCOMERS = 24, 80, 4
 

@@ -9,11 +9,11 @@ from typing import Any
 
 _PUBLIC = {
     "errors": ["InputError"],
-    "data.measurements": ["Measurements"],
-    "data.reading": ["read", "read_more"],
-    "data.simulator": ["simulate"],
-    "data.splits": ["split", "split_cold"],
-    "data.download": ["download_wsdream"],
+    "core.measurements": ["Measurements"],
+    "reading": ["read", "read_more"],
+    "datasets.simulator": ["simulate"],
+    "core.splits": ["split", "split_cold"],
+    "datasets.download": ["download_wsdream"],
     "models.interface": ["Predictor"],
     "models.model": ["Model", "fit", "load"],
     "training.run": ["Fit", "Run"],

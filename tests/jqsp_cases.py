@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.reading import read
 from jqsp_jax.graph.qos import build_graph
 from jqsp_jax.graph.rows import with_rows
+from jqsp_jax.reading import read
 
 
 def small_graph():

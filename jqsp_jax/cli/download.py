@@ -13,6 +13,6 @@ def download(name: str, folder: str, url: str | None) -> None:
     Other commands read the zip as it is. Cite Zheng, Zhang and Lyu, "Investigating QoS of Real-World Web
     Services", IEEE TSC 7(1), 2014.
     """
-    from jqsp_jax.data.download import download_wsdream
+    from jqsp_jax.datasets.download import download_wsdream
 
     click.echo(download_wsdream(folder, url))

@@ -28,7 +28,7 @@ def predict(
 ) -> None:
     """Predict for a table of pairs, or for every pair."""
     import jqsp_jax as jq
-    from jqsp_jax.data.writing import write_table
+    from jqsp_jax.io.writing import write_table
 
     check_table_output(output, [model_path, pairs, context["users"], context["services"]])
     model = jq.load(model_path, predictor).described(**context)

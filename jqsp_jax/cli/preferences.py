@@ -33,7 +33,7 @@ def select(net: str, candidates: str, k: int | None, output: str | None, encodin
 
     NET is a TOML file, and CANDIDATES has a column for each of its attributes. A lower score is better.
     """
-    from jqsp_jax.data.writing import write_table
+    from jqsp_jax.io.writing import write_table
     from jqsp_jax.selection import preferences
 
     check_table_output(output, [net, candidates])

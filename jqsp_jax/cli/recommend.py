@@ -143,7 +143,7 @@ def _open(given: dict[str, Any]) -> Model:
 def _show(model: Model, tables: Iterable[pd.DataFrame], output: str | None) -> None:
     import pandas as pd
 
-    from jqsp_jax.data.writing import write_table
+    from jqsp_jax.io.writing import write_table
 
     if output is not None:
         write_table(tables, None if output == "-" else output, model.data.readers)

@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.reading import read_more
-from jqsp_jax.data.tables import Source
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError, unknown
 from jqsp_jax.evaluation.grid.cells import Cell, Outcome, Row
 from jqsp_jax.evaluation.grid.contents import CONTENTS_FILE, Contents
@@ -31,8 +29,10 @@ from jqsp_jax.evaluation.report import claim, report_files, write_report
 from jqsp_jax.evaluation.results import Results
 from jqsp_jax.evaluation.sections import percent
 from jqsp_jax.files import PathLike, as_path, check_output
+from jqsp_jax.io.table import Source
 from jqsp_jax.models.interface import HasDistribution
 from jqsp_jax.models.means import Memoriser
+from jqsp_jax.reading import read_more
 from jqsp_jax.training.run import Run
 
 logger = logging.getLogger(__name__)

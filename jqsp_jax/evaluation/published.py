@@ -6,7 +6,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 
 _SHAPE = (339, 5825)
 # The official MAE over the official NMAE. No checksum of the set is known, so this is its signature.

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from jqsp_jax.data.writing import write_table
 from jqsp_jax.evaluation.adoption import adopt_format_1_report
 from jqsp_jax.evaluation.ledger import Ledger, make_folder
 from jqsp_jax.evaluation.markup import latex_document, to_markdown
 from jqsp_jax.evaluation.results import Results
 from jqsp_jax.evaluation.sections import sections
 from jqsp_jax.files import PathLike, as_path, check_output
+from jqsp_jax.io.writing import write_table
 
 _ALWAYS_WRITTEN = ("summary.csv", "runs.csv", "report.md", "report.tex")
 # A PDF without a date is the same file for the same results.

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import SIDES
-from jqsp_jax.data.reading import read_more
+from jqsp_jax.core.column_names import SIDES
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.evaluation.metrics import errors, interval_quality
 from jqsp_jax.files import PathLike
+from jqsp_jax.ingest.context import with_nodes
 from jqsp_jax.models.interface import HasDistribution, Values
 from jqsp_jax.models.model import Model, check_level
+from jqsp_jax.reading import read_more
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def evaluate(
         test = read_more(test, model.data, weight=weight, encoding=encoding)
         newcomers = [test.nodes(side).newcomers(model.data.nodes(side)) for side in SIDES]
         if any(newcomers):
-            model = replace(model, data=model.data.described_by(*newcomers))
+            model = replace(model, data=with_nodes(model.data, *newcomers))
     elif weight is not None and test.weight is None:
         raise InputError(f"these measurements hold no weights; read them with weight={weight!r}")
 

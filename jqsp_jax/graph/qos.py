@@ -16,7 +16,7 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 
 _SMALLEST = 64
 

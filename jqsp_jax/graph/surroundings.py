@@ -17,7 +17,7 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jqsp_jax.data.measurements import Measurements, pair_keys
+from jqsp_jax.core.measurements import Measurements, pair_keys
 from jqsp_jax.graph.qos import build_graph, padded
 
 Codes = Int[np.ndarray, "node group"]

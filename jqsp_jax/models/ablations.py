@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.models.interface import Scorer
 from jqsp_jax.models.jqsp import Jqsp, Slot
 from jqsp_jax.nn.perceptrons import MlpDecoder, MlpEncoder

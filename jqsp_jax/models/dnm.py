@@ -12,10 +12,10 @@ import optax
 import pandas as pd
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jqsp_jax.data.fields import Role
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.splits import hold_out
+from jqsp_jax.core.fields import Role
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
 from jqsp_jax.graph.chunks import in_chunks
 from jqsp_jax.graph.qos import padded, padded_size

@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, as_path, exclusive
 from jqsp_jax.models.interface import Predictor

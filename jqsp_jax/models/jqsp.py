@@ -12,8 +12,8 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.splits import hold_out
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
 from jqsp_jax.graph.chunks import in_chunks
 from jqsp_jax.graph.qos import build_graph, padded

@@ -10,7 +10,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.graph.chunks import in_chunks
 from jqsp_jax.graph.qos import padded
 from jqsp_jax.graph.rows import Rows, attribute_graph

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.models.interface import Rows, Scorer, Values
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import Fit, Run

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jqsp_jax.data.credentials import names_a_secret, strip_secrets
+from jqsp_jax.core.credentials import names_a_secret, strip_secrets
 from jqsp_jax.storage import Tree
 
 

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import Side, named_apart
-from jqsp_jax.data.nodes import find_rows
-from jqsp_jax.data.pairs import Pairs, read_pairs
-from jqsp_jax.data.reading import read_more
-from jqsp_jax.data.tables import Source
+from jqsp_jax.core.column_names import Side, deduplicate_names
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import find_rows
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import PathLike
+from jqsp_jax.ingest.context import with_context
+from jqsp_jax.ingest.pairs import Pairs, read_pairs
+from jqsp_jax.io.table import Source
 from jqsp_jax.models.file import Origin, read_model, write_model
 from jqsp_jax.models.interface import (
     Forecast,
@@ -32,6 +32,7 @@ from jqsp_jax.models.interface import (
     Values,
 )
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
+from jqsp_jax.reading import read_more
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import History, Run
 
@@ -130,7 +131,7 @@ class Model:
         """The model that also knows the users and services of these context tables."""
         if users is None and services is None:
             return self
-        return replace(self, data=self.data.described(users, services, encoding=encoding))
+        return replace(self, data=with_context(self.data, users, services, encoding=encoding))
 
     def save(self, path: PathLike) -> None:
         """Writes one file, atomically. It holds the measurements and the context too.
@@ -224,7 +225,7 @@ class Model:
             *((name + end, values[:, a]) for a, name in names for end, values in parts.items() if end),
             ("cold", self.data.cold_sides(user, service)),
         ]
-        return pd.DataFrame(named_apart(columns))
+        return pd.DataFrame(deduplicate_names(columns))
 
 
 def fit(

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from jaxtyping import Float, UInt32
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Rows, Scorer, Values
 from jqsp_jax.models.means import Memoriser, node_means, with_cold_fallback

@@ -15,8 +15,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.sparse import csr_array
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import SIDES
+from jqsp_jax.core.column_names import SIDES
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.memory import require_memory
 from jqsp_jax.models.interface import Rows, Scorer, Values
 from jqsp_jax.models.means import node_means, with_cold_fallback

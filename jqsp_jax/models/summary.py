@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.models.interface import HasDistribution, HasVectors, Inspectable, Updatable
 from jqsp_jax.models.model import Model
 from jqsp_jax.models.own_code import plain_settings

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import named_apart
+from jqsp_jax.core.column_names import deduplicate_names
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.rules.sides import SideView, sides_of
 
 
@@ -34,7 +34,7 @@ def closest_measurements(data: Measurements, user: int, service: int, count: int
         "relation": [f"{user_tie[u]}, {service_tie[s]}" for u, s in zip(users, services, strict=True)],
     }
     values = zip(data.attribute_names, data.values[rows].T, strict=True)
-    return pd.DataFrame(named_apart([*pairs.items(), *values]))
+    return pd.DataFrame(deduplicate_names([*pairs.items(), *values]))
 
 
 def _circles(side: SideView) -> tuple[Int[np.ndarray, " node"], np.ndarray]:

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import comb
 
-from jqsp_jax.data.names import Side
+from jqsp_jax.core.column_names import Side
 from jqsp_jax.models.model import Model
 from jqsp_jax.rules.evidence import closest_measurements
 from jqsp_jax.rules.pair_inputs import Input, pair_inputs

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jqsp_jax.data.fields import Role
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.fields import Role
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.rules.sides import SideView, own_measurements, sides_of
 from jqsp_jax.rules.typical import Statistic, typical

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.models.interface import Rows
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError, unknown
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model

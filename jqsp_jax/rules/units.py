@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 
 Scale = Literal["log", "linear", "flag"]
 

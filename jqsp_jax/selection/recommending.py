@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from jqsp_jax.data.names import key, named_apart, vacant
+from jqsp_jax.core.column_names import deduplicate_names, normalise, unused_name
 from jqsp_jax.files import PathLike
 from jqsp_jax.models.interface import HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model
@@ -81,7 +81,7 @@ def stream_recommendations(
             *([("mostly_fails", standing.failing[row, chosen])] if judge.failures.shares else []),
             ("cold", model.data.cold_sides(rows[row], services[chosen])),
         ]
-        yield pd.DataFrame(named_apart(columns))
+        yield pd.DataFrame(deduplicate_names(columns))
 
 
 def recommend_preferred(
@@ -113,18 +113,20 @@ def recommend_preferred(
 
     context = data.services.context.iloc[services].set_axis(services)
     if brief:
-        context = context.loc[:, context.columns.map(key).isin([key(name) for name in net.columns])]
+        context = context.loc[
+            :, context.columns.map(normalise).isin([normalise(name) for name in net.columns])
+        ]
     values, measured, failing = _expected(model, users, services, pessimistic, level)
     table = pd.DataFrame(values, services, data.attribute_names)
     table.insert(0, "service", data.services.ids[services])
     # The net finds the user's columns by name, so ours give way.
     taken = {*table, *extra, *context}
-    fails, whose = vacant("mostly_fails", taken), vacant("user", taken)
+    fails, whose = unused_name("mostly_fails", taken), unused_name("user", taken)
     names = np.array(data.attribute_names)
-    table[vacant("measured", taken)] = [", ".join(names[which]) for which in measured]
+    table[unused_name("measured", taken)] = [", ".join(names[which]) for which in measured]
     if failing is not None:
         table[fails] = failing
-    table[vacant("cold", taken)] = data.cold_sides(users, services)
+    table[unused_name("cold", taken)] = data.cold_sides(users, services)
     for described in (extra, context):
         table = table.join(described.drop(columns=table.columns, errors="ignore"))
 

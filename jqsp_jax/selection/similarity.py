@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jqsp_jax.data.names import Side, named_apart
+from jqsp_jax.core.column_names import Side, deduplicate_names
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
@@ -41,7 +41,7 @@ def similar(
     pool = candidates(model, among, encoding)[0] if side == "service" else np.arange(len(model.data.users))
     rows, cosine = _nearest(model, side, row, pool, k)
     columns = [("rank", np.arange(1, len(rows) + 1)), *naming(model, side, rows), ("cosine", cosine)]
-    return pd.DataFrame(named_apart([*columns, ("cold", np.where(model.cold(side)[rows], side, ""))]))
+    return pd.DataFrame(deduplicate_names([*columns, ("cold", np.where(model.cold(side)[rows], side, ""))]))
 
 
 def also_liked(
@@ -138,4 +138,4 @@ def _vote(judge: Judge, voters: Rows, services: Rows, k: int) -> pd.DataFrame:
         *([("mostly_fails", failing[top] > 0.5)] if judge.failures.shares else []),
         ("cold", np.where(model.cold("service")[services[top]], "service", "")),
     ]
-    return pd.DataFrame(named_apart(columns))
+    return pd.DataFrame(deduplicate_names(columns))

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Clips, Rows, Scorer, Values
 from jqsp_jax.models.model import Model

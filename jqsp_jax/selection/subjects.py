@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.columns import find_column, read_ids
-from jqsp_jax.data.credentials import names_a_secret
-from jqsp_jax.data.names import Side, key
-from jqsp_jax.data.nodes import unknown_ids
-from jqsp_jax.data.tables import Source, read_table
+from jqsp_jax.core.column_names import Side, normalise
+from jqsp_jax.core.credentials import names_a_secret
+from jqsp_jax.core.nodes import unknown_ids
 from jqsp_jax.errors import InputError, unknown
+from jqsp_jax.ingest.columns import find_column, read_ids
+from jqsp_jax.io.table import Source, read_table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 
@@ -39,7 +39,7 @@ def locate(model: Model, side: Side, subjects: Subject | Iterable[str | int]) ->
         return model, model.rows(side, subjects if several else [subjects])  # type: ignore[arg-type]
     nodes = model.data.nodes(side)
     for column in subjects:
-        if key(column) not in map(key, nodes.context.columns):
+        if normalise(column) not in map(normalise, nodes.context.columns):
             raise unknown(f"{side} context column", column, nodes.context.columns)
     names = ("newcomer" + (f"-{number}" if number > 1 else "") for number in count(1))
     name = next(name for name in names if name not in nodes.ids)

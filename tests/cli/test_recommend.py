@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from jqsp_jax.cli.output import print_ranking
-from jqsp_jax.data.reading import read
 from jqsp_jax.models.model import fit
+from jqsp_jax.reading import read
 
 PROBES = """user,service,rt,success
 ann,[slow],0.9,1

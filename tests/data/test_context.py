@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.fields import Field
-from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.reading import read, read_more
+from jqsp_jax.core.fields import Field
 from jqsp_jax.errors import InputError
+from jqsp_jax.ingest.context import nodes_from_frame, with_context
+from jqsp_jax.reading import read, read_more
 
 CALLS = pd.DataFrame({"user": list("aabbcc"), "service": list("xyxyxy"), "rt": [1.0, 2, 3, 4, 5, 6]})
 
@@ -89,7 +89,7 @@ def test_typed_views():
         "cores": ["2,5", "4", None],
         "code": ["a|b", "c", None],
     }
-    nodes = Nodes.from_frame(pd.DataFrame(frame, index=[3, 1, 2]), {"region": "text"})
+    nodes = nodes_from_frame(pd.DataFrame(frame, index=[3, 1, 2]), {"region": "text"})
     groups = {name: cells(values) for name, values in nodes.categories().items()}
     assert nodes.ids.tolist() == ["3", "1", "2"]
     assert groups["host"] == cells(nodes.role("host")) == ["api.a.example", "b.example", "-"]
@@ -105,8 +105,8 @@ def test_typed_views():
 
 def test_newcomers_keep_the_fields_and_the_rows(notes):
     data = read(CALLS, users=pd.DataFrame({"user": ["a", "b"], "[Tier]": ["gold", "2"], "cores": [2, 4]}))
-    later = data.described(
-        users=pd.DataFrame({"user": ["0", "a", "b"], "tier": [1, 3, None], "colour": "red"})
+    later = with_context(
+        data, users=pd.DataFrame({"user": ["0", "a", "b"], "tier": [1, 3, None], "colour": "red"})
     )
     assert later.users.fields == data.users.fields
     assert later.users.ids.tolist() == ["a", "b", "c", "0"]
@@ -114,11 +114,9 @@ def test_newcomers_keep_the_fields_and_the_rows(notes):
     np.testing.assert_array_equal(later.users.numbers()["cores"], [2, 4, np.nan, np.nan])
     assert "not in the fitted context: colour" in notes.text
     assert cells(data.users.context["[Tier]"]) == ["gold", "2", "-"]
-    assert (
-        not data.without_context()
-        .described(users=pd.DataFrame({"user": ["d"], "cores": 1}))
-        .users.has_context
-    )
+    assert not with_context(
+        data.without_context(), users=pd.DataFrame({"user": ["d"], "cores": 1})
+    ).users.has_context
 
 
 def test_a_later_table_may_name_the_fields_with_or_without_their_owner(notes):
@@ -126,7 +124,7 @@ def test_a_later_table_may_name_the_fields_with_or_without_their_owner(notes):
     office = pd.DataFrame(
         {"user": ["d"], "Country": "JP", "User Latitude": 35, "Longitude": 136, "name": "n"}
     )
-    later = read(CALLS, users=users).described(users=office).users
+    later = with_context(read(CALLS, users=users), users=office).users
     assert cells(later.context.loc["d"]) == ["JP", "35", "136", "-"]
     assert "fitted context: name (fitted: probe_country, lat, lon, isp_name)" in notes.text
 

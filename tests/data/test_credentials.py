@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import jqsp_jax as jq
-from jqsp_jax.data.credentials import names_a_secret, strip_secrets
+from jqsp_jax.core.credentials import names_a_secret, strip_secrets
 from jqsp_jax.selection.preferences import make_net
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.movielens import is_movielens, read_movielens
-from jqsp_jax.data.reading import read
+from jqsp_jax.datasets.movielens import is_movielens, read_movielens
 from jqsp_jax.errors import InputError
+from jqsp_jax.reading import read
 
 SMALL = {
     "u.data": "10\t7\t4\t1\n2\t7\t1\t1\n2\t3\t5\t1\n",

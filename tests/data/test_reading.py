@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jqsp_jax.cli.reading import reading_options
-from jqsp_jax.data.attributes import kind_of
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.pairs import read_pairs
-from jqsp_jax.data.reading import read, read_more
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
+from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.pairs import read_pairs
+from jqsp_jax.reading import read, read_more
 from jqsp_jax.storage import load_tree, save_tree
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.reading import read
-from jqsp_jax.data.simulator import simulate
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
+from jqsp_jax.reading import read
 
 ROOT = Path(__file__).parents[2]
 NETWORK = simulate(attributes=("rt", "tp", "reliability"))

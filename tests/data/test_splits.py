@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from jqsp_jax.data.simulator import simulate
-from jqsp_jax.data.splits import hold_out, split, split_cold
+from jqsp_jax.core.splits import hold_out, split, split_cold
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
 
 DATA = simulate(10, 30, 0.8)

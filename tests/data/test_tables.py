@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jqsp_jax.data import cells, parquet, workbook
-from jqsp_jax.data.tables import read_table
-from jqsp_jax.data.writing import write_table
 from jqsp_jax.errors import InputError
+from jqsp_jax.io import formats, parquet, workbook
+from jqsp_jax.io.table import read_table
+from jqsp_jax.io.writing import write_table
 
 CLEAN = "user,service,rt\nMünchen,007,0.5\nNA,9007199254740993,1.234\nSão Paulo,=1+1,\n"
 USERS, SERVICES, TIMES = (
@@ -235,7 +235,7 @@ def test_damaged_and_missing_files_are_named(table_of, tmp_path, name):
 
 
 def test_size_limits(table_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "MAX_TEXT_BYTES", 2)
+    monkeypatch.setattr(formats, "MAX_TEXT_BYTES", 2)
     monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", 2)
     monkeypatch.setattr(parquet, "MAX_PARQUET_ROWS", 2)
     with pytest.raises(InputError, match="MiB of text, the limit"):

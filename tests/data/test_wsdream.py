@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jqsp_jax as jq
-from jqsp_jax.data import wsdream
-from jqsp_jax.data.reading import read, read_more
+from jqsp_jax.datasets import wsdream
 from jqsp_jax.errors import InputError
+from jqsp_jax.reading import read, read_more
 
 FILES = {
     "rtMatrix.txt": b"0.5\t-1\t20.0\t\r\n19.9\t2\t-1\t\r\n",

@@ -10,9 +10,8 @@ import pytest
 from scipy.stats import ttest_rel
 from small_models import SETTINGS
 
-from jqsp_jax.data.reading import read
-from jqsp_jax.data.simulator import simulate
-from jqsp_jax.data.splits import split
+from jqsp_jax.core.splits import split
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.benchmark import benchmark
 from jqsp_jax.evaluation.grid.entries import make_entries
@@ -21,6 +20,7 @@ from jqsp_jax.evaluation.published import published_figures
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models.model import fit
 from jqsp_jax.models.registry import MODELS
+from jqsp_jax.reading import read
 from jqsp_jax.training.run import Fit
 
 SEEN = []

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.simulator import simulate
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.models.jqsp import Jqsp
 from jqsp_jax.training.run import Fit
 
@@ -20,9 +20,9 @@ TINY_JQSP = ["--set=steps=10", "--set=hidden=4", "--set=width=4", "--set=attenti
 @pytest.fixture
 def script(monkeypatch, capsys, tmp_path):
     monkeypatch.syspath_prepend(EXPERIMENTS)
-    simulate(12, 30).frame().to_parquet(tmp_path / "data.parquet")
+    simulate(12, 30).frame().to_parquet(tmp_path / "io.parquet")
 
-    def run(name, *options, data=tmp_path / "data.parquet"):
+    def run(name, *options, data=tmp_path / "io.parquet"):
         monkeypatch.setattr(sys, "argv", [name, str(data), "-o", str(tmp_path), "--runs=2", *options])
         runpy.run_path(str(EXPERIMENTS / name))["main"]()
         return capsys.readouterr().out

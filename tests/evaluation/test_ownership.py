@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from jqsp_jax.data.reading import read
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.benchmark import benchmark
 from jqsp_jax.evaluation.grid import store
+from jqsp_jax.reading import read
 
 DATA = Path(__file__).parent / "saved/data.csv"
 # Never rewrite this folder: the first release wrote it, from the `rt` of DATA and with RELEASED_GRID.

@@ -13,8 +13,8 @@ import pytest
 from matplotlib import rc_context
 from matplotlib.image import imread
 
-from jqsp_jax.data.simulator import simulate
-from jqsp_jax.data.splits import split
+from jqsp_jax.core.splits import split
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.evaluation.benchmark import benchmark
 from jqsp_jax.evaluation.markup import Best, Section, latex_document, to_frame, to_latex, to_markdown
 from jqsp_jax.evaluation.plots import STYLE, figures, training_curves

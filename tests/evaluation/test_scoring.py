@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.reading import read
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models.interface import Forecast
 from jqsp_jax.models.means import UserMean
 from jqsp_jax.models.model import fit
+from jqsp_jax.reading import read
 
 TRAIN = pd.DataFrame(
     {"user": list("bbcc"), "service": list("xyxz"), "rt": [1, 3, 5, 7.0], "tp": [8, 8, 9, 9.0]}

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from jqsp_cases import small_graph
 
-from jqsp_jax.data.simulator import simulate
-from jqsp_jax.data.splits import split
+from jqsp_jax.core.splits import split
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.graph.rows import attribute_graph
 from jqsp_jax.models.jqsp import Jqsp
 

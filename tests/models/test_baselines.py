@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.reading import read
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models import neighbours, pmf
 from jqsp_jax.models.model import fit
+from jqsp_jax.reading import read
 
 _ = np.nan
 R = np.array([[1, 2, 4, _, 6], [2, 3, 7, 1, _], [1.5, _, 3, 6, 8], [5, 4, _, 1, 0.5], [_, 0.3, 0.9, _, 1.1]])

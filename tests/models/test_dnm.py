@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from gradients import check_gradients
 
-from jqsp_jax.data.reading import read
-from jqsp_jax.data.simulator import simulate
-from jqsp_jax.data.splits import split
+from jqsp_jax.core.splits import split
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models.dnm import Dnm
 from jqsp_jax.models.model import fit
 from jqsp_jax.nn.dnm import DnmNetwork
+from jqsp_jax.reading import read
 
 SMALL = Dnm(width=16, shared=16, head=16, batch=128, epochs=12)
 NETWORK = DnmNetwork(user_codes=5, service_codes=7, attributes=2, width=3, shared=4, head=3)

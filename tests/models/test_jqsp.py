@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jqsp_jax as jq
-from jqsp_jax.data.splits import hold_out
+from jqsp_jax.core.splits import hold_out
 from jqsp_jax.models.jqsp import Jqsp
 from jqsp_jax.models.registry import find_predictor
 from jqsp_jax.nn.shard import ONE_DEVICE

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.reading import read
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models.means import Memoriser
 from jqsp_jax.models.model import fit
+from jqsp_jax.reading import read
 
 CALLS = pd.DataFrame({"user": list("aabb"), "service": list("xyxy"), "rt": 1.0, "user_hops": [2, 2, 3, 3]})
 LATER = pd.DataFrame({"user": list("nam"), "service": list("xxy"), "rt": 10.0, "User Hops": [7, 9, None]})

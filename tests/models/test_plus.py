@@ -10,8 +10,8 @@ from devices import assert_same_gradients, compiled
 from gradients import as_float64, check_gradients
 
 import jqsp_jax as jq
-from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.splits import hold_out, split_cold
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.splits import hold_out, split_cold
 from jqsp_jax.graph.surroundings import pairs_of
 from jqsp_jax.models.plus.context import choose_context, surroundings_of
 from jqsp_jax.models.plus.scale import Scale

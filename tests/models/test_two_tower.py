@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from gradients import check_gradients
 
-from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.reading import read
-from jqsp_jax.data.splits import split
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
+from jqsp_jax.ingest.context import nodes_from_frame
 from jqsp_jax.models.model import fit, load
 from jqsp_jax.models.summary import summarise
 from jqsp_jax.models.two_tower import TwoTower
@@ -19,11 +18,12 @@ from jqsp_jax.models.two_tower.inputs import encode_fields, learn_fields
 from jqsp_jax.models.two_tower.task import Records, Strengths, TowerData, TowerTask, cut_batches
 from jqsp_jax.nn.shard import ONE_DEVICE
 from jqsp_jax.nn.towers import Tower, TowerField
+from jqsp_jax.reading import read
 from jqsp_jax.selection.recommending import recommend
 from jqsp_jax.training.devices import on_devices
 from jqsp_jax.training.loop import gradient
 
-FILMS = Nodes.from_frame(
+FILMS = nodes_from_frame(
     pd.DataFrame(
         {
             "studio": ["b", "a", None, "c"],

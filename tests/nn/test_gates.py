@@ -5,7 +5,7 @@ import optax
 import pytest
 from gradients import check_gradients
 
-from jqsp_jax.data.simulator import simulate
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.models.jqsp import Jqsp
 from jqsp_jax.nn.gates import HardConcrete, closed_share, gate, l0_penalty, open_probability
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from jqsp_jax.data.reading import read
-from jqsp_jax.data.simulator import simulate
+from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.model import fit
+from jqsp_jax.reading import read
 from jqsp_jax.rules.surrogate import explain
 from jqsp_jax.rules.wording import describe_pair, describe_rules
 from jqsp_jax.training.run import Fit

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from jqsp_jax.data.reading import read
-from jqsp_jax.data.simulator import simulate
+from jqsp_jax.datasets.simulator import simulate
+from jqsp_jax.reading import read
 from jqsp_jax.rules.evidence import closest_measurements
 from jqsp_jax.rules.pair_inputs import pair_inputs
 from jqsp_jax.rules.typical import typical

@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jqsp_jax.data.attributes import Attribute, kind_of
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.errors import InputError
+from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.context import nodes_from_frame
 from jqsp_jax.models.interface import Forecast
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.preferences import load_net
@@ -65,8 +67,8 @@ def dot_model(rated=(), users=USERS, items=ITEMS, predictor=Dot, name="rating"):
 
 
 def qos_model(rows=(), availability=(1, 1, 1, 1)):
-    users = Nodes.from_frame(pd.DataFrame({"country": ["Peru", "Japan"]}, index=["me", "you"]))
-    services = Nodes.from_frame(
+    users = nodes_from_frame(pd.DataFrame({"country": ["Peru", "Japan"]}, index=["me", "you"]))
+    services = nodes_from_frame(
         pd.DataFrame({"country": ["Peru", "Peru", "Japan", "Japan"]}, index=list("abcd"))
     )
     values = np.column_stack([[0.4, 0.1, 0.3, 0.2], [10, 30, 40, 20], availability])

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import numpy as np
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 
 
 def digest(*parts: object) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.evaluation.grid.fingerprints import Fingerprint, fingerprint
 from jqsp_jax.models.interface import Predictor

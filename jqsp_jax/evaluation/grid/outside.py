@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.columns import find_column
-from jqsp_jax.data.tables import read_table
-from jqsp_jax.data.writing import write_table
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.evaluation.grid.cells import Row
 from jqsp_jax.evaluation.grid.protocol import Split
 from jqsp_jax.evaluation.ledger import Ledger
 from jqsp_jax.files import PathLike, as_path
+from jqsp_jax.ingest.columns import find_column
+from jqsp_jax.io.table import read_table
+from jqsp_jax.io.writing import write_table
 from jqsp_jax.models.interface import Values
 from jqsp_jax.readers import Readers
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.splits import split
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.grid.digests import context_digest, digest, values_digest
 from jqsp_jax.evaluation.metrics import Column, errors, interval_quality, mean, ndcg

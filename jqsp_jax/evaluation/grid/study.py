@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.grid.cells import Cell, Outcome, SweepPoint, outcome_of
 from jqsp_jax.evaluation.grid.entries import Entry, Recipe

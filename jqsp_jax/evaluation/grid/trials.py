@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.splits import hold_out
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.grid.entries import Recipe
 from jqsp_jax.evaluation.grid.protocol import Split

@@ -5,8 +5,8 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.graph.surroundings import ITSELF, Surroundings, survey
 from jqsp_jax.models.plus.scale import Scale
 

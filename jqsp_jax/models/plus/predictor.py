@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.splits import hold_out
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.splits import hold_out
 from jqsp_jax.graph import hide, padded
 from jqsp_jax.models.interface import Forecast, Rows, Scorer
 from jqsp_jax.models.plus.context import choose_context, surroundings_of

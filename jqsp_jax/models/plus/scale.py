@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jqsp_jax.data.measurements import Measurements
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.models.interface import Values
 
 

@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import SIDES
-from jqsp_jax.data.splits import hold_out
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.column_names import SIDES
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
 from jqsp_jax.graph.chunks import in_chunks
 from jqsp_jax.models.interface import Rows, Scorer, Values

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.data.nodes import Nodes
+from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.nn.towers import TEXT_LENGTH, TowerField
 from jqsp_jax.storage import Tree
 

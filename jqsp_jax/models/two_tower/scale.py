@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.data.attributes import Attribute
+from jqsp_jax.core.attributes import Attribute
 
 Column = Float[np.ndarray, " pair"]
 

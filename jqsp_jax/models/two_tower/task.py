@@ -16,7 +16,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jqsp_jax.data.names import SIDES, Side
+from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.graph.qos import padded
 from jqsp_jax.nn.fields import EMBEDDING_REACH, FEATURES
 from jqsp_jax.nn.shard import Shard

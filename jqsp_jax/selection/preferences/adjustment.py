@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError, unknown
+from jqsp_jax.io.table import Source, read_table
 from jqsp_jax.selection.preferences.candidates import check_units, read_patterns
 from jqsp_jax.selection.preferences.comparisons import MOST_LISTED, Comparisons
 from jqsp_jax.selection.preferences.evidence import Choices, Ranking, read_evidence

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jqsp_jax.data.attributes import Attribute, kind_of
-from jqsp_jax.data.tables import Table
+from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.io.table import Table
 from jqsp_jax.selection.preferences.fields import inside
 from jqsp_jax.selection.preferences.net import Net, Patterns, Preference
 from jqsp_jax.selection.preferences.units import check_bins

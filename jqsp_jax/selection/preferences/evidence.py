@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.data.columns import find_column, read_ids
-from jqsp_jax.data.names import ID_NAMES, id_stem, key
-from jqsp_jax.data.outcomes import read_success
-from jqsp_jax.data.tables import Source, Table, read_table
+from jqsp_jax.core.column_names import ID_NAMES, id_stem, normalise
 from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.ingest.columns import find_column, read_ids
+from jqsp_jax.ingest.outcomes import read_success
+from jqsp_jax.io.table import Source, Table, read_table
 from jqsp_jax.selection.preferences.fields import inside
 
 Ranking = Source | Iterable[object]
@@ -202,7 +202,7 @@ def _id_column(table: Table) -> str:
 
 def _named(table: Table, names: tuple[str, ...]) -> str | None:
     """The column with the earliest of `names`, whatever its case and punctuation."""
-    return next((column for name in names for column in table.columns if key(column) == name), None)
+    return next((column for name in names for column in table.columns if normalise(column) == name), None)
 
 
 def _as_ids(*stems: str) -> tuple[str, ...]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.tables import Source, read_table
 from jqsp_jax.errors import InputError
+from jqsp_jax.io.table import Source, read_table
 from jqsp_jax.selection.preferences.candidates import check_units, read_patterns
 from jqsp_jax.selection.preferences.net import TIE, Net, Patterns
 from jqsp_jax.selection.preferences.ranking import select

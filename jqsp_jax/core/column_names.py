@@ -24,7 +24,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", spaced.casefold())
 
 
-def key(name: str) -> str:
+def normalise(name: str) -> str:
     """The form in which two spellings of one name are equal."""
     return "".join(words(name)) or name
 
@@ -41,28 +41,28 @@ def synonyms(wanted: Iterable[str], offered: Collection[str], owners: Container[
     return {one: other for one, other in fits if uses[bare(one)] == 1}
 
 
-def vacant(name: str, taken: Container[str]) -> str:
+def unused_name(name: str, taken: Container[str]) -> str:
     """`name`, with as many closing underscores as set it apart from those `taken`."""
-    return vacant(f"{name}_", taken) if name in taken else name
+    return unused_name(f"{name}_", taken) if name in taken else name
 
 
-def named_apart(columns: Iterable[tuple[str, T]]) -> dict[str, T]:
+def deduplicate_names(columns: Iterable[tuple[str, T]]) -> dict[str, T]:
     """The columns of a result by name. Users choose some names, so a later one may have to give way."""
     named: dict[str, T] = {}
     for name, column in columns:
-        named[vacant(name, named)] = column
+        named[unused_name(name, named)] = column
     return named
 
 
 def id_stem(name: str) -> str:
     """The name without a closing `id` or `name`."""
-    return re.sub(r"(?<=.)(id|name)$", "", key(name))
+    return re.sub(r"(?<=.)(id|name)$", "", normalise(name))
 
 
 def names_an_id(name: str) -> bool:
     return id_stem(name) in {"id", *ID_NAMES["user"], *ID_NAMES["service"]}
 
 
-def names_a_moment(name: str) -> bool:
+def is_timestamp_name(name: str) -> bool:
     """Whether a column is named like a timestamp: `date`, `start_time`, `created_at`."""
-    return not _MOMENTS.isdisjoint([key(name), *words(name)[-1:]])
+    return not _MOMENTS.isdisjoint([normalise(name), *words(name)[-1:]])

@@ -4,21 +4,18 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.data.cells import frame_cells, read_cells
-from jqsp_jax.data.credentials import names_a_secret, without_secrets
-from jqsp_jax.data.names import key
-from jqsp_jax.data.numerals import has_decimal_commas, has_decimal_points, may_group_by_points, parse_numbers
-from jqsp_jax.data.parquet import parquet_parts
+from jqsp_jax.core.column_names import normalise
+from jqsp_jax.core.ids import factorize
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.files import PathLike, as_path
+from jqsp_jax.io.formats import frame_cells, read_cells
+from jqsp_jax.io.numbers import has_decimal_commas, has_decimal_points, may_group_by_points, parse_numbers
+from jqsp_jax.io.parquet import parquet_parts
 from jqsp_jax.readers import EVERYONE, Readers
 
 Source = PathLike | pd.DataFrame
@@ -65,7 +62,7 @@ class Table:
         """The column with this name, or else the only one that differs in case and punctuation."""
         if name is None or name in self.frame:
             return name
-        alike = [column for column in self.columns if key(column) == key(name)]
+        alike = [column for column in self.columns if normalise(column) == normalise(name)]
         return alike[0] if len(alike) == 1 else None
 
     def column(self, name: str) -> str:
@@ -126,36 +123,3 @@ def read_table(source: Source, *, encoding: str | None = None) -> Table:
     path = as_path(source)
     table = Table.of(str(source), *read_cells(path, encoding))
     return replace(table, readers=Readers.of(path, *parquet_parts(path)))
-
-
-def factorize(cells: pd.Series) -> tuple[Int[np.ndarray, " row"], pd.Index]:
-    """Codes and distinct texts, in which 7, 7.0 and " 7" are one.
-
-    Every id and every cell of context passes through here, so this is where URLs lose their credentials.
-    """
-    if cells.dtype == object:  # may hold lists, and pandas takes True for 1
-        is_text = pd.api.types.infer_dtype(cells) == "string"
-        cells = (cells if is_text else cells.map(_as_text, na_action="ignore")).astype("str")
-    codes, distinct = pd.factorize(cells)
-    plain = distinct.dtype == "str" or distinct.dtype.kind in "iu"
-    spelt = pa.array(distinct if plain else [_as_text(cell) for cell in distinct]).cast(pa.large_string())
-    stripped = pc.utf8_trim_whitespace(pc.utf8_trim(spelt, "\0"))  # fixed-width exports pad with either
-    written = pd.Index(stripped, dtype="str")
-    texts = without_secrets(written)
-    if texts is not written or not stripped.equals(spelt) or pc.index(spelt, "").as_py() >= 0:
-        merged, remaining = texts.where(texts != "").factorize()
-        texts = pd.Index(remaining)
-        codes = np.append(merged, -1)[codes]
-    return codes.astype(np.int32), texts
-
-
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, list | tuple | set | np.ndarray):
-        return "|".join(sorted(map(_as_text, cell)))
-    if isinstance(cell, dict):
-        return _as_text(
-            [f"{name}={_as_text(value)}" for name, value in cell.items() if not names_a_secret(str(name))]
-        )
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
-    return str(int(cell)) if isinstance(cell, float | np.floating) and float(cell).is_integer() else str(cell)

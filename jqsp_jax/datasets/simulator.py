@@ -12,11 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.attributes import Attribute, kind_of
-from jqsp_jax.data.fields import Field
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.nodes import Nodes, on_sphere
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.fields import Field
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes, on_sphere
 from jqsp_jax.errors import InputError, unknown
+from jqsp_jax.ingest.attributes import kind_of
 
 MAX_NODES = 2_000_000
 MAX_PAIRS = 100_000_000

@@ -12,18 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from jqsp_jax.data.encoding import to_utf8
-from jqsp_jax.data.header import (
-    HEADER_WITHIN,
-    RULE,
-    Row,
-    filled_width,
-    header_row,
-    ragged,
-    spans,
-    under_header,
-)
 from jqsp_jax.errors import InputError
+from jqsp_jax.io.encoding import to_utf8
+from jqsp_jax.io.header import HEADER_WITHIN, RULE, Row, filled_width, header_row, ragged, spans, under_header
 
 _SAMPLE = 1 << 18  # bytes
 _SEPARATORS = "\t;,|"  # in the order of preference, for a header that holds several

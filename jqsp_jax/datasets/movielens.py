@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.columns import read_ids
-from jqsp_jax.data.fields import FieldKind
-from jqsp_jax.data.measurements import Measurements, pair_keys
-from jqsp_jax.data.nodes import Nodes, sorted_ids
-from jqsp_jax.data.tables import Table, read_table
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.fields import FieldKind
+from jqsp_jax.core.measurements import Measurements, pair_keys
+from jqsp_jax.core.nodes import Nodes, sorted_ids
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike
+from jqsp_jax.ingest.columns import read_ids
+from jqsp_jax.ingest.context import nodes_from_frame
+from jqsp_jax.io.table import Table, read_table
 from jqsp_jax.readers import Readers
 
 _RATINGS = ["user_id", "movie_id", "rating", "timestamp"]
@@ -126,7 +127,7 @@ def _nodes(table: Table, id_column: str, **context: pd.Series) -> Nodes:
         raise InputError(
             f"{table.where(int(repeated.argmax()), id_column)}: this id is repeated; keep one row"
         )
-    return Nodes.from_frame(pd.DataFrame(context).set_axis(ids[codes]).loc[sorted_ids(ids)], _KINDS)
+    return nodes_from_frame(pd.DataFrame(context).set_axis(ids[codes]).loc[sorted_ids(ids)], _KINDS)
 
 
 def _rows(ratings: Table, column: str, nodes: Nodes, listed_in: Table) -> np.ndarray:

@@ -1,21 +1,16 @@
 """What a context column holds, told by its name and its content."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.names import ID_NAMES, key, names_a_moment, words
-from jqsp_jax.data.numerals import BLANKS, share_of_numbers
-from jqsp_jax.data.tables import Table
+from jqsp_jax.core.column_names import ID_NAMES, is_timestamp_name, normalise, words
+from jqsp_jax.core.fields import POSITION, Field, FieldKind, Role
 from jqsp_jax.errors import InputError
-
-FieldKind = Literal["category", "number", "set", "text", "latitude", "longitude", "position", "unused"]
-Role = Literal["country", "system", "provider", "ip", "subnet", "host", "address"]
-
-POSITION = r"^\(?(?P<latitude>[-+]?\d+(?:\.\d+)?)(?:\s*[_,;/]\s*|\s+)(?P<longitude>[-+]?\d+(?:\.\d+)?)\)?$"
+from jqsp_jax.io.numbers import BLANKS, share_of_numbers
+from jqsp_jax.io.table import Table
 
 _ROLE_NAMES: dict[Role, str] = {
     "country": r"country(code|name)?|nation|region",
@@ -46,26 +41,12 @@ _LIMITS = {"latitude": 90, "longitude": 360}
 _MOSTLY = 0.8
 
 
-@dataclass(frozen=True)
-class Field:
-    """One context column.
-
-    Attributes:
-        kind: A set's members are joined by `|`. A position holds latitude and longitude in one cell.
-        role: What the column means in a network; `system` is the autonomous system (AS).
-    """
-
-    name: str
-    kind: FieldKind
-    role: Role | None = None
-
-
 def infer_fields(table: Table, columns: list[str]) -> tuple[Field, ...]:
     """The fields of these columns. A role goes to one of them."""
     fields = [_infer(column, _filled(table, column).dropna()) for column in columns]
     holders: dict[Role | None, Field] = {}
     # A region stands in for the country only where no column names the country.
-    for field in sorted(fields, key=lambda field: key(field.name).endswith("region")):
+    for field in sorted(fields, key=lambda field: normalise(field.name).endswith("region")):
         holders.setdefault(field.role, field)
     return tuple(field if holders[field.role] is field else replace(field, role=None) for field in fields)
 
@@ -123,7 +104,7 @@ def _infer(name: str, cells: pd.Series) -> Field:
         return Field(name, "category" if is_code else "number")
     if mostly(POSITION) and cells.str.contains(".", regex=False).any():
         return Field(name, "position")
-    if names_a_moment(name) or mostly(r"\d{4}-\d\d-\d\d.*"):
+    if is_timestamp_name(name) or mostly(r"\d{4}-\d\d-\d\d.*"):
         return Field(name, "unused")
     if stem in {"tags", "genres"} or cells.str.contains("|", regex=False).mean() >= 0.1:
         return Field(name, "set")

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from jqsp_jax.data.delimited import text_cells
-from jqsp_jax.data.parquet import PARQUET_SUFFIXES, parquet_frame
-from jqsp_jax.data.workbook import workbook_cells
 from jqsp_jax.errors import InputError
+from jqsp_jax.io.csv import text_cells
+from jqsp_jax.io.parquet import PARQUET_SUFFIXES, parquet_frame
+from jqsp_jax.io.workbook import workbook_cells
 
 MAX_TEXT_BYTES = 1 << 30
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.data.names import key
-from jqsp_jax.data.numerals import NO_NUMBER
-from jqsp_jax.data.tables import Table
+from jqsp_jax.core.column_names import normalise
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.io.numbers import NO_NUMBER
+from jqsp_jax.io.table import Table
 
 Outcomes = Float[np.ndarray, " row"]
 """1 for a call that succeeded, 0 for one that failed, and NaN where the table does not say."""
@@ -34,7 +34,7 @@ def find_outcomes(table: Table, taken: Container[str | None]) -> tuple[str | Non
     A column named like a success flag always counts. A status or an error column counts if it shows a
     failure; of several, the one that shows most.
     """
-    flags = [column for column in table.columns if re.fullmatch(_SUCCESS_NAMES, key(column))]
+    flags = [column for column in table.columns if re.fullmatch(_SUCCESS_NAMES, normalise(column))]
     if len(flags) > 1:
         raise InputError(
             f"{table.name} has several success flags ({listing(flags)}); choose one with --success"
@@ -78,7 +78,7 @@ def read_failure(table: Table, column: str) -> Outcomes:
 
 
 def _is_status(table: Table, column: str) -> bool:
-    if not re.fullmatch(_STATUS_NAMES, key(column)):
+    if not re.fullmatch(_STATUS_NAMES, normalise(column)):
         return False
     codes, words = _words(table, column)
     if {"0", "1"} == set(words):  # 0 is a failure to a monitor, and a success to a shell
@@ -92,12 +92,12 @@ def _is_status(table: Table, column: str) -> bool:
 
 def _is_error(table: Table, column: str) -> bool:
     """Messages, flags and codes are about one call. Other numbers count calls, or measure something."""
-    if not re.fullmatch(_FAILURE_NAMES, key(column)):
+    if not re.fullmatch(_FAILURE_NAMES, normalise(column)):
         return False
     words = _words(table, column)[1]
     faults = words[~_no_fault(words)]
-    is_flag = list(faults) == ["1"] and not key(column).endswith("s")
-    is_quantity = _are(faults, r"[-+]?[\d.,]+(e[-+]?\d+)?%?").all() and not key(column).endswith("code")
+    is_flag = list(faults) == ["1"] and not normalise(column).endswith("s")
+    is_quantity = _are(faults, r"[-+]?[\d.,]+(e[-+]?\d+)?%?").all() and not normalise(column).endswith("code")
     return (is_flag or not is_quantity) and bool(read_failure(table, column).any())
 
 

@@ -10,15 +10,15 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.context import describe
-from jqsp_jax.data.delimited import text_cells
-from jqsp_jax.data.encoding import to_utf8
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import Side
-from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.tables import Table
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.column_names import Side
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.ingest.context import join_context
+from jqsp_jax.io.csv import text_cells
+from jqsp_jax.io.encoding import to_utf8
+from jqsp_jax.io.table import Table
 from jqsp_jax.readers import Readers
 
 MAX_MEMBER_BYTES = 1 << 26  # room for five times the official 339 x 5,825 cells
@@ -70,7 +70,7 @@ def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
         place = f"{path}/{name}"
         text = to_utf8(files[name], place, encoding, _ENCODINGS)
         table = Table.of(place, *text_cells(text, place, "utf-8"))
-        return describe(numbered, table, side, side, first=True)
+        return join_context(numbered, table, side, side, first=True)
 
     return Measurements(
         nodes("user", cube.shape[1]),

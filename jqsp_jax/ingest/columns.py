@@ -2,63 +2,27 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, cast, get_args
+from dataclasses import replace
+from typing import cast, get_args
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jqsp_jax.data.attributes import AVAILABILITY, Attribute, Kind, kind_of
-from jqsp_jax.data.credentials import names_a_secret
-from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key
-from jqsp_jax.data.outcomes import find_outcomes
-from jqsp_jax.data.tables import Table
+from jqsp_jax.core.attributes import AVAILABILITY, Attribute, Kind
+from jqsp_jax.core.column_names import ID_NAMES, SIDES, Side, id_stem, normalise
+from jqsp_jax.core.credentials import names_a_secret
+from jqsp_jax.core.schema import Aggregate, Layout
 from jqsp_jax.errors import InputError, listing, unknown
-
-Aggregate = Literal["median", "mean", "p95"]
+from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.outcomes import find_outcomes
+from jqsp_jax.io.table import Table
 
 # What monitoring tools call the two sides. These count only where no column has a name of `ID_NAMES`.
 _RARER_ID_NAMES: dict[Side, str] = {
     "user": r"office|site|agent|source|src|origin|(probe|monitor(ing)?|check)location",
     "service": r"destination|de?st|instance|api|url(full|effective)|(service|endpoint|target)(url|host)",
 }
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How a table of measurements was read, so that later files are read the same way.
-
-    Attributes:
-        user, service: The id columns.
-        success: The column that tells whether a call succeeded.
-        aggregate: How the repeated measurements of a pair were combined.
-        user_context, service_context: The columns that described a user, or a service.
-        marks_failures: Whether `success` is the other way round, and is set where a call failed.
-    """
-
-    user: str = "user"
-    service: str = "service"
-    success: str | None = None
-    aggregate: Aggregate = "median"
-    user_context: tuple[str, ...] = ()
-    service_context: tuple[str, ...] = ()
-    marks_failures: bool = False
-
-    def __post_init__(self) -> None:
-        if self.aggregate not in get_args(Aggregate):
-            raise unknown("aggregate", str(self.aggregate), get_args(Aggregate))
-
-    @property
-    def columns(self) -> set[str | None]:
-        """All that it names."""
-        return {self.user, self.service, self.success, *self.user_context, *self.service_context}
-
-    def id_column(self, side: Side) -> str:
-        return self.user if side == "user" else self.service
-
-    def context(self, side: Side) -> tuple[str, ...]:
-        return self.user_context if side == "user" else self.service_context
 
 
 def find_layout(
@@ -108,7 +72,7 @@ def find_column(table: Table, side: Side, name: str | None = None) -> str:
         or [column for column, stem in stems.items() if re.fullmatch(_RARER_ID_NAMES[side], stem)]
     )
     # Beside `user_id`, `user_name` only describes the user.
-    found = [column for column in found if not key(column).endswith("name")] or found
+    found = [column for column in found if not normalise(column).endswith("name")] or found
     if len(found) == 1:
         return found[0]
     problem = f"several {side} columns ({listing(found)})" if found else f"no {side} column"
@@ -152,7 +116,7 @@ def find_attributes(table: Table, layout: Layout, names: Sequence[str] | None) -
         found = []
         for name in map(str.strip, names):
             name, kind = (name, None) if table.find(name) else _stated_kind(name)
-            column = table.find(name) or key(name)
+            column = table.find(name) or normalise(name)
             if (attribute := offered.get(AVAILABILITY.name if column == layout.success else column)) is None:
                 raise unknown("attribute", name, offered, f"{table.name} has: {listing(table.columns)}")
             found.append(replace(attribute, kind=kind) if kind and column in free else attribute)

@@ -9,33 +9,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.aggregation import measure
-from jqsp_jax.data.columns import (
-    Aggregate,
-    Layout,
-    find_attributes,
-    find_layout,
-    find_remembered_layout,
-    read_ids,
-)
-from jqsp_jax.data.context import (
-    describe,
-    distinct_rows,
-    find_context,
-    join_inline,
-    join_nodes,
-    with_fields,
-)
-from jqsp_jax.data.credentials import without_secrets
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.movielens import is_movielens, read_movielens
-from jqsp_jax.data.names import SIDES, Side
-from jqsp_jax.data.nodes import Nodes, sorted_ids
-from jqsp_jax.data.parquet import parquet_parts
-from jqsp_jax.data.tables import Source, Table, read_table
-from jqsp_jax.data.wsdream import is_wsdream, read_wsdream
+from jqsp_jax.core.column_names import SIDES, Side
+from jqsp_jax.core.credentials import without_secrets
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes, sorted_ids
+from jqsp_jax.core.schema import Aggregate, Layout
+from jqsp_jax.datasets.movielens import is_movielens, read_movielens
+from jqsp_jax.datasets.wsdream import is_wsdream, read_wsdream
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import as_path
+from jqsp_jax.ingest.aggregation import measure
+from jqsp_jax.ingest.columns import find_attributes, find_layout, find_remembered_layout, read_ids
+from jqsp_jax.ingest.context import (
+    distinct_rows,
+    find_context,
+    join_context,
+    join_inline,
+    join_nodes,
+    with_context,
+    with_fields,
+)
+from jqsp_jax.io.parquet import parquet_parts
+from jqsp_jax.io.table import Source, Table, read_table
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +89,7 @@ def read(
             rows = distinct_rows(table, [id_column, *inline])
             nodes = join_inline(with_fields(nodes, rows, inline), rows, layout, side)
         if side in tables:
-            nodes = describe(nodes, tables[side], side, id_column, first=True)
+            nodes = join_context(nodes, tables[side], side, id_column, first=True)
         return replace(nodes, context=nodes.context.reindex(sorted_ids(nodes.ids)))
 
     data = measure(table, layout, measured, nodes_of("user"), nodes_of("service"), weight)
@@ -137,7 +132,7 @@ def read_more(
             f"{table.name} has no measured value of {listing(like.attribute_names)}; "
             f"its columns are {listing(map(repr, table.columns))}"
         )
-    return replace(data, layout=like.layout).described(users, services, encoding)
+    return with_context(replace(data, layout=like.layout), users, services, encoding)
 
 
 def _open(source: Source | Measurements, encoding: str | None) -> tuple[Table, dict[Side, Nodes]]:

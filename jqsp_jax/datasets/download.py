@@ -5,8 +5,8 @@ from importlib.metadata import version
 from pathlib import Path
 from zipfile import ZipFile
 
-from jqsp_jax.data.credentials import strip_secrets
-from jqsp_jax.data.wsdream import ARCHIVE, ZIP_DAMAGE, read_wsdream
+from jqsp_jax.core.credentials import strip_secrets
+from jqsp_jax.datasets.wsdream import ARCHIVE, ZIP_DAMAGE, read_wsdream
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, as_path, replacing
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from jqsp_jax.data.names import words
+from jqsp_jax.core.column_names import words
 
 # What a name ends in, once its case and punctuation are gone.
 _SECRET = (

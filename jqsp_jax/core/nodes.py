@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jqsp_jax.data.fields import POSITION, Field, FieldKind, Role, infer_fields, read_field
-from jqsp_jax.data.names import Side
-from jqsp_jax.data.tables import Table, factorize
+from jqsp_jax.core.column_names import Side
+from jqsp_jax.core.fields import POSITION, Field, FieldKind, Role
+from jqsp_jax.core.ids import factorize
 from jqsp_jax.errors import InputError, listing, unknown
 
 _ADDRESS = (
@@ -37,20 +37,6 @@ class Nodes:
     def of(cls, ids: Iterable[object]) -> "Nodes":
         """Nodes with no context, in the order given."""
         return cls(pd.DataFrame(index=_as_ids(ids)))
-
-    @classmethod
-    def from_frame(cls, frame: pd.DataFrame, kinds: Mapping[str, FieldKind] | None = None) -> "Nodes":
-        """Nodes from a frame indexed by id, in its order. Columns that `kinds` leaves out are inferred."""
-        ids, kinds = _as_ids(frame.index), kinds or {}
-        if ids.has_duplicates:
-            raise InputError(f"the id {ids[ids.duplicated()][0]!r} is repeated; give each id one row")
-        table = Table.of("the DataFrame", frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
-        fields = tuple(
-            field if kinds.get(field.name, field.kind) == field.kind else Field(field.name, kinds[field.name])
-            for field in infer_fields(table, table.columns)
-        )
-        cells = {field.name: read_field(table, field.name, field.kind).array for field in fields}
-        return cls(pd.DataFrame(cells, index=ids), fields)
 
     @property
     def ids(self) -> pd.Index:

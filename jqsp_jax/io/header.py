@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.data.names import names_an_id
-from jqsp_jax.data.numerals import share_of_numbers
+from jqsp_jax.core.column_names import names_an_id
 from jqsp_jax.errors import InputError
+from jqsp_jax.io.numbers import share_of_numbers
 
 logger = logging.getLogger(__name__)
 

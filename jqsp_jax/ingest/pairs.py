@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jqsp_jax.data.columns import find_remembered_ids, read_ids
-from jqsp_jax.data.context import join_inline, join_nodes
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import SIDES, Side
-from jqsp_jax.data.nodes import Nodes, unknown_ids
-from jqsp_jax.data.tables import Source, read_table
+from jqsp_jax.core.column_names import SIDES, Side
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes, unknown_ids
+from jqsp_jax.ingest.columns import find_remembered_ids, read_ids
+from jqsp_jax.ingest.context import join_inline, join_nodes
+from jqsp_jax.io.table import Source, read_table
 
 
 class Pairs(NamedTuple):

@@ -9,14 +9,27 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jqsp_jax.data.attributes import kind_of
-from jqsp_jax.data.columns import Layout, find_column, read_ids
-from jqsp_jax.data.credentials import names_a_secret
-from jqsp_jax.data.fields import Field, infer_fields, read_field
-from jqsp_jax.data.names import ID_NAMES, SIDES, Side, id_stem, key, names_a_moment, synonyms, vacant, words
-from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.tables import Table, read_table
+from jqsp_jax.core.column_names import (
+    ID_NAMES,
+    SIDES,
+    Side,
+    id_stem,
+    is_timestamp_name,
+    normalise,
+    synonyms,
+    unused_name,
+    words,
+)
+from jqsp_jax.core.credentials import names_a_secret
+from jqsp_jax.core.fields import Field, FieldKind
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.schema import Layout
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.columns import find_column, read_ids
+from jqsp_jax.ingest.fields import infer_fields, read_field
+from jqsp_jax.io.table import Source, Table, read_table
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +40,43 @@ _OUTCOME = (
 _WSDREAM_ID = "[Service ID]"
 
 
-def describe(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: bool = False) -> Nodes:
+def with_context(
+    data: Measurements,
+    users: Source | None = None,
+    services: Source | None = None,
+    encoding: str | None = None,
+) -> Measurements:
+    """`data` with these context tables joined and their newcomers appended. The fields stay as they are."""
+    for side, source in zip(SIDES, (users, services), strict=True):
+        if source is not None:
+            table = read_table(source, encoding=encoding)
+            nodes = join_context(data.nodes(side), table, side, data.layout.id_column(side))
+            data = replace(data, users=nodes) if side == "user" else replace(data, services=nodes)
+            data = replace(data, readers=data.readers & table.readers)
+    return data
+
+
+def with_nodes(data: Measurements, users: Nodes, services: Nodes) -> Measurements:
+    """As `with_context`, with the nodes of other measurements in place of tables."""
+    return replace(data, users=join_nodes(data.users, users), services=join_nodes(data.services, services))
+
+
+def nodes_from_frame(frame: pd.DataFrame, kinds: Mapping[str, FieldKind] | None = None) -> Nodes:
+    """Nodes from a frame indexed by id, in its order. Columns that `kinds` leaves out are inferred."""
+    ids = Nodes.of(frame.index).ids
+    kinds = kinds or {}
+    if ids.has_duplicates:
+        raise InputError(f"the id {ids[ids.duplicated()][0]!r} is repeated; give each id one row")
+    table = Table.of("the DataFrame", frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+    fields = tuple(
+        field if kinds.get(field.name, field.kind) == field.kind else Field(field.name, kinds[field.name])
+        for field in infer_fields(table, table.columns)
+    )
+    cells = {field.name: read_field(table, field.name, field.kind).array for field in fields}
+    return Nodes(pd.DataFrame(cells, index=ids), fields)
+
+
+def join_context(nodes: Nodes, table: Table, side: Side, id_name: str, *, first: bool = False) -> Nodes:
     """`nodes` with a context table joined, and its new ids appended. A filled cell replaces the one held.
 
     Args:
@@ -129,7 +178,7 @@ def join_inline(nodes: Nodes, table: Table, layout: Layout, side: Side) -> Nodes
 def join_nodes(nodes: Nodes, others: Nodes) -> Nodes:
     """`nodes` with the ids and the cells of `others`, which may be numbered and described in another way."""
     cells = others.context
-    id_column = vacant("id", cells.columns)
+    id_column = unused_name("id", cells.columns)
     columns = _columns_of(nodes.fields, read_table(cells.reset_index(drop=True)))
     return join(nodes, read_table(cells.reset_index(names=id_column)), id_column, columns)
 
@@ -151,9 +200,9 @@ def find_context(table: Table, layout: Layout, taken: Collection[str | None]) ->
         for column in table.columns
         if column not in (*taken, *layout.columns)
         and kind_of(column) == "other"
-        and not names_a_moment(column)
+        and not is_timestamp_name(column)
         and not names_a_secret(column)
-        and not re.fullmatch(_OUTCOME, key(column))
+        and not re.fullmatch(_OUTCOME, normalise(column))
     ]
     nodes = {side: read_ids(table, layout.id_column(side))[0] for side in SIDES if free}
     sides = {column: _described_side(table, layout, column, nodes) for column in free}

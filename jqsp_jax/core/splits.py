@@ -6,8 +6,8 @@ import math
 import numpy as np
 from jaxtyping import Bool
 
-from jqsp_jax.data.measurements import Measurements
-from jqsp_jax.data.names import SIDES, Side
+from jqsp_jax.core.column_names import SIDES, Side
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError, unknown
 
 logger = logging.getLogger(__name__)

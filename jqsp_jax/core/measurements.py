@@ -10,12 +10,10 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from pandas.api.extensions import ExtensionArray
 
-from jqsp_jax.data.attributes import Attribute
-from jqsp_jax.data.columns import Layout
-from jqsp_jax.data.context import describe, join_nodes
-from jqsp_jax.data.names import SIDES, Side, key, vacant
-from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.tables import Source, read_table
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.column_names import Side, normalise, unused_name
+from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.schema import Layout
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.readers import EVERYONE, Readers
 
@@ -58,7 +56,7 @@ class Measurements:
     def attribute(self, name: str) -> int:
         """The column of `values` that holds this attribute."""
         names = self.attribute_names
-        alike = [at for at, known in enumerate(names) if key(known) == key(name)]
+        alike = [at for at, known in enumerate(names) if normalise(known) == normalise(name)]
         if name not in names and len(alike) != 1:
             raise unknown("attribute", name, names)
         return names.index(name) if name in names else alike[0]
@@ -93,26 +91,6 @@ class Measurements:
         layout = replace(self.layout, user_context=(), service_context=())
         return replace(
             self, users=self.users.without_context(), services=self.services.without_context(), layout=layout
-        )
-
-    def described(
-        self, users: Source | None = None, services: Source | None = None, encoding: str | None = None
-    ) -> "Measurements":
-        """With these context tables joined and their newcomers appended. The fields stay as they are."""
-
-        data = self
-        for side, source in zip(SIDES, (users, services), strict=True):
-            if source is not None:
-                table = read_table(source, encoding=encoding)
-                nodes = describe(data.nodes(side), table, side, self.layout.id_column(side))
-                data = replace(data, users=nodes) if side == "user" else replace(data, services=nodes)
-                data = replace(data, readers=data.readers & table.readers)
-        return data
-
-    def described_by(self, users: Nodes, services: Nodes) -> "Measurements":
-        """As `described`, with the nodes of other measurements in place of tables."""
-        return replace(
-            self, users=join_nodes(self.users, users), services=join_nodes(self.services, services)
         )
 
     def merged(self, newer: "Measurements") -> "Measurements":
@@ -153,7 +131,7 @@ class Measurements:
     def frame(self) -> pd.DataFrame:
         """A row per pair: `user`, `service`, the attributes, and `weight` if there is one."""
         ids = {"user": self.users.ids[self.user], "service": self.services.ids[self.service]}
-        weight = {} if self.weight is None else {vacant("weight", self.attribute_names): self.weight}
+        weight = {} if self.weight is None else {unused_name("weight", self.attribute_names): self.weight}
         return pd.DataFrame(ids | dict(zip(self.attribute_names, self.values.T, strict=True)) | weight)
 
     def to_tree(self) -> dict[str, Any]:

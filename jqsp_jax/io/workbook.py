@@ -13,8 +13,8 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from jqsp_jax.data.header import HEADER_WITHIN, Row, filled_width, header_row, ragged, under_header
 from jqsp_jax.errors import InputError
+from jqsp_jax.io.header import HEADER_WITHIN, Row, filled_width, header_row, ragged, under_header
 
 logger = logging.getLogger(__name__)
 

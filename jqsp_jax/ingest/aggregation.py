@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jqsp_jax.data.attributes import AVAILABILITY, Attribute
-from jqsp_jax.data.columns import Aggregate, Layout, read_ids
-from jqsp_jax.data.measurements import Measurements, pair_keys, split_keys
-from jqsp_jax.data.nodes import Nodes
-from jqsp_jax.data.outcomes import Outcomes, read_failure, read_success
-from jqsp_jax.data.tables import Table
+from jqsp_jax.core.attributes import AVAILABILITY, Attribute
+from jqsp_jax.core.measurements import Measurements, pair_keys, split_keys
+from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.schema import Aggregate, Layout
 from jqsp_jax.errors import InputError
+from jqsp_jax.ingest.columns import read_ids
+from jqsp_jax.ingest.outcomes import Outcomes, read_failure, read_success
+from jqsp_jax.io.table import Table
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""Tables to measurements: ids, attributes, context, splits, data sets and the simulator."""
