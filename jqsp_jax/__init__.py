@@ -10,7 +10,9 @@ from typing import Any
 _PUBLIC = {
     "errors": ["InputError"],
     "core.measurements": ["Measurements"],
-    "reading": ["read", "read_more"],
+    "core.calls": ["Calls"],
+    "core.schema": ["Schema"],
+    "reading": ["read", "read_more", "schema"],
     "datasets.simulator": ["simulate"],
     "core.splits": ["split", "split_cold"],
     "datasets.download": ["download_wsdream"],

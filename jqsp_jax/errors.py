@@ -1,6 +1,7 @@
-"""The one error that a user's mistake raises."""
+"""The one error that a user's mistake raises, and helpers for its message."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
 from itertools import islice
 
@@ -9,6 +10,24 @@ _LISTED = 15
 
 class InputError(ValueError):
     """A mistake in a file, argument or setting. The message names the place and the fix."""
+
+
+def _as_a_keyword(name: str, value: object) -> str:
+    return f"`{name}=`" if value is None else f"`{name}={value!r}`"
+
+
+argument_spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_as_a_keyword)
+"""How messages write an argument. The command line sets it, so that they name its options."""
+
+
+def argument(name: str, value: object = None) -> str:
+    """An argument, perhaps with a value, as the caller would write it.
+
+    Example:
+        >>> argument("allow_unknown", True)
+        '`allow_unknown=True`'
+    """
+    return argument_spelling.get()(name, value)
 
 
 def listing(names: Iterable[object]) -> str:

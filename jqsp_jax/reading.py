@@ -1,36 +1,36 @@
-"""A user's files to measurements."""
+"""From a user's files to measurements.
+
+A file goes this way: `io` reads it as a `Table`, `ingest.infer` completes its `Schema`, `ingest.apply` makes
+`Calls` of it, and `Measurements` is their snapshot. A known data set needs none of that.
+"""
 
 import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jqsp_jax.core.column_names import SIDES, Side
-from jqsp_jax.core.credentials import without_secrets
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.core.nodes import Nodes, sorted_ids
-from jqsp_jax.core.schema import Aggregate, Layout
+from jqsp_jax.core.schema import Aggregate, Schema
+from jqsp_jax.core.times import Moment
 from jqsp_jax.datasets.movielens import is_movielens, read_movielens
 from jqsp_jax.datasets.wsdream import is_wsdream, read_wsdream
-from jqsp_jax.errors import InputError, listing
-from jqsp_jax.files import as_path
-from jqsp_jax.ingest.aggregation import measure
-from jqsp_jax.ingest.columns import find_attributes, find_layout, find_remembered_layout, read_ids
-from jqsp_jax.ingest.context import (
-    distinct_rows,
-    find_context,
-    join_context,
-    join_inline,
-    join_nodes,
-    with_context,
-    with_fields,
-)
+from jqsp_jax.errors import InputError, argument, listing
+from jqsp_jax.files import PathLike, as_path
+from jqsp_jax.ingest.arguments import SchemaArguments, listed
+from jqsp_jax.ingest.context import with_context
+from jqsp_jax.ingest.logs import measure_first_log, measure_later_log, renumbered
+from jqsp_jax.ingest.notes import note_context
+from jqsp_jax.ingest.schema_file import load_schema, schema_text
+from jqsp_jax.io.formats import Source, read_table
+from jqsp_jax.io.header import EmptyTableError
 from jqsp_jax.io.parquet import parquet_parts
-from jqsp_jax.io.table import Source, Table, read_table
+from jqsp_jax.io.table import Table
 
 logger = logging.getLogger(__name__)
 
@@ -40,68 +40,92 @@ def read(
     *,
     users: Source | None = None,
     services: Source | None = None,
+    schema: Schema | PathLike | None = None,
     attributes: str | Sequence[str] | None = None,
     user_column: str | None = None,
     service_column: str | None = None,
+    time_column: str | None = None,
+    time_format: str | None = None,
     success: str | None = None,
     failure: str | None = None,
+    timeout: float | None = None,
+    ignore: str | Sequence[str] | None = None,
     aggregate: Aggregate | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
     weight: str | None = None,
     encoding: str | None = None,
 ) -> Measurements:
-    """Reads measurements, and what is known about their users and services.
+    """Reads a log of calls, and what is known about its users and services.
+
+    Whatever the arguments and the schema leave open is guessed from the log. The `jqsp_jax` logger says
+    what was read.
 
     Args:
-        source: A table with a row per measurement (a path or a DataFrame), a WS-DREAM folder or zip, or a
-            MovieLens folder.
-        users, services: Context tables with a row per id. An id without measurements becomes a cold node.
+        source: A table with a row per call (a path or a DataFrame), a WS-DREAM folder or zip, or a MovieLens
+            folder.
+        users: A context table with a row per user. An id without measurements becomes a cold node.
+        services: The same for the services.
+        schema: What the columns mean: a `Schema`, or a TOML file such as `schema` writes. The next
+            arguments win over it.
         attributes: The measured columns. By default, those named like a measure of quality. Where a name
             does not tell the kind, add it: "total:time", or likewise ":rate", ":share" or ":rating".
-        user_column, service_column: The id columns, where their names do not tell.
-        success: The column of success flags or of HTTP status codes, where its name does not tell.
-        failure: In its place, a column that is blank, 0 or false unless the call failed.
-        aggregate: How the repeats of a pair are combined: "median" (the default), "mean" or "p95".
+        user_column: The column of user ids.
+        service_column: The column of service ids.
+        time_column: The column that says when each call was made.
+        time_format: Its format, such as "day-first" or "month-first".
+        success: A column of success flags or of HTTP status codes. "status=1,2" also names the values that
+            mean success.
+        failure: A column that is blank, 0 or false unless the call failed.
+        timeout: A time of this or more is no measurement, but marks a call that failed.
+        ignore: Columns that play no part.
+        aggregate: How the calls of a pair are combined: "median" (the default), "mean" or "p95".
+        since: Leave out the calls before this time.
+        until: Leave out the calls at or after this time.
         weight: A column that says how much each pair counts in an evaluation.
-        encoding: Of the text files, where it is detected wrongly.
+        encoding: That of the text files, if it is detected wrongly.
+
+    Returns:
+        A row per pair, with every call kept under `calls`.
 
     Raises:
         InputError: With the file, the row or column, and the fix.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.read("data/probes.csv", users="data/users.csv", attributes="rt")
+        >>> data.attribute_names, len(data.users)
+        (('rt',), 24)
     """
-    table, own_context = _open(source, encoding)
-    attributes = attributes.split(",") if isinstance(attributes, str) else attributes
-    layout = find_layout(
-        table, user_column, service_column, success, failure, aggregate or "median", attributes
+    arguments = SchemaArguments(
+        attributes=attributes,
+        user_column=user_column,
+        service_column=service_column,
+        time_column=time_column,
+        time_format=time_format,
+        success=success,
+        failure=failure,
+        timeout=timeout,
+        ignore=ignore,
+        aggregate=aggregate,
     )
-    measured = find_attributes(table, layout, attributes)
-    weight = weight and table.column(weight)
-    layout = find_context(table, layout, [weight, *(attribute.name for attribute in measured)])
-
-    tables = {
-        side: read_table(given, encoding=encoding)
-        for side, given in zip(SIDES, (users, services), strict=True)
-        if given is not None
-    }
-
-    def nodes_of(side: Side) -> Nodes:
-        id_column, inline = layout.id_column(side), list(layout.context(side))
-        nodes = own_context.get(side) or Nodes.of(read_ids(table, id_column)[1])
-        if inline:
-            rows = distinct_rows(table, [id_column, *inline])
-            nodes = join_inline(with_fields(nodes, rows, inline), rows, layout, side)
-        if side in tables:
-            nodes = join_context(nodes, tables[side], side, id_column, first=True)
-        return replace(nodes, context=nodes.context.reindex(sorted_ids(nodes.ids)))
-
-    data = measure(table, layout, measured, nodes_of("user"), nodes_of("service"), weight)
-    for context in tables.values():
-        data = replace(data, readers=data.readers & context.readers)
-    for attribute, values in zip(measured, data.values.T, strict=True):
-        if np.isnan(values).all():
+    if (path := _data_set_path(source)) is not None:
+        is_for_a_log = replace(arguments, attributes=None, aggregate=None) != SchemaArguments()
+        if is_for_a_log or any(given is not None for given in (schema, since, until, weight)):
             raise InputError(
-                f"{table.name}, column {attribute.name!r}: no row has a measured value; "
-                "fill the column, or leave it out with --attributes"
+                f"{source} is a data set with no columns and no times, so only its attributes can be chosen"
             )
-    _note_columns(table, data, weight)
+        data = with_context(_read_data_set(path, arguments, encoding), users, services, encoding, first=True)
+        note_context(data)
+    else:
+        stated = _stated(schema)
+        table = _read_first_log(source, stated, encoding)
+        complete = arguments.infer(table.without([weight] if weight else []), stated).settled()
+        context = _context_tables(users, services, stated, encoding)
+        data = measure_first_log(
+            table, complete, stated, context, (since, until), weight and table.column(weight)
+        )
+    _check_values(data, "the DataFrame" if isinstance(source, pd.DataFrame) else str(source))
     return data
 
 
@@ -111,74 +135,165 @@ def read_more(
     *,
     users: Source | None = None,
     services: Source | None = None,
+    schema: Schema | PathLike | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
     weight: str | None = None,
     encoding: str | None = None,
 ) -> Measurements:
-    """Reads a test or update file the way that `like` was read, or renumbers other measurements by id.
+    """Reads a later log, such as a test or an update, by the schema of earlier measurements.
 
-    An attribute that the file lacks is NaN throughout. The nodes are those of `like`, then the newcomers.
+    Args:
+        source: The later log, or measurements that were read on their own. It may be empty.
+        like: The earlier measurements.
+        users: A context table that describes new users.
+        services: A context table that describes new services.
+        schema: What holds for this log alone, such as a unit or the format of its dates.
+        since: Leave out the calls before this time.
+        until: Leave out the calls at or after this time.
+        weight: A column that says how much each pair counts in an evaluation.
+        encoding: That of the text files, if it is detected wrongly.
+
+    Returns:
+        The later log's pairs, with the attributes and units of `like`. An attribute that it lacks is NaN.
+        The nodes are those of `like`, and then the new ones.
+
+    Raises:
+        InputError: If the log has none of the attributes, or its values seem to be in another unit.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> first = jq.read("data/probes.csv")
+        >>> jq.read_more("data/office_probes.csv", first).users.ids[-1]
+        'office'
     """
-    table, own_context = _open(source, encoding)
-    layout = Layout() if own_context else find_remembered_layout(table, like.layout, like.attribute_names)
-
-    def nodes_of(side: Side) -> Nodes:
-        if side in own_context:
-            return join_nodes(like.nodes(side), own_context[side])
-        return join_inline(like.nodes(side), table, layout, side)
-
-    data = measure(table, layout, like.attributes, nodes_of("user"), nodes_of("service"), weight)
-    if not len(data):
-        raise InputError(
-            f"{table.name} has no measured value of {listing(like.attribute_names)}; "
-            f"its columns are {listing(map(repr, table.columns))}"
-        )
-    return with_context(replace(data, layout=like.layout), users, services, encoding)
-
-
-def _open(source: Source | Measurements, encoding: str | None) -> tuple[Table, dict[Side, Nodes]]:
-    """The rows of measurements, and the nodes that a data set brings along."""
-    name = "the measurements"
-    path = as_path(source) if isinstance(source, str | os.PathLike) else None
-    if path is not None and _is_data_set(path):
-        name = str(source)
-        source = read_movielens(path) if is_movielens(path) else read_wsdream(path, encoding)
+    if not isinstance(source, Measurements) and (path := _data_set_path(source)) is not None:
+        source = _read_data_set(path, SchemaArguments(), encoding)
     if isinstance(source, Measurements):
-        ids = {
-            "user": pd.Categorical.from_codes(source.user, source.users.ids),
-            "service": pd.Categorical.from_codes(source.service, source.services.ids),
-        }
-        frame = pd.DataFrame(ids | dict(zip(source.attribute_names, source.values.T, strict=True)))
-        return replace(read_table(frame), name=name, readers=source.readers), {
-            side: source.nodes(side) for side in SIDES
-        }
-    table = read_table(source, encoding=encoding)
+        if any(given is not None for given in (schema, since, until)):
+            raise InputError("a schema and times to cut at apply only to a log that has not been read yet")
+        return with_context(renumbered(source, like), users, services, encoding)
+    stated = _stated(schema)
+    try:
+        table = read_table(
+            source, encoding=encoding, stated=like.schema.file if schema is None else stated.file
+        )
+    except EmptyTableError:
+        table = None
+    if table is None or not len(table):
+        logger.info("The log has no rows.")
+        data = Measurements.of(like.calls.take(np.empty(0, int)), like.attributes, like.schema)
+    else:
+        data = measure_later_log(table, like, stated, (since, until), weight and table.column(weight))
+    return with_context(data, users, services, encoding)
+
+
+def schema(
+    source: Source,
+    *,
+    users: Source | None = None,
+    services: Source | None = None,
+    schema: Schema | PathLike | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    encoding: str | None = None,
+    **arguments: Any,
+) -> str:
+    """Shows what `read` takes the columns of a log to mean, as TOML with comments.
+
+    Where `read` would stop with a question, the text holds that question and the lines that answer it.
+
+    Args:
+        source: The log.
+        users: As for `read`.
+        services: As for `read`.
+        schema: As for `read`.
+        since: As for `read`.
+        until: As for `read`.
+        encoding: As for `read`.
+        **arguments: The arguments of `read` from `attributes` to `aggregate`.
+
+    Returns:
+        The text of a schema file. Save it, correct it, and give it to `read` as `schema`.
+
+    Raises:
+        InputError: If the log cannot be read as a table.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> "[outcomes.success]" in jq.schema("data/probes.csv")
+        True
+    """
+    if _data_set_path(source) is not None:
+        raise InputError(f"{source} is a data set whose layout is known, so it has no schema; give a log")
+    stated = _stated(schema)
+    table = _read_first_log(source, stated, encoding)
+    complete, questions = SchemaArguments(**arguments).infer(table, stated)
+    context = _context_tables(users, services, stated, encoding)
+    for question in questions:
+        logger.warning(f"{question.text}.")
+    try:
+        if not questions:  # only the calls show which context columns are computed from them
+            complete = measure_first_log(table, complete, stated, context, (since, until), None).schema
+    except InputError as error:  # which the schema may be the way to mend
+        logger.warning(f"With this schema, reading stops at: {error}")
+    if not stated.user_context and not complete.user_fields:
+        complete = replace(complete, user_context=None)
+    if not stated.service_context and not complete.service_fields:
+        complete = replace(complete, service_context=None)
+    unused = [column for column in table.columns if column not in complete.columns]
+    return schema_text(complete, questions, unused)
+
+
+def _stated(schema: Schema | PathLike | None) -> Schema:
+    return Schema() if schema is None else schema if isinstance(schema, Schema) else load_schema(schema)
+
+
+def _read_first_log(source: Source, stated: Schema, encoding: str | None) -> Table:
+    table = read_table(source, encoding=encoding, stated=stated.file)
     if not len(table):
         raise InputError(
             f"{table.name} has no rows below its header ({listing(table.columns)}); add measurements"
         )
-    return table, {}
+    return table
 
 
-def _is_data_set(path: Path) -> bool:
+def _context_tables(
+    users: Source | None, services: Source | None, stated: Schema, encoding: str | None
+) -> dict[Side, Table]:
+    return {
+        side: read_table(given, encoding=encoding, stated=stated.file.for_other_tables())
+        for side, given in zip(SIDES, (users, services), strict=True)
+        if given is not None
+    }
+
+
+def _data_set_path(source: Source) -> Path | None:
     """A folder with no table in it counts too, so that the message says what a folder may hold."""
-    return is_wsdream(path) or is_movielens(path) or (path.is_dir() and not any(parquet_parts(path)))
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = as_path(source)
+    is_data_set = is_wsdream(path) or is_movielens(path) or (path.is_dir() and not any(parquet_parts(path)))
+    return path if is_data_set else None
 
 
-def _note_columns(table: Table, data: Measurements, weight: str | None) -> None:
-    """Says what became of the columns that hold no values."""
-    layout = data.layout
-    if (layout.user, layout.service) != SIDES:
-        logger.info(f"  users by column {layout.user!r}, services by {layout.service!r}")
-    for column in layout.user, layout.service:
-        if table.frame[column].dtype.kind == "O":
-            written = pd.Index(table.frame[column].drop_duplicates().dropna(), dtype="str")
-            if (count := (without_secrets(written) != written).sum()) > 0:
-                logger.info(f"  removed passwords or tokens from {count:,} ids in column {column!r}")
-    for side in SIDES:
-        if fields := [f"{field.name} ({field.role or field.kind})" for field in data.nodes(side).fields]:
-            logger.info(f"  {side} context: {listing(fields)}")
-    used = {*layout.columns, weight, *data.attribute_names}
-    if ignored := [column for column in table.columns if column not in used]:
-        logger.info(f"  ignored columns: {listing(ignored)}")
-    if layout.success is not None and all(attribute.kind != "share" for attribute in data.attributes):
-        logger.info("  to rank services that mostly fail last, add availability to --attributes")
+def _read_data_set(path: Path, arguments: SchemaArguments, encoding: str | None) -> Measurements:
+    data = read_movielens(path) if is_movielens(path) else read_wsdream(path, encoding)
+    if arguments.attributes is not None:
+        data = data.select([entry.partition(":")[0] for entry in listed(arguments.attributes)])
+    logger.info(
+        f"{path}: {len(data):,} pairs of {len(data.users):,} users and {len(data.services):,} services"
+    )
+    return replace(data, schema=Schema(aggregate=arguments.aggregate or "median"))
+
+
+def _check_values(data: Measurements, name: str) -> None:
+    for attribute, values in zip(data.attributes, data.values.T, strict=True):
+        if np.isnan(values).all():
+            cause = ", since every call failed" if data.log and not (data.log.success > 0).any() else ""
+            raise InputError(
+                f"{name}, column {attribute.name!r}: no row has a measured value{cause}; fill the column, "
+                f"or leave it out with {argument('attributes')}"
+            )
+    if not data.attributes:
+        raise InputError(f"{name} has no measured value and no outcome of any call")

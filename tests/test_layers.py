@@ -9,7 +9,7 @@ PACKAGE = Path(jq.__file__).parent
 LAYERS = [
     {"drafts", "errors", "readers", "text"},
     {"compile_cache", "files", "memory", "settings"},
-    {"storage"},
+    {"storage", "validation"},
     {"core"},
     {"io"},
     {"ingest"},

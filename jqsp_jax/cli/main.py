@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import re
+import shlex
 import sys
 from importlib import import_module
 from typing import Any, NoReturn
@@ -13,10 +14,11 @@ import click
 from jqsp_jax.cli.interrupt import end_on_interrupt
 from jqsp_jax.cli.output import printable
 from jqsp_jax.compile_cache import use_cache
-from jqsp_jax.errors import InputError
+from jqsp_jax.errors import InputError, argument_spelling
 
 _COMMANDS = {
     "demo": "demo",
+    "schema": "schema",
     "fit": "training",
     "predict": "prediction",
     "evaluate": "prediction",
@@ -45,6 +47,7 @@ class _Commands(click.Group):
         return getattr(import_module(f"{__package__}.{_COMMANDS[name]}"), name) if name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        spelling = argument_spelling.set(_as_an_option)
         try:
             return super().invoke(ctx)
         except InputError as error:
@@ -54,6 +57,15 @@ class _Commands(click.Group):
                 raise
             cause = str(error).partition("\n")[0] or "an allocation failed"
             _fail(f"out of memory ({cause}); use less data, smaller settings or a larger machine")
+        finally:
+            argument_spelling.reset(spelling)
+
+
+def _as_an_option(name: str, value: object) -> str:
+    option = "--" + name.replace("_", "-")
+    if value is None or value is True:
+        return option
+    return f"{option} {shlex.quote(f'{value:.10g}' if isinstance(value, float) else str(value))}"
 
 
 class _Notes(logging.Handler):

@@ -12,6 +12,11 @@ _CONTEXT = (
     click.option("--services", metavar="TABLE", help="A table that describes the services, one row per id."),
     click.option("--encoding", metavar="NAME", help="Of the text files, if it is detected wrongly."),
 )
+_BATCH = (
+    click.option("--schema", metavar="FILE", help="What the columns mean, as `jqsp schema` prints it."),
+    click.option("--since", metavar="TIME", help="Leave out the calls before this time."),
+    click.option("--until", metavar="TIME", help="Leave out the calls at or after this time."),
+)
 _MEASUREMENTS = (
     click.option(
         "--attributes",
@@ -20,14 +25,20 @@ _MEASUREMENTS = (
     ),
     click.option("--user-column", metavar="C", help="The column of user ids."),
     click.option("--service-column", metavar="C", help="The column of service ids."),
-    click.option("--success", metavar="C", help="The column of success flags, or of HTTP status codes."),
+    click.option("--time-column", metavar="C", help="The column that says when each call was made."),
+    click.option("--time-format", metavar="F", help="Its format, such as day-first or month-first."),
     click.option(
-        "--failure", metavar="C", help="Or the column that is blank, 0 or false unless a call failed."
+        "--success",
+        metavar="C[=A,B]",
+        help="A column of success flags or HTTP codes, or its values of success.",
     ),
+    click.option("--failure", metavar="C", help="A column that is blank, 0 or false unless a call failed."),
+    click.option("--timeout", type=float, metavar="T", help="A time of T or more marks a call that failed."),
+    click.option("--ignore", metavar="A,B", help="Columns that play no part."),
     click.option(
         "--aggregate",
         type=click.Choice(["median", "mean", "p95"]),
-        help="How the repeated measurements of a pair are combined. [default: median]",
+        help="How the calls of a pair are combined. [default: median]",
     ),
 )
 
@@ -39,8 +50,15 @@ def context_options(command: Command) -> Command:
     return command
 
 
-def reading_options(command: Command) -> Command:
-    """Adds the context options, and those that say how to read a table of measurements."""
-    for option in reversed(_MEASUREMENTS):
+def batch_options(command: Command) -> Command:
+    """Adds the context options, and --schema, --since and --until."""
+    for option in reversed(_BATCH):
         command = option(command)
     return context_options(command)
+
+
+def reading_options(command: Command) -> Command:
+    """Adds the batch options, and those that say how to read a first log."""
+    for option in reversed(_MEASUREMENTS):
+        command = option(command)
+    return batch_options(command)

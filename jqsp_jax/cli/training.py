@@ -7,7 +7,7 @@ import click
 
 from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option, report_devices
 from jqsp_jax.cli.output import progress_bar
-from jqsp_jax.cli.reading import context_options, reading_options
+from jqsp_jax.cli.reading import batch_options, reading_options
 from jqsp_jax.files import check_output, exclusive
 
 _output_option = click.option(
@@ -47,7 +47,7 @@ def fit(
 ) -> None:
     """Fit a model to measurements.
 
-    DATA is a table with a row per measurement, or a WS-DREAM or MovieLens folder.
+    DATA is a table with a row per call, or a WS-DREAM or MovieLens folder.
     """
     import jqsp_jax as jq
     from jqsp_jax.models.registry import find_predictor
@@ -79,10 +79,10 @@ def fit(
 @model_argument
 @click.argument("data")
 @_output_option
-@context_options
+@batch_options
 @predictor_option
 def update(model_path: str, data: str, output: str, predictor: str | None, **context: Any) -> None:
-    """Add measurements, users and services with no retraining."""
+    """Add calls, users and services with no retraining."""
     import jqsp_jax as jq
     from jqsp_jax.storage import file_kind
 

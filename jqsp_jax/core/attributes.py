@@ -10,27 +10,35 @@ Kind = Literal["time", "rate", "share", "rating", "other"]
 
 @dataclass(frozen=True)
 class Attribute:
-    """One measured quantity.
+    """One measured quantity, such as response time.
 
     Attributes:
         name: The column's name in the user's table, which predictions keep.
         kind: Times (response time) and rates (throughput) are positive. A share (reliability,
             availability) is bounded and can be 0. Ratings and other values are at least 0.
+        unit: The unit of the values, such as "ms" or "%", where the log tells it.
+        from_outcomes: Whether this is the fraction of calls that succeeded, and not a column of the log.
     """
 
     name: str
     kind: Kind
+    unit: str | None = None
+    from_outcomes: bool = False
 
     @property
     def lower_is_better(self) -> bool | None:
-        """None where the name does not tell."""
+        """Which way is better; None where the kind does not tell."""
         return None if self.kind == "other" else self.kind == "time"
 
+    @property
+    def is_positive(self) -> bool:
+        """Whether this is a time or a rate, which only a call that succeeded can have."""
+        return self.kind in ("time", "rate")
+
     def unmeasured(self, values: np.ndarray) -> np.ndarray:
-        """Which values stand for no measurement: blanks, infinities, negatives, and a time or rate of 0."""
-        positive = self.kind in ("time", "rate")
-        return np.asarray(~np.isfinite(values) | (values <= 0 if positive else values < 0))
+        """Tells which values are no measurement: blanks, infinities, negatives, and a time or rate of 0."""
+        return np.asarray(~np.isfinite(values) | (values <= 0 if self.is_positive else values < 0))
 
 
-AVAILABILITY = Attribute("availability", "share")
-"""What a success flag becomes."""
+AVAILABILITY = Attribute("availability", "share", "fraction", from_outcomes=True)
+"""The attribute that the outcomes of calls become."""

@@ -1,4 +1,4 @@
-"""The one type that holds measured values."""
+"""The table of pairs that models learn from: a snapshot of the log."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
@@ -10,10 +10,16 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from pandas.api.extensions import ExtensionArray
 
-from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.aggregation import aggregate_calls
+from jqsp_jax.core.attributes import AVAILABILITY, Attribute
+from jqsp_jax.core.calls import Calls, implied_success
 from jqsp_jax.core.column_names import Side, normalise, unused_name
 from jqsp_jax.core.nodes import Nodes
-from jqsp_jax.core.schema import Layout
+from jqsp_jax.core.outcomes import PairOutcomes
+from jqsp_jax.core.pair_keys import Keys, look_up, pair_keys, split_keys
+from jqsp_jax.core.repeats import unseen_calls
+from jqsp_jax.core.schema import Schema
+from jqsp_jax.core.summaries import bounded
 from jqsp_jax.errors import InputError, listing, unknown
 from jqsp_jax.readers import EVERYONE, Readers
 
@@ -24,12 +30,28 @@ _COLD_SIDES = pd.array(["", "user", "service", "both"], dtype="str")
 class Measurements:
     """One row per measured pair, sorted by service and then by user.
 
+    Each value combines all calls of its pair, and `calls` gives those. `read` and `simulate` make
+    measurements, and `fit` takes them.
+
     Attributes:
-        user, service: Each pair's rows in `users` and `services`.
-        values: In the caller's units; NaN where the pair has no value for an attribute.
+        users: The users, with their context.
+        services: The services, with their context.
+        attributes: What the columns of `values` measure.
+        user: Each pair's row in `users`.
+        service: Each pair's row in `services`.
+        values: In the units of the log; NaN where the pair has no value of an attribute.
         weight: How much each pair counts in an evaluation, if that was given.
-        layout: How the table was read.
+        schema: How the log was read.
         readers: Who may read the files that the data came from, and so any file that is made from it.
+        log: The calls, unless each pair is one call with no time. Read them through `calls`.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.read("data/probes.csv")
+        >>> data.attribute_names
+        ('rt', 'tp', 'availability')
+        >>> data.select("rt").frame().columns.tolist()
+        ['user', 'service', 'rt']
     """
 
     users: Nodes
@@ -39,8 +61,35 @@ class Measurements:
     service: Int[np.ndarray, " pair"]
     values: Float[np.ndarray, "pair attribute"]
     weight: Float[np.ndarray, " pair"] | None = None
-    layout: Layout = field(default_factory=Layout)
+    schema: Schema = field(default_factory=Schema)
     readers: Readers = EVERYONE
+    log: Calls | None = None
+
+    @classmethod
+    def of(cls, calls: Calls, attributes: tuple[Attribute, ...], schema: Schema) -> "Measurements":
+        """Takes the snapshot of a log.
+
+        Args:
+            calls: The log.
+            attributes: Those of the calls, and perhaps `AVAILABILITY`.
+            schema: How the log was read. It says how the calls of a pair are combined.
+
+        Returns:
+            A row for each pair that has a value.
+        """
+        keys, values = aggregate_calls(calls, attributes, schema.aggregate)
+        user, service = split_keys(keys)
+        data = cls(calls.users, calls.services, attributes, user, service, values, schema=schema)
+        # A large table with one plain call a pair would be held, and saved, twice.
+        is_plain = (
+            len(keys) == len(calls)
+            and np.isnan(calls.time).all()
+            and not calls.period.any()
+            and (calls.count == 1).all()
+            and calls.values.all()
+            and np.array_equal(calls.success, implied_success(calls.attributes, calls.values), equal_nan=True)
+        )
+        return data if is_plain else replace(data, log=calls)
 
     def __len__(self) -> int:
         return len(self.user)
@@ -51,10 +100,41 @@ class Measurements:
 
     @property
     def attribute_names(self) -> tuple[str, ...]:
+        """The names of the columns of `values`."""
         return tuple(attribute.name for attribute in self.attributes)
 
+    @property
+    def calls(self) -> Calls:
+        """The log that these pairs sum up. Where none was kept, each pair is one call with no time."""
+        if self.log is not None:
+            return replace(self.log, users=self.users, services=self.services)
+        is_logged = [not attribute.from_outcomes for attribute in self.attributes]
+        attributes = _logged(self.attributes)
+        values = self.values[:, is_logged]
+        return Calls(
+            self.users,
+            self.services,
+            attributes,
+            self.user,
+            self.service,
+            period=np.zeros(len(self), np.int32),
+            time=np.full(len(self), np.nan),
+            count=np.ones(len(self)),
+            success=implied_success(attributes, values)
+            if all(is_logged)
+            else self.values[:, is_logged.index(False)],
+            values=values,
+        )
+
+    @cached_property
+    def outcomes(self) -> PairOutcomes | None:
+        """How each pair's calls went; None if the log has no outcome column and no call failed."""
+        is_stated = bool(self.schema.outcomes) or AVAILABILITY in self.attributes
+        has_failures = self.log is not None and self.log.failures > 0
+        return PairOutcomes.of(self.calls) if is_stated or has_failures else None
+
     def attribute(self, name: str) -> int:
-        """The column of `values` that holds this attribute."""
+        """The column of `values` that holds this attribute, whatever the case and punctuation of `name`."""
         names = self.attribute_names
         alike = [at for at, known in enumerate(names) if normalise(known) == normalise(name)]
         if name not in names and len(alike) != 1:
@@ -62,7 +142,12 @@ class Measurements:
         return names.index(name) if name in names else alike[0]
 
     def nodes(self, side: Side) -> Nodes:
+        """The users, or the services."""
         return self.users if side == "user" else self.services
+
+    def with_nodes(self, side: Side, nodes: Nodes) -> "Measurements":
+        """The same pairs with other users or services, which must begin with the present ones."""
+        return replace(self, users=nodes) if side == "user" else replace(self, services=nodes)
 
     def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
         """Which users, or services, have no measurement."""
@@ -75,58 +160,82 @@ class Measurements:
         return _COLD_SIDES.take(self.cold("user")[user] + 2 * self.cold("service")[service])
 
     def take(self, rows: np.ndarray | Sequence[int]) -> "Measurements":
-        """The pairs with these row numbers, or under this mask, still sorted and with the same nodes."""
+        """The pairs with these row numbers, or under this mask. The calls of the other pairs go with them."""
         rows = np.asarray(rows)
-        return self._at(rows if rows.dtype == bool else np.sort(np.arange(len(self))[rows.astype(int)]))
+        chosen = self._at(rows if rows.dtype == bool else np.sort(np.arange(len(self))[rows.astype(int)]))
+        if self.log is None:
+            return chosen
+        dropped = self._keys[~pd.Index(self._keys).isin(chosen._keys)]
+        return replace(chosen, log=self.log.take(~pd.Index(self.log.keys).isin(dropped)))
 
     def select(self, names: str | Sequence[str]) -> "Measurements":
-        """Only these attributes, and only the pairs that have a value for one of them."""
+        """Only these attributes, and only the pairs that have a value of one of them. Failed calls stay."""
         columns = [self.attribute(name) for name in ([names] if isinstance(names, str) else names)]
-        chosen = replace(
-            self, attributes=tuple(self.attributes[at] for at in columns), values=self.values[:, columns]
-        )
-        return chosen.take(~np.isnan(chosen.values).all(axis=1))
+        attributes = tuple(self.attributes[at] for at in columns)
+        log = None
+        if self.log is not None or AVAILABILITY in self.attributes:
+            calls = self.calls
+            logged = [calls.attributes.index(attribute) for attribute in _logged(attributes)]
+            log = replace(calls, attributes=_logged(attributes), values=calls.values[:, logged])
+        schema = self.schema
+        if AVAILABILITY in self.attributes and AVAILABILITY not in attributes:
+            schema = replace(schema, availability=False)  # or an update would bring it back
+        chosen = replace(self, attributes=attributes, values=self.values[:, columns], schema=schema, log=log)
+        return chosen._at(~np.isnan(chosen.values).all(axis=1))
 
     def without_context(self) -> "Measurements":
-        layout = replace(self.layout, user_context=(), service_context=())
-        return replace(
-            self, users=self.users.without_context(), services=self.services.without_context(), layout=layout
-        )
+        """The same pairs, with nothing known of the users and services but their ids."""
+        schema = replace(self.schema, user_context=(), service_context=())
+        users, services = self.users.without_context(), self.services.without_context()
+        return replace(self, users=users, services=services, schema=schema)
+
+    def with_bounded_log(self) -> "Measurements":
+        """The same pairs, with old calls merged into summaries if the log is too long for a model file."""
+        return self if self.log is None else replace(self, log=bounded(self.log))
 
     def merged(self, newer: "Measurements") -> "Measurements":
-        """Both sets of pairs, where a new value replaces the old. `newer` comes from `read_more`."""
-        if newer.attributes != self.attributes:
+        """Adds the calls of `newer`, and combines each pair's calls anew.
+
+        Args:
+            newer: What `read_more` read for these measurements.
+
+        Returns:
+            The measurements of both logs. They gain the availability if `newer` has.
+        """
+        if newer.attributes not in (self.attributes, (*self.attributes, AVAILABILITY)):
             raise InputError(
                 f"cannot merge {listing(newer.attribute_names)} into {listing(self.attribute_names)}"
             )
         for old, new in ((self.users, newer.users), (self.services, newer.services)):
             if not new.ids[: len(old)].equals(old.ids):
                 raise InputError("cannot merge measurements whose nodes are numbered apart; use read_more")
-        keys = np.union1d(self._keys, newer._keys)
-        values = np.full((len(keys), len(self.attributes)), np.nan)
-        values[np.searchsorted(keys, self._keys)] = self.values
-        rows = np.searchsorted(keys, newer._keys)
-        values[rows] = np.where(np.isnan(newer.values), values[rows], newer.values)
-        return Measurements(
-            newer.users,
-            newer.services,
-            self.attributes,
-            *split_keys(keys),
-            values,
-            None,
-            self.layout,
-            self.readers & newer.readers,
+        stored = self.calls
+        unseen = unseen_calls(stored, newer.calls)
+        log = stored.extended(unseen)
+
+        # Only the pairs with new calls change, and those with a time of 0, which follows the whole log.
+        log_keys = pd.Index(log.keys)
+        is_time = [attribute.kind == "time" for attribute in log.attributes]
+        changed = log_keys.isin(np.append(unseen.keys, log_keys[(log.values[:, is_time] == 0).any(axis=1)]))
+        changed |= newer.attributes != self.attributes
+        new_keys, new_values = aggregate_calls(
+            log.take(changed), newer.attributes, self.schema.aggregate, log
+        )
+        keys = np.sort(np.append(self._keys, new_keys[~pd.Index(new_keys).isin(self._keys)]))
+        values = np.full((len(keys), len(newer.attributes)), np.nan)
+        values[np.searchsorted(keys, self._keys), : len(self.attributes)] = self.values
+        values[np.searchsorted(keys, new_keys)] = new_values
+        user, service = split_keys(keys)
+        readers = self.readers & newer.readers
+        return replace(
+            newer, user=user, service=service, values=values, weight=None, readers=readers, log=log
         )
 
     def lookup(
         self, user: Int[np.ndarray, " query"], service: Int[np.ndarray, " query"]
     ) -> Float[np.ndarray, "query attribute"]:
         """The values of the pairs with these node rows; NaN where there is none."""
-        wanted = pair_keys(user, service)
-        if not len(self):
-            return np.full((*wanted.shape, len(self.attributes)), np.nan)
-        rows = np.searchsorted(self._keys, wanted).clip(max=len(self) - 1)
-        return np.where((self._keys[rows] == wanted)[..., None], self.values[rows], np.nan)
+        return look_up(self._keys, self.values, pair_keys(user, service))
 
     def frame(self) -> pd.DataFrame:
         """A row per pair: `user`, `service`, the attributes, and `weight` if there is one."""
@@ -141,18 +250,19 @@ class Measurements:
             "services": self.services.to_tree(),
             "attributes": [astuple(attribute) for attribute in self.attributes],
             "pairs": [self.user, self.service, self.values, self.weight],
-            "layout": asdict(self.layout),
+            "schema": asdict(self.schema),
+            "calls": None if self.log is None else self.log.to_tree(),
         }
 
     @classmethod
     def from_tree(cls, tree: Mapping[str, Any]) -> "Measurements":
+        """The measurements that `to_tree` took apart."""
         user, service, values, weight = tree["pairs"]
-        layout: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in tree["layout"].items()
-        }
         users, services = Nodes.from_tree(tree["users"]), Nodes.from_tree(tree["services"])
         attributes = tuple(Attribute(*attribute) for attribute in tree["attributes"])
-        return cls(users, services, attributes, user, service, values, weight, Layout(**layout))
+        schema = Schema.from_tree(tree["schema"])
+        log = tree["calls"] and Calls.from_tree(tree["calls"], users, services, _logged(attributes))
+        return cls(users, services, attributes, user, service, values, weight, schema, log=log)
 
     def _at(self, rows: np.ndarray) -> "Measurements":
         weight = None if self.weight is None else self.weight[rows]
@@ -168,16 +278,10 @@ class Measurements:
         }
 
     @cached_property
-    def _keys(self) -> Int[np.ndarray, " pair"]:
+    def _keys(self) -> Keys:
         return pair_keys(self.user, self.service)
 
 
-def pair_keys(user: Int[np.ndarray, " pair"], service: Int[np.ndarray, " pair"]) -> Int[np.ndarray, " pair"]:
-    """One number per pair, which sorts by service and then by user."""
-    keys: np.ndarray = (np.asarray(service, np.int64) << 32) + np.asarray(user)
-    return keys
-
-
-def split_keys(keys: Int[np.ndarray, " pair"]) -> tuple[Int[np.ndarray, " pair"], Int[np.ndarray, " pair"]]:
-    """The users and the services of `pair_keys`."""
-    return (keys & 0xFFFFFFFF).astype(np.int32), (keys >> 32).astype(np.int32)
+def _logged(attributes: Sequence[Attribute]) -> tuple[Attribute, ...]:
+    """The attributes that calls have values of."""
+    return tuple(attribute for attribute in attributes if not attribute.from_outcomes)

@@ -1,7 +1,7 @@
 """The users, or the services: their ids and what the context table says about them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from ipaddress import ip_network
@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 from jqsp_jax.core.column_names import Side
 from jqsp_jax.core.fields import POSITION, Field, FieldKind, Role
 from jqsp_jax.core.ids import factorize
-from jqsp_jax.errors import InputError, listing, unknown
+from jqsp_jax.errors import InputError, argument, listing, unknown
 
 _ADDRESS = (
     r"^(?:[\w+.-]+://)?(?:[^/@]*@)?(?P<host>\[[^\]]*\]|[^/:?#]*)[^/?#]*(?P<folder>[^?#]*/)?(?P<file>[^?#]*)"
@@ -67,6 +67,15 @@ class Nodes:
     def newcomers(self, known: "Nodes") -> "Nodes":
         """The nodes that were appended to `known`, less those that nothing describes."""
         return replace(self, context=self.context[len(known) :].dropna(how="all"))
+
+    def in_order(self) -> "Nodes":
+        """The same nodes sorted by id, so that the order of a file's rows changes nothing."""
+        return replace(self, context=self.context.reindex(sorted_ids(self.ids)))
+
+    def without_fields(self, names: Collection[str]) -> "Nodes":
+        """The same nodes without these context columns."""
+        fields = tuple(field for field in self.fields if field.name not in names)
+        return Nodes(self.context.drop(columns=list(names)), fields)
 
     def without_context(self) -> "Nodes":
         return Nodes(self.context[[]])
@@ -153,7 +162,9 @@ def unknown_ids(
 ) -> InputError:
     """The error for distinct ids that `nodes` lacks, with the first one's place and a second way out."""
     others = f"Also unknown: {listing(ids[1:])}. " if len(ids) > 1 else ""
-    error = unknown(side, str(ids[0]), nodes.ids, f"{others}Describe a newcomer with --{side}s{fix}.")
+    error = unknown(
+        side, str(ids[0]), nodes.ids, f"{others}Describe a newcomer with {argument(f'{side}s')}{fix}."
+    )
     return InputError(f"{place}: {error}") if place else error
 
 

@@ -1,45 +1,217 @@
-"""What the columns of a log mean."""
+"""What the columns of a log mean. `ingest` guesses it, applies it, and writes it as TOML."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, get_args
+from zoneinfo import ZoneInfo
 
+from jqsp_jax.core.attributes import Attribute, Kind
 from jqsp_jax.core.column_names import Side
-from jqsp_jax.errors import unknown
+from jqsp_jax.core.fields import FieldKind, Role
+from jqsp_jax.core.units import UNITS
+from jqsp_jax.errors import InputError, unknown
 
 Aggregate = Literal["median", "mean", "p95"]
+OutcomeKind = Literal["flag", "http", "error", "loss", "failures", "successes"]
+TICKS_PER_SECOND = {"epoch-s": 1, "epoch-ms": 10**3, "epoch-us": 10**6, "epoch-ns": 10**9}
+TIME_FORMATS = ("date", "day-first", "month-first", *TICKS_PER_SECOND, "spreadsheet", "slice")
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How a table of measurements was read, so that later files are read the same way.
+@dataclass(frozen=True, kw_only=True)
+class _Part:
+    """A table of the schema's TOML form, in which a misspelt key is an error."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileFormat(_Part):
+    """How the log is written. Whatever is None is detected.
 
     Attributes:
-        user, service: The id columns.
-        success: The column that tells whether a call succeeded.
-        aggregate: How the repeated measurements of a pair were combined.
-        user_context, service_context: The columns that described a user, or a service.
-        marks_failures: Whether `success` is the other way round, and is set where a call failed.
+        encoding: That of text files which are not in Unicode, such as "cp1251".
+        separator: The character between cells.
+        decimal: The decimal mark. It settles numbers such as `1.250`.
+        header_row: The number of the row that names the columns, from 1.
+        sheet: The name of a workbook's sheet.
     """
 
-    user: str = "user"
-    service: str = "service"
-    success: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and not (len(self.separator) == 1 and self.separator.isascii()):
+            raise InputError(f'the separator is one character, such as ";" or "\\t", not {self.separator!r}')
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"rows are numbered from 1, so the header cannot be in row {self.header_row}")
+
+    def for_other_tables(self) -> "FileFormat":
+        """The part that also holds for the user's other tables, such as context and pairs."""
+        return FileFormat(encoding=self.encoding, decimal=self.decimal)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeColumn(_Part):
+    """The column that says when each call was made.
+
+    Attributes:
+        column: Its name.
+        format: One of `TIME_FORMATS`, or a pattern for `strptime`, such as "%d %b %Y".
+        zone: The time zone of dates that name none, such as "Europe/Berlin".
+        time_of_day: A second column, if `column` holds only the day.
+    """
+
+    column: str | None = None
+    format: str | None = None
+    zone: str = "UTC"
+    time_of_day: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format is not None and self.format not in TIME_FORMATS and "%" not in self.format:
+            raise unknown("time format", self.format, TIME_FORMATS, 'A pattern such as "%d %b %Y" works too.')
+        if self.zone != "UTC":
+            try:
+                ZoneInfo(self.zone)
+            except (KeyError, ValueError, OSError):
+                raise InputError(f'unknown time zone {self.zone!r}; write it like "Europe/Berlin"') from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttributeColumn(_Part):
+    """A column of measured values.
+
+    Attributes:
+        kind: What it measures; see `Attribute`.
+        unit: The unit of its values, which predictions keep.
+        unit_column: A column that gives each row's own unit. Values are then converted to `unit`.
+        timeout: A value of this or more is no measurement, but marks a call that failed.
+        from_outcomes: Whether this is the fraction of calls that succeeded, and not a column of the log.
+    """
+
+    kind: Kind | None = None
+    unit: str | None = None
+    unit_column: str | None = None
+    timeout: float | None = None
+    from_outcomes: bool = False
+
+    def __post_init__(self) -> None:
+        if self.kind is not None and self.unit is not None and self.unit not in UNITS[self.kind]:
+            raise unknown(f"unit of a {self.kind}", self.unit, UNITS[self.kind])
+        if self.timeout is not None and self.timeout <= 0:
+            raise InputError(f"a timeout must be above 0, not {self.timeout:g}")
+
+    def attribute(self, name: str) -> Attribute:
+        """The attribute that a column of this name becomes."""
+        return Attribute(name, self.kind or "other", self.unit, self.from_outcomes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeColumn(_Part):
+    """A column that tells whether calls succeeded.
+
+    Attributes:
+        kind: "flag" is 1, true or up for a success; "http" is a status code; "error" is blank, 0 or false
+            unless the call failed; "loss" is the share that was lost; "failures" and "successes" count calls.
+        success: If given, exactly these values mean success, and every other one a failure.
+        unit: That of a loss.
+    """
+
+    kind: OutcomeKind | None = None
+    success: tuple[str, ...] = ()
+    unit: Literal["%", "fraction"] | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing is left to guess."""
+        return bool(self.success) or self.unit is not None or self.kind not in (None, "loss")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema(_Part):
+    """What the columns of a log mean.
+
+    `read` guesses whatever a schema leaves out. The complete schema stays with the measurements and with
+    a model, and later tables are read by it.
+
+    Attributes:
+        user: The column of user ids.
+        service: The column of service ids.
+        time: The column that says when each call was made.
+        count: A column that says how many calls each row sums up.
+        attributes: The measured columns, by name.
+        outcomes: The columns that tell whether calls succeeded, by name. A call failed if any says so.
+        availability: Whether outcomes also become the attribute `availability`, which models predict.
+        aggregate: How the calls of a pair become one value.
+        user_context: The columns of the log that describe a user.
+        service_context: The columns of the log that describe a service.
+        user_fields: What a user's context columns hold, in the log or in a context table.
+        service_fields: The same for the services.
+        ignore: Columns that play no part, whatever else the schema says of them.
+        file: How the log is written.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.read("data/probes.csv", schema=jq.Schema(ignore=("tp",), aggregate="p95"))
+        >>> data.attribute_names, data.schema.time.column
+        (('rt', 'availability'), 'timestamp')
+    """
+
+    user: str | None = None
+    service: str | None = None
+    time: TimeColumn | None = None
+    count: str | None = None
+    attributes: Mapping[str, AttributeColumn] = field(default_factory=dict)
+    outcomes: Mapping[str, OutcomeColumn] = field(default_factory=dict)
+    availability: bool = True
     aggregate: Aggregate = "median"
-    user_context: tuple[str, ...] = ()
-    service_context: tuple[str, ...] = ()
-    marks_failures: bool = False
+    user_context: tuple[str, ...] | None = None
+    service_context: tuple[str, ...] | None = None
+    user_fields: Mapping[str, Literal[FieldKind, Role]] = field(default_factory=dict)
+    service_fields: Mapping[str, Literal[FieldKind, Role]] = field(default_factory=dict)
+    ignore: tuple[str, ...] = ()
+    file: FileFormat = field(default_factory=FileFormat)
 
     def __post_init__(self) -> None:
         if self.aggregate not in get_args(Aggregate):
             raise unknown("aggregate", str(self.aggregate), get_args(Aggregate))
 
     @property
-    def columns(self) -> set[str | None]:
-        """All that it names."""
-        return {self.user, self.service, self.success, *self.user_context, *self.service_context}
+    def columns(self) -> set[str]:
+        """All columns of the log that play a part."""
+        named = [self.user, self.service, self.count, *self.attributes, *self.outcomes]
+        named += [*self.context("user"), *self.context("service")]
+        named += [column.unit_column for column in self.attributes.values()]
+        if self.time is not None:
+            named += [self.time.column, self.time.time_of_day]
+        return {name for name in named if name is not None}
 
     def id_column(self, side: Side) -> str:
-        return self.user if side == "user" else self.service
+        """The column of user ids, or of service ids."""
+        return (self.user if side == "user" else self.service) or side
 
     def context(self, side: Side) -> tuple[str, ...]:
-        return self.user_context if side == "user" else self.service_context
+        """The columns of the log that describe one side."""
+        return (self.user_context if side == "user" else self.service_context) or ()
+
+    def fields(self, side: Side) -> Mapping[str, Literal[FieldKind, Role]]:
+        """What the context columns of one side hold."""
+        return self.user_fields if side == "user" else self.service_fields
+
+    @classmethod
+    def from_tree(cls, tree: Mapping[str, Any]) -> "Schema":
+        """The schema that `dataclasses.asdict` took apart for a saved file."""
+        parts = _with_tuples(tree)
+        parts["time"] = tree["time"] and TimeColumn(**tree["time"])
+        parts["attributes"] = {name: AttributeColumn(**part) for name, part in tree["attributes"].items()}
+        parts["outcomes"] = {
+            name: OutcomeColumn(**_with_tuples(part)) for name, part in tree["outcomes"].items()
+        }
+        parts["file"] = FileFormat(**tree["file"])
+        return cls(**parts)
+
+
+def _with_tuples(tree: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in tree.items()}

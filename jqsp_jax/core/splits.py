@@ -2,39 +2,66 @@
 
 import logging
 import math
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool
 
 from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.times import Moment, to_time
 from jqsp_jax.errors import InputError, unknown
 
 logger = logging.getLogger(__name__)
 
 
 def split(
-    data: Measurements, *, density: float | None = None, test: float | None = None, seed: int = 0
+    data: Measurements,
+    *,
+    density: float | None = None,
+    test: float | None = None,
+    before: Moment | None = None,
+    seed: int = 0,
 ) -> tuple[Measurements, Measurements]:
-    """Training and test pairs, which both keep all nodes. Give `density` or `test`.
+    """Splits measurements into training and test data, which both keep all nodes.
+
+    Give one of `density`, `test` and `before`. The first two move whole pairs, with all their calls.
 
     Args:
-        density: The WS-DREAM protocol: train on this share of all users x services cells, and test on the
+        data: The measurements.
+        density: The WS-DREAM protocol: train on this fraction of all users x services cells, and test on the
             other pairs whose user and service both have a training pair. One seed's training sets are nested.
-        test: The share of the measured pairs to test on. None is dropped.
+        test: The fraction of the measured pairs to test on. None is dropped.
+        before: Train on the calls before this time, and test on the others. A pair can then be in both.
+        seed: The source of the random choice.
+
+    Returns:
+        The training data and the test data.
+
+    Raises:
+        InputError: If either part would be empty.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> train, test = jq.split(jq.simulate(10, 20, attributes=["reliability"]), test=0.25)
+        >>> len(train), len(test)
+        (150, 50)
     """
-    if density is not None and test is None:
+    if before is not None and density is None and test is None:
+        return _split_by_time(data, before)
+    if density is not None and test is None and before is None:
         cells = len(data.users) * len(data.services)
         count = math.floor(round(_share("density", density) * cells, 6))  # 0.29 * 100 is 28.999...
         advice = (
             f"density {density:g} takes {count:,} of {cells:,} cells, of which {len(data):,} are measured"
         )
-    elif test is not None and density is None:
+    elif test is not None and density is None and before is None:
         count = len(data) - round(_share("test", test) * len(data))
         advice = f"test={test:g} trains on {count:,} of the {len(data):,} pairs"
     else:
         raise InputError(
-            "give either density (a share of all cells to train on) or test (a share of the pairs)"
+            "give either density (a fraction of all cells to train on), test (a fraction of the pairs) "
+            "or before (a time)"
         )
     training = _choose(len(data), count, seed)
     train, testing = data.take(training), ~training
@@ -72,6 +99,21 @@ def split_cold(data: Measurements, side: Side, share: float, seed: int) -> tuple
         raise InputError(f"{len(measured)} measured {side}s are too few to hold out {share:.0%} of them")
     cold = np.isin(node, measured[_choose(len(measured), count, seed)])
     return data.take(~cold), data.take(cold)
+
+
+def _split_by_time(data: Measurements, before: Moment) -> tuple[Measurements, Measurements]:
+    calls = data.calls
+    # A call with no time comes from before the log had any.
+    is_later = calls.time >= to_time(before, data.schema.time)
+    if is_later.all() or not is_later.any():
+        raise InputError(
+            f"no call is {'before' if is_later.any() else 'at or after'} {before}; choose another time"
+        )
+    train, test = (
+        replace(Measurements.of(calls.take(rows), data.attributes, data.schema), readers=data.readers)
+        for rows in (~is_later, is_later)
+    )
+    return train, test
 
 
 def _share(name: str, value: float) -> float:

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from jqsp_jax.core.attributes import Attribute
-from jqsp_jax.core.fields import FieldKind
-from jqsp_jax.core.measurements import Measurements, pair_keys
-from jqsp_jax.core.nodes import Nodes, sorted_ids
+from jqsp_jax.core.fields import Field, FieldKind
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.pair_keys import pair_keys
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike
-from jqsp_jax.ingest.columns import read_ids
-from jqsp_jax.ingest.context import nodes_from_frame
-from jqsp_jax.io.table import Table, read_table
+from jqsp_jax.ingest.fields import read_field
+from jqsp_jax.ingest.ids import read_ids
+from jqsp_jax.io.formats import read_table
+from jqsp_jax.io.table import Table
 from jqsp_jax.readers import Readers
 
 _RATINGS = ["user_id", "movie_id", "rating", "timestamp"]
@@ -127,7 +129,10 @@ def _nodes(table: Table, id_column: str, **context: pd.Series) -> Nodes:
         raise InputError(
             f"{table.where(int(repeated.argmax()), id_column)}: this id is repeated; keep one row"
         )
-    return nodes_from_frame(pd.DataFrame(context).set_axis(ids[codes]).loc[sorted_ids(ids)], _KINDS)
+    fields = tuple(Field(name, _KINDS[name]) for name in context)
+    described = Table(table.name, pd.DataFrame(context), table.row_numbers)
+    cells = {field.name: read_field(described, field.name, field.kind).array for field in fields}
+    return Nodes(pd.DataFrame(cells, index=ids[codes]), fields).in_order()
 
 
 def _rows(ratings: Table, column: str, nodes: Nodes, listed_in: Table) -> np.ndarray:

@@ -17,7 +17,7 @@ from jqsp_jax.core.fields import Field
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes, on_sphere
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.infer.attributes import kind_of
 
 MAX_NODES = 2_000_000
 MAX_PAIRS = 100_000_000

@@ -14,11 +14,10 @@ from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.column_names import Side
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.schema import FileFormat, Schema
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.ingest.context import join_context
-from jqsp_jax.io.csv import text_cells
-from jqsp_jax.io.encoding import to_utf8
-from jqsp_jax.io.table import Table
+from jqsp_jax.io.csv import read_text_table
 from jqsp_jax.readers import Readers
 
 MAX_MEMBER_BYTES = 1 << 26  # room for five times the official 339 x 5,825 cells
@@ -26,11 +25,11 @@ MAX_SIDE = 200_000  # rows, or columns
 TIMEOUT_SECONDS = 20
 ARCHIVE = "wsdream_dataset1.zip"
 
-_MATRICES = {"rtMatrix.txt": Attribute("rt", "time"), "tpMatrix.txt": Attribute("tp", "rate")}
+_MATRICES = {"rtMatrix.txt": Attribute("rt", "time", "s"), "tpMatrix.txt": Attribute("tp", "rate", "kbps")}
 _LISTS: dict[Side, str] = {"user": "userlist.txt", "service": "wslist.txt"}
 _FILES = {name.lower(): name for name in (*_MATRICES, *_LISTS.values())}
-# The lists were published in Latin-1, and have too few accents to show it. Copies are often in Unicode.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+# The lists were published in Latin-1, and have too few accents to show it.
+_LIST_FORMAT = FileFormat(encoding="cp1252")
 ZIP_DAMAGE = (OSError, BadZipFile, EOFError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError)
 
 
@@ -67,10 +66,8 @@ def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
         numbered, name = Nodes.of(np.arange(count)), _LISTS[side]
         if name not in files:
             return numbered
-        place = f"{path}/{name}"
-        text = to_utf8(files[name], place, encoding, _ENCODINGS)
-        table = Table.of(place, *text_cells(text, place, "utf-8"))
-        return join_context(numbered, table, side, side, first=True)
+        table = read_text_table(files[name], f"{path}/{name}", encoding, _LIST_FORMAT)
+        return join_context(numbered, table, side, Schema(), first=True)
 
     return Measurements(
         nodes("user", cube.shape[1]),

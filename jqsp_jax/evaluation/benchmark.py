@@ -29,7 +29,7 @@ from jqsp_jax.evaluation.report import claim, report_files, write_report
 from jqsp_jax.evaluation.results import Results
 from jqsp_jax.evaluation.sections import percent
 from jqsp_jax.files import PathLike, as_path, check_output
-from jqsp_jax.io.table import Source
+from jqsp_jax.io.formats import Source
 from jqsp_jax.models.interface import HasDistribution
 from jqsp_jax.models.means import Memoriser
 from jqsp_jax.reading import read_more

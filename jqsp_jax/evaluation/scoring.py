@@ -45,6 +45,8 @@ def evaluate(
     model = model.described(users, services, encoding=encoding)
     if not isinstance(test, Measurements):
         test = read_more(test, model.data, weight=weight, encoding=encoding)
+        if not len(test):
+            raise InputError(f"the test data has no measured value of {listing(model.data.attribute_names)}")
         newcomers = [test.nodes(side).newcomers(model.data.nodes(side)) for side in SIDES]
         if any(newcomers):
             model = replace(model, data=with_nodes(model.data, *newcomers))

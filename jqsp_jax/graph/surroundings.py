@@ -17,7 +17,8 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jqsp_jax.core.measurements import Measurements, pair_keys
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.pair_keys import pair_keys
 from jqsp_jax.graph.qos import build_graph, padded
 
 Codes = Int[np.ndarray, "node group"]

@@ -10,9 +10,11 @@ from jaxtyping import Int
 from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes, unknown_ids
-from jqsp_jax.ingest.columns import find_remembered_ids, read_ids
+from jqsp_jax.errors import argument
 from jqsp_jax.ingest.context import join_inline, join_nodes
-from jqsp_jax.io.table import Source, read_table
+from jqsp_jax.ingest.ids import read_ids
+from jqsp_jax.ingest.infer.ids import find_remembered_ids
+from jqsp_jax.io.formats import Source, read_table
 
 
 class Pairs(NamedTuple):
@@ -34,18 +36,21 @@ def read_pairs(
     source: Source, like: Measurements, *, allow_unknown: bool = False, encoding: str | None = None
 ) -> Pairs:
     """Reads the columns that `like` remembers. Context in the table describes newcomers only."""
-    table = read_table(source, encoding=encoding)
-    layout = find_remembered_ids(table, like.layout)
+    table = read_table(source, encoding=encoding, stated=like.schema.file.for_other_tables())
+    user_column, service_column = find_remembered_ids(table, like.schema)
+    schema = replace(like.schema, user=user_column, service=service_column)
 
     def locate(side: Side) -> tuple[Nodes, Int[np.ndarray, " pair"]]:
-        codes, ids = read_ids(table, layout.id_column(side))
+        codes, ids = read_ids(table, schema.id_column(side))
         nodes = like.nodes(side)
         if ((rows := nodes.ids.get_indexer(ids)) < 0).any():
-            described = join_inline(nodes, table, layout, side).newcomers(nodes)
+            described = join_inline(nodes, table, schema, side).newcomers(nodes)
             nodes = join_nodes(nodes.extended(ids) if allow_unknown else nodes, described)
             if ((rows := nodes.ids.get_indexer(ids)) < 0).any():
                 place = table.where(int(rows[codes].argmin()))
-                raise unknown_ids(nodes, side, list(ids[rows < 0]), place, ", or give --allow-unknown")
+                raise unknown_ids(
+                    nodes, side, list(ids[rows < 0]), place, f", or give {argument('allow_unknown', True)}"
+                )
         return nodes, rows[codes]
 
     (users, user), (services, service) = map(locate, SIDES)

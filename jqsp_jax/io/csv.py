@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -12,9 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from jqsp_jax.core.schema import FileFormat
 from jqsp_jax.errors import InputError
 from jqsp_jax.io.encoding import to_utf8
 from jqsp_jax.io.header import HEADER_WITHIN, RULE, Row, filled_width, header_row, ragged, spans, under_header
+from jqsp_jax.io.table import Table
 
 _SAMPLE = 1 << 18  # bytes
 _SEPARATORS = "\t;,|"  # in the order of preference, for a header that holds several
@@ -32,30 +35,35 @@ def _long_cells() -> Iterator[None]:
 
 
 @_long_cells()
-def text_cells(raw: bytes, name: str, encoding: str | None) -> tuple[pd.DataFrame, str]:
-    """The cells under their column names, indexed by row number, and the separator."""
-    text = to_utf8(raw, name, encoding)
+def read_text_table(raw: bytes, name: str, encoding: str | None, stated: FileFormat) -> Table:
+    """Reads delimited text. `name` is for messages, and `encoding` overrides what is stated or detected."""
+    text, code_page = to_utf8(raw, name, encoding, stated.encoding)
+    skipped = (stated.header_row or 1) - 1
     lines = text[:_SAMPLE].splitlines(keepends=True)
     if len(text) > _SAMPLE and len(lines) > 1:
         lines.pop()  # it is cut short
-    lines = lines[: 3 * HEADER_WITHIN]
+    start = sum(map(len, lines[:skipped]))
+    lines = lines[skipped : skipped + 3 * HEADER_WITHIN]
     decoded = [line.decode(errors="ignore") for line in lines]  # the sample may end inside a character
-    separators = [_separator(decoded[at:]) for at in range(min(len(decoded), HEADER_WITHIN))]
+    candidates = range(min(len(decoded), 1 if stated.header_row else HEADER_WITHIN))
+    separators = [stated.separator or _separator(decoded[at:]) for at in candidates]
     views = [_rows(decoded[at:], separator) for at, separator in enumerate(separators)]
     at = header_row(views, name)
     header, *sample = views[at]
     usual = Counter(len(row) for row in sample if len(row) >= filled_width(header)).most_common(1)
-    body = pa.py_buffer(text).slice(sum(map(len, lines[:at])))
-    grid = _parse(body, separators[at], usual[0][0] if usual else len(header), filled_width(header), name, at)
+    body = pa.py_buffer(text).slice(start + sum(map(len, lines[:at])))
+    grid = _parse(
+        body, separators[at], usual[0][0] if usual else len(header), filled_width(header), name, skipped + at
+    )
     if b'"' in text:
         if any(cells.str.contains("[\r\n]").any() for _, cells in grid.items()):
-            _check_quotes(body, separators[at], name, at)
+            _check_quotes(body, separators[at], name, skipped + at)
         # Arrow keeps quotation marks that follow a space, as in `"a", "b"`.
         grid = grid.apply(lambda cells: cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
     # `write_table` puts an apostrophe before what a spreadsheet would run as a formula.
     if b"'" in text:
         grid = grid.apply(lambda cells: cells.str.replace(r"^'('*[=+@-])", r"\1", regex=True))
-    return under_header(grid, name), separators[at]
+    return replace(Table.of(name, under_header(grid, name)), separator=separators[at], encoding=code_page)
 
 
 def _separator(lines: Sequence[str]) -> str:

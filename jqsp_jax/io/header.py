@@ -20,6 +20,10 @@ _TOTAL = r"((grand|sub) ?)?totals?:?|(sum|average|mean|median|summe|gesamt(ergeb
 Row = list[str]
 
 
+class EmptyTableError(InputError):
+    """A file holds nothing at all."""
+
+
 def header_row(views: Sequence[Sequence[Row]], name: str) -> int:
     """Which row is the header. `views[n]` holds row `n` and then the rows below it."""
 
@@ -31,7 +35,7 @@ def header_row(views: Sequence[Sequence[Row]], name: str) -> int:
 
     filled = [at for at, view in enumerate(views) if any(view[0])]
     if not filled:
-        raise InputError(f"{name} is empty; it needs a header row, and rows of data below it")
+        raise EmptyTableError(f"{name} is empty; it needs a header row, and rows of data below it")
     return max(filled, key=merit)
 
 

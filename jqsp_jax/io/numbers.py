@@ -62,7 +62,9 @@ def may_group_by_points(text: pd.Series, separator: str) -> bool:
     return separator == ";" or bool(cells.str.fullmatch(r"\d{3}").any())
 
 
-def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], str]) -> np.ndarray:
+def parse_numbers(
+    text: pd.Series, commas_nearby: bool, where: Callable[[int], str], stated_mark: str | None = None
+) -> np.ndarray:
     """Float64, with NaN for a blank.
 
     Args:
@@ -70,6 +72,7 @@ def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], s
         commas_nearby: Whether the table has decimal commas, or may have. That settles `1,234`, and makes
             `1.234` ambiguous.
         where: Names a row for a message.
+        stated_mark: The decimal mark that the user has stated. It counts wherever every cell fits it.
     """
     cells = _tidy(text)
     cells = cells[~cells.isin(_PLACEHOLDERS)]
@@ -87,12 +90,16 @@ def parse_numbers(text: pd.Series, commas_nearby: bool, where: Callable[[int], s
         rarer = ~point if point.sum() >= comma.sum() else ~comma
         refuse(rarer, "has another decimal mark than the rest of its column; use one mark throughout")
     mark = "," if not point.all() or (comma.all() and commas_nearby) else "."
+    is_stated = stated_mark is not None and (comma if stated_mark == "," else point).all()
+    mark = str(stated_mark) if is_stated else mark
     group = "." if mark == "," else ","
     # A lone 1,234 is a thousand only where another cell, such as 1,234.5, shows that digits are grouped.
     grouped, either = cells.str.contains(group, regex=False), cells.str.fullmatch(_EITHER)
-    if not (grouped & ~either).any():
+    if not is_stated and not (grouped & ~either).any():
         refuse(
-            grouped, "has an ambiguous decimal mark; write it with no thousands separator, as 1234 or 1.2340"
+            grouped,
+            "has an ambiguous decimal mark; write it with no thousands separator, as 1234 or 1.2340, "
+            "or state `decimal` in a schema",
         )
     plain = cells.str.replace(f"[{group} ']", "", regex=True).str.replace(",", ".")
     return np.array(plain.astype(np.float64).reindex(text.index))

@@ -13,6 +13,8 @@ from jqsp_jax.errors import InputError
 
 MAX_PARQUET_ROWS = 100_000_000
 PARQUET_SUFFIXES = (".parquet", ".pq")
+_SAMPLE = 1 << 16  # rows
+_MOST_DISTINCT = 0.9
 _BLANK_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -33,7 +35,11 @@ def parquet_frame(path: Path) -> pd.DataFrame:
     rows = sum(pyarrow.parquet.read_metadata(file).num_rows for file in files)
     if rows > MAX_PARQUET_ROWS:
         raise InputError(f"{path} has {rows:,} rows, over {MAX_PARQUET_ROWS:,}; aggregate it first")
-    table = pa.concat_tables([_read_part(file, path) for file in files], promote_options="permissive")
+    # All parts must agree on which columns are dictionaries, so the first one decides.
+    repetitive = _repetitive_columns(files[0])
+    table = pa.concat_tables(
+        [_read_part(file, path, repetitive) for file in files], promote_options="permissive"
+    )
     # Nullable integers keep every digit of a long id.
     nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     frame: pd.DataFrame = table.to_pandas(
@@ -42,12 +48,10 @@ def parquet_frame(path: Path) -> pd.DataFrame:
     return frame
 
 
-def _read_part(file: Path, root: Path) -> pa.Table:
+def _read_part(file: Path, root: Path, repetitive: list[str]) -> pa.Table:
     with file.open("rb") as source:
-        schema = pyarrow.parquet.read_schema(source)
-        # Dictionaries keep each id once. Arrow cannot make them inside a nested column.
-        flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
-        table = pyarrow.parquet.ParquetFile(source, read_dictionary=flat).read()
+        present = set(repetitive) & set(pyarrow.parquet.read_schema(source).names)
+        table = pyarrow.parquet.ParquetFile(source, read_dictionary=present).read()
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     # Arrow's own reader of partitions would turn the id 007 into 7.
@@ -59,3 +63,12 @@ def _read_part(file: Path, root: Path) -> pa.Table:
                 name, pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), [cell])
             )
     return table
+
+
+def _repetitive_columns(file: Path) -> list[str]:
+    """Dictionaries keep each id once, but are slow for texts that all differ, such as times."""
+    start = next(pyarrow.parquet.ParquetFile(file).iter_batches(_SAMPLE), None)
+    if start is None:
+        return []
+    texts = [field.name for field in start.schema if field.type in (pa.string(), pa.large_string())]
+    return [name for name in texts if len(start[name].unique()) < _MOST_DISTINCT * len(start)]

@@ -13,7 +13,8 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from jqsp_jax.errors import InputError
+from jqsp_jax.core.schema import FileFormat
+from jqsp_jax.errors import InputError, unknown
 from jqsp_jax.io.header import HEADER_WITHIN, Row, filled_width, header_row, ragged, under_header
 
 logger = logging.getLogger(__name__)
@@ -23,11 +24,15 @@ MAX_WORKBOOK_CELLS = 50_000_000  # with the blank ones to the left of a filled o
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # in a number format, where % would not scale the number
 
 
-def workbook_cells(path: Path) -> pd.DataFrame:
-    """The cells of the first visible sheet under their column names, indexed by row number."""
+def workbook_cells(path: Path, stated: FileFormat) -> pd.DataFrame:
+    """The cells of the stated sheet, or else the first visible one, indexed by row number."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            rows = dict(_filled_rows(path))
+            rows = {
+                number: row
+                for number, row in _filled_rows(path, stated.sheet)
+                if number >= (stated.header_row or 1)
+            }
     except (InputError, OSError):
         raise
     except Exception as error:  # openpyxl raises whatever its parser happens to meet
@@ -38,7 +43,9 @@ def workbook_cells(path: Path) -> pd.DataFrame:
     top = list(islice(rows.values(), 3 * HEADER_WITHIN))
     widest = max(map(len, top), default=0)
     top = [row + [""] * (widest - len(row)) for row in top]
-    at = header_row([top[at:] for at in range(min(len(top), HEADER_WITHIN))], str(path))
+    at = header_row(
+        [top[at:] for at in range(min(len(top), 1 if stated.header_row else HEADER_WITHIN))], str(path)
+    )
     width = filled_width(top[at])
     _check_size(path, width * len(rows))
     table = dict(islice(rows.items(), at, None))
@@ -48,7 +55,7 @@ def workbook_cells(path: Path) -> pd.DataFrame:
     return under_header(pd.DataFrame(table.values(), index=list(table), dtype="str").fillna(""), str(path))
 
 
-def _filled_rows(path: Path) -> Iterator[tuple[int, Row]]:
+def _filled_rows(path: Path, name: str | None) -> Iterator[tuple[int, Row]]:
     """Each row that holds something, with its number. A stray cell far away thus costs one row."""
     import openpyxl
 
@@ -59,14 +66,7 @@ def _filled_rows(path: Path) -> Iterator[tuple[int, Row]]:
             f"{path} unpacks to {size >> 20} MiB, over {MAX_WORKBOOK_BYTES >> 20}; save it as CSV"
         )
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
-        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        if not visible:
-            raise InputError(f"{path} has no visible sheet; show the one that holds the table")
-        sheet: Any = visible[0]
-        if len(book.worksheets) > 1:
-            logger.info(
-                "%s: read %r, the first visible one of %d sheets", path, sheet.title, len(book.worksheets)
-            )
+        sheet = _find_sheet(book.worksheets, name, path)
         sheet.reset_dimensions()  # or every row is padded to the farthest cell
         seen = 0
         for number, cells in enumerate(sheet.iter_rows(), start=1):
@@ -75,6 +75,20 @@ def _filled_rows(path: Path) -> Iterator[tuple[int, Row]]:
             row = ["" if cell.value is None else _as_text(cell) for cell in cells]
             if any(row):
                 yield number, row[: filled_width(row)]
+
+
+def _find_sheet(sheets: list[Any], name: str | None, path: Path) -> Any:
+    by_title = {sheet.title: sheet for sheet in sheets}
+    if name is not None:
+        if name not in by_title:
+            raise unknown("sheet", name, by_title, f"It is not in {path}.")
+        return by_title[name]
+    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    if not visible:
+        raise InputError(f"{path} has no visible sheet; show the one that holds the table")
+    if len(sheets) > 1:
+        logger.info(f"{path}: read {visible[0].title!r}, the first visible one of {len(sheets)} sheets")
+    return visible[0]
 
 
 def _as_text(cell: Any) -> str:

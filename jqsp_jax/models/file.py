@@ -3,6 +3,7 @@
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
@@ -20,10 +21,19 @@ Origin = dict[Path, str]
 """The file that a model was loaded from, with the checksum that this process last saw there."""
 
 
-def write_model(
-    path: PathLike, predictor: Predictor, data: Measurements, state: Tree, history: History, origin: Origin
-) -> None:
+class ModelParts(NamedTuple):
+    """What a model file holds, in the order of the fields of `Model`."""
+
+    predictor: Predictor
+    data: Measurements
+    state: Tree
+    history: History
+    gained_availability: bool
+
+
+def write_model(path: PathLike, parts: ModelParts, origin: Origin) -> None:
     """Saves a model, unless that would undo what someone else saved there since it was loaded."""
+    predictor, data, state, history, gained_availability = parts
     content = {
         "version": version("jqsp-jax"),
         "model": name_of(predictor),
@@ -31,6 +41,7 @@ def write_model(
         "own_code": own_code(predictor),
         "history": history,
         "state": state,
+        "gained_availability": gained_availability,
         "data": data.to_tree(),
     }
     target = as_path(path).resolve()
@@ -45,9 +56,7 @@ def write_model(
             origin[target] = checksum
 
 
-def read_model(
-    path: PathLike, given: str | Predictor | type[Predictor] | None
-) -> tuple[Predictor, Measurements, Tree, History, Origin]:
+def read_model(path: PathLike, given: str | Predictor | type[Predictor] | None) -> tuple[ModelParts, Origin]:
     """The parts of the model in a file. `given` supplies any code of the user's own."""
     file = as_path(path)
     stored = load_tree(file, "model")
@@ -68,7 +77,8 @@ def read_model(
             "load(path, predictor)"
         )
     data = replace(Measurements.from_tree(content["data"]), readers=Readers.of(file))
-    return predictor, data, content["state"], content["history"], {file.resolve(): stored.checksum}
+    parts = ModelParts(predictor, data, content["state"], content["history"], content["gained_availability"])
+    return parts, {file.resolve(): stored.checksum}
 
 
 def _short(name: str) -> str:

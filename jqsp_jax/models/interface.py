@@ -25,6 +25,10 @@ class Forecast(NamedTuple):
     high: Values
 
 
+Forecaster = Callable[[Rows, Rows, float], Forecast]
+"""From user rows, service rows and the level of the intervals to a forecast."""
+
+
 @runtime_checkable
 class Predictor(Protocol):
     """A way to predict: a frozen dataclass whose fields are its settings.
@@ -47,7 +51,7 @@ class Predictor(Protocol):
 class HasDistribution(Protocol):
     """A predictor that knows how unsure it is."""
 
-    def forecaster(self, state: Tree, data: Measurements) -> Callable[[Rows, Rows, float], Forecast]:
+    def forecaster(self, state: Tree, data: Measurements) -> Forecaster:
         """As `scorer`. The third argument is the interval's level, such as 0.9."""
 
 

@@ -14,14 +14,19 @@ from jaxtyping import Bool, Float
 from jqsp_jax.core.column_names import Side, deduplicate_names
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import find_rows
+from jqsp_jax.core.schema import Schema
+from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import PathLike
 from jqsp_jax.ingest.context import with_context
 from jqsp_jax.ingest.pairs import Pairs, read_pairs
-from jqsp_jax.io.table import Source
-from jqsp_jax.models.file import Origin, read_model, write_model
+from jqsp_jax.io.formats import Source
+from jqsp_jax.models.availability import forecaster_with_availability, scorer_with_availability
+from jqsp_jax.models.file import ModelParts, Origin, read_model, write_model
 from jqsp_jax.models.interface import (
+    Clips,
     Forecast,
+    Forecaster,
     HasDistribution,
     HasVectors,
     Inspectable,
@@ -49,12 +54,15 @@ class Model:
         data: The measurements and context that predictions draw on.
         state: What the predictor learned.
         history: The loss and the validation error during training.
+        gained_availability: Whether an update brought the first outcomes, so that `data` ends in an attribute
+            that the predictor was not fitted on.
     """
 
     predictor: Predictor
     data: Measurements
     state: Tree
     history: History = field(default_factory=list)
+    gained_availability: bool = False
     _origin: Origin = field(default_factory=dict)
 
     @property
@@ -117,13 +125,52 @@ class Model:
         *,
         users: Source | None = None,
         services: Source | None = None,
+        schema: Schema | PathLike | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         encoding: str | None = None,
     ) -> Model:
-        """The model with new measurements, users and services. A pair's new value replaces its old one."""
+        """Adds calls, users and services, with no retraining.
+
+        The new calls join the earlier ones, and each pair's calls are combined anew. A call with a time that
+        the model already holds counts once. A log without times is a later period.
+
+        Args:
+            more: A later log, which is read by the model's schema, or measurements. It may be empty.
+            users: A context table that describes new users.
+            services: A context table that describes new services.
+            schema: What holds for this log alone, such as a unit or the format of its dates.
+            since: Leave out the calls before this time.
+            until: Leave out the calls at or after this time.
+            encoding: That of the text files, if it is detected wrongly.
+
+        Returns:
+            A new model. This one does not change.
+
+        Raises:
+            InputError: If the predictor cannot be updated, or the log cannot be read like the first.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
+            >>> "office" in model.update("data/office_probes.csv").data.users.ids
+            True
+        """
         predictor = self._able(Updatable, "be updated")
-        newer = read_more(more, self.data, users=users, services=services, encoding=encoding)
-        data = self.data.merged(newer)
-        return replace(self, data=data, state=predictor.update(self.state, data))
+        newer = read_more(
+            more,
+            self.data,
+            users=users,
+            services=services,
+            schema=schema,
+            since=since,
+            until=until,
+            encoding=encoding,
+        )
+        data = self.data.merged(newer).with_bounded_log()
+        gained = self.gained_availability or data.attributes != self.data.attributes
+        updated = replace(self, data=data, gained_availability=gained)
+        return replace(updated, state=predictor.update(self.state, updated._predictor_data))
 
     def described(
         self, users: Source | None = None, services: Source | None = None, *, encoding: str | None = None
@@ -142,7 +189,8 @@ class Model:
             InputError: If `path` holds something other than a model. Also if this model was loaded from
                 `path` and someone else has saved there since, because their change would be lost.
         """
-        write_model(path, self.predictor, self.data, self.state, self.history, self._origin)
+        parts = ModelParts(self.predictor, self.data, self.state, self.history, self.gained_availability)
+        write_model(path, parts, self._origin)
 
     def has(self, ability: type) -> bool:
         """Whether the predictor has one of the optional abilities of `jqsp_jax.models.interface`."""
@@ -155,7 +203,7 @@ class Model:
 
     def inspect(self) -> Tree:
         """Learned quantities by name, such as attention weights."""
-        return self._able(Inspectable, "be inspected").inspect(self.state, self.data)
+        return self._able(Inspectable, "be inspected").inspect(self.state, self._predictor_data)
 
     def rows(self, side: Side, ids: Iterable[Any]) -> Rows:
         """The rows of these ids among the users or the services."""
@@ -174,17 +222,38 @@ class Model:
         check_level(level)
         return self._forecaster(*self._checked(user, service), level)
 
-    @cached_property
-    def _scorer(self) -> Scorer:
-        return self.predictor.scorer(self.state, self.data)
+    def unclipped_score(self, user: Rows, service: Rows) -> Values:
+        """As `score`, without any clipping to the training range, which would make the best services tie."""
+        return self._unclipped_scorer(*self._checked(user, service))
 
     @cached_property
-    def _forecaster(self) -> Callable[[Rows, Rows, float], Forecast]:
-        return self._able(HasDistribution, "give intervals").forecaster(self.state, self.data)
+    def _predictor_data(self) -> Measurements:
+        """The measurements of the attributes that the predictor was fitted on."""
+        return self.data.select(self.data.attribute_names[:-1]) if self.gained_availability else self.data
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self._completed(self.predictor.scorer(self.state, self._predictor_data))
+
+    @cached_property
+    def _unclipped_scorer(self) -> Scorer:
+        if not isinstance(self.predictor, Clips):
+            return self._scorer
+        return self._completed(self.predictor.unclipped_scorer(self.state, self._predictor_data))
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        forecaster = self._able(HasDistribution, "give intervals").forecaster(
+            self.state, self._predictor_data
+        )
+        return forecaster_with_availability(forecaster, self.data) if self.gained_availability else forecaster
+
+    def _completed(self, scorer: Scorer) -> Scorer:
+        return scorer_with_availability(scorer, self.data) if self.gained_availability else scorer
 
     @cached_property
     def _vectors(self) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]:
-        return self._able(HasVectors, "give vectors").vectors(self.state, self.data)
+        return self._able(HasVectors, "give vectors").vectors(self.state, self._predictor_data)
 
     def _able(self, ability: Callable[..., Ability], action: str) -> Ability:
         protocol = cast(type, ability)
@@ -257,12 +326,13 @@ def fit(
 
         check_devices(devices)
     fitted = predictor.fit(data, Run(seed, devices, progress))
-    return Model(predictor, data, fitted.state, fitted.history)
+    return Model(predictor, data.with_bounded_log(), fitted.state, fitted.history)
 
 
 def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = None) -> Model:
     """Opens a saved model. It imports no code that the file names, so pass any `predictor` of your own."""
-    return Model(*read_model(path, predictor))
+    parts, origin = read_model(path, predictor)
+    return Model(*parts, origin)
 
 
 def check_level(level: float) -> None:

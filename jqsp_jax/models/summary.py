@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.times import spell_time
 from jqsp_jax.models.interface import HasDistribution, HasVectors, Inspectable, Updatable
 from jqsp_jax.models.model import Model
 from jqsp_jax.models.own_code import plain_settings
@@ -26,9 +28,14 @@ def summarise(model: Model) -> dict[str, Any]:
         },
         "abilities": [name for name, ability in _ABILITIES.items() if model.has(ability)],
         "pairs": len(data),
+        "calls": _calls(data),
         "density": len(data) / (len(data.users) * len(data.services)),
         "attributes": {
-            attribute.name: {"kind": attribute.kind, **_range(values)}
+            attribute.name: {
+                "kind": attribute.kind,
+                **({"unit": attribute.unit} if attribute.unit else {}),
+                **_range(values),
+            }
             for attribute, values in zip(data.attributes, data.values.T, strict=True)
         },
         "users": {"count": len(data.users), "cold": int(model.cold("user").sum())},
@@ -41,6 +48,14 @@ def summarise(model: Model) -> dict[str, Any]:
     if model.has(Inspectable):
         summary |= {name: value for name, value in model.inspect().items() if _is_brief(value)}
     return summary
+
+
+def _calls(data: Measurements) -> dict[str, Any]:
+    calls = data.calls
+    counts: dict[str, Any] = {"count": round(calls.count.sum()), "failed": round(calls.failures)}
+    if data.schema.time is not None and not np.isnan(calls.time).all():
+        counts["last"] = spell_time(np.nanmax(calls.time), data.schema.time)
+    return counts
 
 
 def _training(history: History, names: Sequence[str]) -> dict[str, Any]:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from jqsp_jax.core.column_names import deduplicate_names, normalise, unused_name
 from jqsp_jax.files import PathLike
 from jqsp_jax.models.interface import HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection import preferences
-from jqsp_jax.selection.standing import Best, Failures, Judge, leaves_out_measured
+from jqsp_jax.selection.failures import Failures, Severity
+from jqsp_jax.selection.standing import Best, Judge, leaves_out_measured
 from jqsp_jax.selection.subjects import (
     Among,
     Columns,
@@ -33,7 +34,7 @@ def recommend(
     Returns:
         A row per recommendation: `user`, `rank`, `service`, the attribute's value, and its `source`, which is
         "measured" or "predicted". Then come the interval of a prediction, if the model gives one;
-        `mostly_fails`, if the data tells; and `cold`.
+        the user's own measured `availability` and `mostly_fails`, if the data tells; and `cold`.
     """
     return pd.concat(stream_recommendations(model, user, k, **options), ignore_index=True)
 
@@ -78,7 +79,7 @@ def stream_recommendations(
             ("rank", place + 1),
             *naming(model, "service", services[chosen]),
             *_values(judge, rows[row], services[chosen]),
-            *([("mostly_fails", standing.failing[row, chosen])] if judge.failures.shares else []),
+            *_failure_columns(judge, rows[row], services[chosen], standing.severity[row, chosen]),
             ("cold", model.data.cold_sides(rows[row], services[chosen])),
         ]
         yield pd.DataFrame(deduplicate_names(columns))
@@ -116,7 +117,7 @@ def recommend_preferred(
         context = context.loc[
             :, context.columns.map(normalise).isin([normalise(name) for name in net.columns])
         ]
-    values, measured, failing = _expected(model, users, services, pessimistic, level)
+    values, measured, severity = _expected(model, users, services, pessimistic, level)
     table = pd.DataFrame(values, services, data.attribute_names)
     table.insert(0, "service", data.services.ids[services])
     # The net finds the user's columns by name, so ours give way.
@@ -124,32 +125,43 @@ def recommend_preferred(
     fails, whose = unused_name("mostly_fails", taken), unused_name("user", taken)
     names = np.array(data.attribute_names)
     table[unused_name("measured", taken)] = [", ".join(names[which]) for which in measured]
-    if failing is not None:
-        table[fails] = failing
+    if severity is not None:
+        table[fails] = severity
     table[unused_name("cold", taken)] = data.cold_sides(users, services)
     for described in (extra, context):
         table = table.join(described.drop(columns=table.columns, errors="ignore"))
 
     ranked = preferences.select(net, table) if len(table) else table.assign(rank=0, score=0.0, reasons="")
-    ranked = (ranked if failing is None else ranked.sort_values(fails, kind="stable")).head(k)
+    if severity is not None:
+        ranked = ranked.sort_values(fails, kind="stable").astype({fails: bool})
+    ranked = ranked.head(k)
     ranked = ranked.assign(**{whose: data.users.ids[row]}, rank=np.arange(1, len(ranked) + 1))
     return ranked[[whose, "rank", *ranked.columns.drop([whose, "rank"])]].reset_index(drop=True)
 
 
 def _expected(
     model: Model, user: Rows, service: Rows, pessimistic: bool, level: float
-) -> tuple[Values, Bool[np.ndarray, "pair attribute"], Bool[np.ndarray, " pair"] | None]:
-    """The measurements or else predictions, which were measured, and who mostly fails, if that is known."""
-    data, failures = model.data, Failures.in_data(model.data)
+) -> tuple[Values, Bool[np.ndarray, "pair attribute"], Int[np.ndarray, " pair"] | None]:
+    """The values to expect, which of them were measured, and how badly each pair fails, if that is known."""
+    data, failures = model.data, Failures(model.data)
     measurements, predictions = data.lookup(user, service), np.array(model.score(user, service))
-    failing = failures.of(service, predictions, measurements) if failures.shares else None
+    severity = failures.severity(user, service, predictions, measurements) if failures.are_known else None
     if pessimistic:
         forecast = model.forecast(user, service, level)
         for a, attribute in enumerate(data.attributes):
             if attribute.lower_is_better is not None:
                 predictions[:, a] = (forecast.high if attribute.lower_is_better else forecast.low)[:, a]
     measured = ~np.isnan(measurements)
-    return np.where(measured, measurements, predictions), measured, failing
+    return np.where(measured, measurements, predictions), measured, severity
+
+
+def _failure_columns(judge: Judge, user: Rows, service: Rows, severity: Int[np.ndarray, " pair"]) -> Columns:
+    columns: Columns = []
+    if judge.model.data.outcomes is not None and judge.name != "availability":
+        columns.append(("availability", judge.failures.availability(user, service)))
+    if judge.failures.are_known:
+        columns.append(("mostly_fails", severity > Severity.WORKS))
+    return columns
 
 
 def _values(judge: Judge, user: Rows, service: Rows) -> Columns:

@@ -10,6 +10,7 @@ from jqsp_jax.core.column_names import Side, deduplicate_names
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
+from jqsp_jax.selection.failures import Severity
 from jqsp_jax.selection.standing import Best, Judge, leaves_out_measured
 from jqsp_jax.selection.subjects import Among, Subject, candidates, check_count, locate_one, naming
 
@@ -66,9 +67,9 @@ def also_liked(
     judge = _ballot_judge(model, by, best)
     parts = [standing for _, standing in judge.standings(np.arange(len(model.data.users)), np.array([row]))]
     cost = np.concatenate([part.cost[:, 0] for part in parts])
-    failing = np.concatenate([part.failing[:, 0] for part in parts])
+    severity = np.concatenate([part.severity[:, 0] for part in parts])
     services = candidates(model, among, encoding)[0]
-    return _vote(judge, np.lexsort((cost, failing))[:voters], services[services != row], k)
+    return _vote(judge, np.lexsort((cost, severity))[:voters], services[services != row], k)
 
 
 def liked_by_similar(
@@ -118,12 +119,15 @@ def _ballot_judge(model: Model, by: str | None, best: Best | None) -> Judge:
 
 
 def _vote(judge: Judge, voters: Rows, services: Rows, k: int) -> pd.DataFrame:
-    model, votes, cost, failing = judge.model, *np.zeros((3, len(services)))
+    model = judge.model
+    votes, cost = np.zeros((2, len(services)))
+    reached = np.zeros((len(Severity), len(services)))  # how many voters see at least each severity
     for _, standing in judge.standings(voters, services):
         votes += np.bincount(standing.order()[:, :1].ravel(), minlength=len(services))
         cost += standing.cost.sum(axis=0) / len(voters)
-        failing += standing.failing.sum(axis=0) / len(voters)
-    top = np.lexsort((cost, -votes, failing > 0.5))[:k]
+        reached += [(standing.severity >= level).sum(axis=0) for level in Severity]
+    severity = (2 * reached[1:] > len(voters)).sum(axis=0)  # the worst that most voters see
+    top = np.lexsort((cost, -votes, severity))[:k]
 
     # What is shown stays inside the training range, though the order comes from unclipped scores.
     pairs = np.repeat(voters, len(top)), np.tile(services[top], len(voters))
@@ -135,7 +139,7 @@ def _vote(judge: Judge, voters: Rows, services: Rows, k: int) -> pd.DataFrame:
         *naming(model, "service", services[top]),
         ("votes", votes[top].astype(int)),
         (judge.name, values[:, judge.attribute].reshape(len(voters), len(top)).mean(axis=0)),
-        *([("mostly_fails", failing[top] > 0.5)] if judge.failures.shares else []),
+        *([("mostly_fails", severity[top] > Severity.WORKS)] if judge.failures.are_known else []),
         ("cold", np.where(model.cold("service")[services[top]], "service", "")),
     ]
     return pd.DataFrame(deduplicate_names(columns))

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.attributes import Attribute
-from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
-from jqsp_jax.models.interface import Clips, Rows, Scorer, Values
+from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
+from jqsp_jax.selection.failures import Failures, Severity
 
 Best = Literal["lowest", "highest"]
 _PAIRS_AT_ONCE = 1 << 18
@@ -28,11 +28,11 @@ class Standing(NamedTuple):
 
     cost: Float[np.ndarray, "user service"]
     measured: Bool[np.ndarray, "user service"]
-    failing: Bool[np.ndarray, "user service"]
+    severity: Int[np.ndarray, "user service"]
 
     def order(self, barred: Bool[np.ndarray, "user service"] | bool = False) -> Int[np.ndarray, "user place"]:
         """Each user's services, best first; then the failing ones, then the `barred`. Ties keep order."""
-        return np.lexsort((self.cost, (self.failing + 2 * barred).astype(np.int8)))
+        return np.lexsort((self.cost, (self.severity + len(Severity) * barred).astype(np.int8)))
 
 
 @dataclass(frozen=True)
@@ -87,12 +87,12 @@ class Judge:
             forecast = self.model.forecast(user, service, self.level)
             predictions, bad_end = forecast.point, forecast.high if self.lower_is_better else forecast.low
         else:
-            predictions = bad_end = self._scorer(user, service)
+            predictions = bad_end = self.model.unclipped_score(user, service)
         value, measured = bad_end[:, self.attribute], ~np.isnan(measurements[:, self.attribute])
         if self.trust_measurements:
             value = np.where(measured, measurements[:, self.attribute], value)
-        failing = self.failures.of(service, predictions, measurements)
-        parts = value if self.lower_is_better else -value, measured, failing
+        severity = self.failures.severity(user, service, predictions, measurements)
+        parts = value if self.lower_is_better else -value, measured, severity
         return Standing(*(part.reshape(len(users), len(services)) for part in parts))
 
     def standings(self, users: Rows, services: Rows) -> Iterator[tuple[Rows, Standing]]:
@@ -102,41 +102,5 @@ class Judge:
             yield users[start : start + step], self.standing(users[start : start + step], services)
 
     @cached_property
-    def failures(self) -> "Failures":
-        return Failures.in_data(self.model.data)
-
-    @cached_property
-    def _scorer(self) -> Scorer:
-        model = self.model
-        if isinstance(model.predictor, Clips):
-            return model.predictor.unclipped_scorer(model.state, model.data)
-        return model.score
-
-
-class Failures(NamedTuple):
-    """Tells which pairs mostly fail, by attributes such as availability and reliability.
-
-    Attributes:
-        shares: Where those attributes stand.
-        half: Half of each one's scale, which is 1 or 100.
-        down: Whether a service is below that on average, over the users who measured it.
-    """
-
-    shares: list[int]
-    half: Float[np.ndarray, " share"]
-    down: Bool[np.ndarray, "service share"]
-
-    @classmethod
-    def in_data(cls, data: Measurements) -> "Failures":
-        shares = [a for a, attribute in enumerate(data.attributes) if attribute.kind == "share"]
-        values = data.values[:, shares]
-        half = np.where((values > 1).any(axis=0), 50.0, 0.5)
-        surplus = np.zeros((len(data.services), len(shares)))
-        np.add.at(surplus, data.service, np.nan_to_num(values - half))
-        return cls(shares, half, surplus < 0)
-
-    def of(self, service: Rows, predictions: Values, measurements: Values) -> Bool[np.ndarray, " pair"]:
-        """A pair's own measurement decides; without one, the prediction and the service's record do."""
-        measured = measurements[:, self.shares]
-        expected = (predictions[:, self.shares] < self.half) | self.down[service]
-        return np.asarray(np.where(np.isnan(measured), expected, measured < self.half).any(axis=1))
+    def failures(self) -> Failures:
+        return Failures(self.model.data)

@@ -12,8 +12,9 @@ from jqsp_jax.core.column_names import Side, normalise
 from jqsp_jax.core.credentials import names_a_secret
 from jqsp_jax.core.nodes import unknown_ids
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.ingest.columns import find_column, read_ids
-from jqsp_jax.io.table import Source, read_table
+from jqsp_jax.ingest.ids import read_ids
+from jqsp_jax.ingest.infer.ids import find_id_column
+from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 
@@ -43,7 +44,7 @@ def locate(model: Model, side: Side, subjects: Subject | Iterable[str | int]) ->
             raise unknown(f"{side} context column", column, nodes.context.columns)
     names = ("newcomer" + (f"-{number}" if number > 1 else "") for number in count(1))
     name = next(name for name in names if name not in nodes.ids)
-    table = pd.DataFrame([{model.data.layout.id_column(side): name, **subjects}])
+    table = pd.DataFrame([{model.data.schema.id_column(side): name, **subjects}])
     model = model.described(users=table) if side == "user" else model.described(services=table)
     return model, model.rows(side, [name])
 
@@ -61,8 +62,8 @@ def candidates(model: Model, among: Among, encoding: str | None = None) -> tuple
         every = np.arange(len(model.data.services))
         return every, pd.DataFrame(index=every)
     if isinstance(among, str | os.PathLike | pd.DataFrame):
-        table = read_table(among, encoding=encoding)
-        column = table.find(model.data.layout.service) or find_column(table, "service")
+        table = read_table(among, encoding=encoding, stated=model.data.schema.file.for_other_tables())
+        column = table.find(model.data.schema.id_column("service")) or find_id_column(table, "service")
         codes, texts = read_ids(table, column)
         if (missing := model.data.services.rows(texts) < 0).any():
             place = table.where(int(missing[codes].argmax()))

@@ -45,11 +45,12 @@ def test_a_context_table_at_prediction_time_adds_cold_services(jqsp, plus):
     assert set(printed.service[printed.cold == "service"]) == set(pd.read_csv(DATA / "newcomers.csv").service)
 
 
-def test_update_replaces_a_value_and_may_overwrite_its_model(jqsp, plus, tmp_path):
+def test_update_adds_a_call_and_may_overwrite_its_model(jqsp, plus, tmp_path):
     (copy := tmp_path / "m.jqsp").write_bytes(plus.read_bytes())
     (more := tmp_path / "more.csv").write_text("user,service,rt\nprobe-05,api-15,9.5\nnew,api-15,2\n")
     jqsp("update", copy, more, "-o", copy)
-    assert list(jq.load(copy).predict(more).rt_measured) == [9.5, 2]
+    earlier = pd.read_csv(DATA / "probes.csv").query("user == 'probe-05' and service == 'api-15' and success")
+    assert list(jq.load(copy).predict(more).rt_measured) == pytest.approx([np.median([*earlier.rt, 9.5]), 2])
 
 
 def test_awkward_ids_survive_the_model_file_and_the_output(jqsp, means, tmp_path):

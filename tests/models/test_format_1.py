@@ -50,3 +50,12 @@ def test_rules_predict_as_before():
     expected = pd.read_csv(SAVED / "rules.csv")
     predicted = jq.load_rules(SAVED / "rules.jqsp").predict(expected[["a", "b"]])
     np.testing.assert_allclose(predicted, expected[["y"]])
+
+
+def test_a_pair_is_one_call_and_the_failure_column_is_remembered():
+    model = jq.load(SAVED / "failure-column.jqsp")
+    first = model.data.frame().query("availability == 1").iloc[0]
+    calls = pd.DataFrame({"user": first.user, "url": first.service, "rt": [0.001, first.rt + 2]})
+    calls = calls.assign(error=["timeout", ""], timestamp=["2026-03-02", "2026-03-03"])
+    updated = model.update(calls).update(calls).predict(calls[:1]).iloc[0]
+    assert (updated.rt_measured, updated.availability_measured) == pytest.approx((first.rt + 1, 2 / 3))

@@ -31,7 +31,7 @@ def test_a_table_of_pairs_describes_its_newcomers_and_no_one_else(model):
     predicted = model.predict(LATER[:2])
     assert predicted[["user", "rt", "cold"]].to_numpy().tolist() == [["n", 7, "user"], ["a", 2, ""]]
     assert next(model.stream(LATER, allow_unknown=True))["rt"].tolist() == [7, 2, 0]
-    with pytest.raises(InputError, match=r"row 3: unknown user 'm'.*--allow-unknown"):
+    with pytest.raises(InputError, match=r"row 3: unknown user 'm'.*allow_unknown=True"):
         model.predict(LATER)
     scores = evaluate(model, LATER).loc["rt"]
     assert scores[["mae", "cold", "unknown"]].tolist() == [(3 + 8) / 2, 1, 1]

@@ -5,12 +5,12 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from frames import nodes_from_frame
 from gradients import check_gradients
 
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
-from jqsp_jax.ingest.context import nodes_from_frame
 from jqsp_jax.models.model import fit, load
 from jqsp_jax.models.summary import summarise
 from jqsp_jax.models.two_tower import TwoTower

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from frames import nodes_from_frame
 
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.errors import InputError
-from jqsp_jax.ingest.attributes import kind_of
-from jqsp_jax.ingest.context import nodes_from_frame
+from jqsp_jax.ingest.infer.attributes import kind_of
 from jqsp_jax.models.interface import Forecast
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.preferences import load_net

@@ -10,8 +10,8 @@ from jqsp_jax.evaluation.grid.cells import Row
 from jqsp_jax.evaluation.grid.protocol import Split
 from jqsp_jax.evaluation.ledger import Ledger
 from jqsp_jax.files import PathLike, as_path
-from jqsp_jax.ingest.columns import find_column
-from jqsp_jax.io.table import read_table
+from jqsp_jax.ingest.infer.ids import find_id_column
+from jqsp_jax.io.formats import read_table
 from jqsp_jax.io.writing import write_table
 from jqsp_jax.models.interface import Values
 from jqsp_jax.readers import Readers
@@ -52,8 +52,8 @@ def _read_predictions(file: Path, split: Split) -> tuple[list[str], Values]:
             f"{file} needs a column of predictions named {' or '.join(train.attribute_names)}; its columns "
             f"are {listing(table.columns)}"
         )
-    user = train.users.rows(table.text(find_column(table, "user")))
-    service = train.services.rows(table.text(find_column(table, "service")))
+    user = train.users.rows(table.text(find_id_column(table, "user")))
+    service = train.services.rows(table.text(find_id_column(table, "service")))
     width = np.int64(len(train.services))
     given = pd.DataFrame({name: table.numbers(name) for name in names}).set_axis(user * width + service)
     by_pair = given[(user >= 0) & (service >= 0)].replace([np.inf, -np.inf], np.nan).groupby(level=0)

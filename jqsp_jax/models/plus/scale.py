@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.outliers import greatest_tame_value
 from jqsp_jax.models.interface import Values
 
 
@@ -17,7 +18,8 @@ class Scale(NamedTuple):
     attribute may be 0 and may have a long tail, so it gets asinh.
 
     Attributes:
-        least, most: The range of the measurements, in the caller's units. Predictions stay inside it.
+        least, most: The range of the measurements, in the caller's units. Predictions stay inside it. A few
+            times far above all others are left out of it, or they would raise every pair's mean.
     """
 
     logarithmic: Bool[np.ndarray, " attribute"]
@@ -32,7 +34,7 @@ class Scale(NamedTuple):
     def of(cls, data: Measurements) -> "Scale":
         kinds = np.array([attribute.kind for attribute in data.attributes])
         unit = np.array([np.quantile(x[x > 0], 0.1) if (x > 0).any() else 1.0 for x in data.values.T])
-        least, most = np.nanmin(data.values, axis=0), np.nanmax(data.values, axis=0)
+        least, most = _range_of(data)
         logarithmic, bounded = np.isin(kinds, ["time", "rate"]), np.isin(kinds, ["share", "rating"])
         plain = cls(logarithmic, bounded, unit, np.zeros_like(unit), np.ones_like(unit), least, most)
         warped = plain.apply(data.values)
@@ -41,10 +43,11 @@ class Scale(NamedTuple):
 
     def covering(self, data: Measurements) -> "Scale":
         """The same scale, with the range of `data`."""
-        return self._replace(least=np.nanmin(data.values, axis=0), most=np.nanmax(data.values, axis=0))
+        least, most = _range_of(data)
+        return self._replace(least=least, most=most)
 
     def apply(self, values: Values) -> Float[np.ndarray, "pair attribute"]:
-        x = values / self.unit
+        x = np.minimum(values, self.most) / self.unit
         warped = np.log(x, where=self.logarithmic, out=np.where(self.bounded, x, np.arcsinh(x)))
         return np.asarray((warped - self.centre) / self.spread)
 
@@ -63,3 +66,11 @@ class Scale(NamedTuple):
         slack = 1e-5 * np.where(self.logarithmic, self.least, self.unit)
         values = np.where(values < self.least + slack, self.least, values)
         return np.where(values > self.most * (1 - 1e-5), self.most, values)
+
+
+def _range_of(data: Measurements) -> tuple[Float[np.ndarray, " attribute"], Float[np.ndarray, " attribute"]]:
+    most = [
+        greatest_tame_value(values) if attribute.kind == "time" else np.nanmax(values)
+        for attribute, values in zip(data.attributes, data.values.T, strict=True)
+    ]
+    return np.nanmin(data.values, axis=0), np.array(most)

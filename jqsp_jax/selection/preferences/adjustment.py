@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.io.table import Source, read_table
+from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.selection.preferences.candidates import check_units, read_patterns
 from jqsp_jax.selection.preferences.comparisons import MOST_LISTED, Comparisons
 from jqsp_jax.selection.preferences.evidence import Choices, Ranking, read_evidence

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.errors import InputError, listing, unknown
-from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.infer.attributes import kind_of
 from jqsp_jax.io.table import Table
 from jqsp_jax.selection.preferences.fields import inside
 from jqsp_jax.selection.preferences.net import Net, Patterns, Preference

@@ -10,10 +10,13 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.column_names import ID_NAMES, id_stem, normalise
+from jqsp_jax.core.schema import OutcomeColumn
 from jqsp_jax.errors import InputError, listing, unknown
-from jqsp_jax.ingest.columns import find_column, read_ids
-from jqsp_jax.ingest.outcomes import read_success
-from jqsp_jax.io.table import Source, Table, read_table
+from jqsp_jax.ingest.ids import read_ids
+from jqsp_jax.ingest.infer.ids import find_id_column
+from jqsp_jax.ingest.outcomes import read_outcome
+from jqsp_jax.io.formats import Source, read_table
+from jqsp_jax.io.table import Table
 from jqsp_jax.selection.preferences.fields import inside
 
 Ranking = Source | Iterable[object]
@@ -171,7 +174,10 @@ def _row_per_choice(table: Table, chosen: str, offers: pd.Series, catalogue: _Ca
 
 
 def _row_per_service(table: Table, occasion: str, flag: str, catalogue: _Catalogue) -> Evidence:
-    (choice, names), is_chosen = read_ids(table, occasion), read_success(table, flag) == 1
+    (choice, names), is_chosen = (
+        read_ids(table, occasion),
+        read_outcome(table, flag, OutcomeColumn(kind="flag"), None) == 1,
+    )
     rows = catalogue.rows(table, table.find(catalogue.column) or _id_column(table))
     counts = np.bincount(choice[is_chosen], minlength=len(names))
     if (counts != 1).any():
@@ -197,7 +203,7 @@ def _chosen_against_the_rest(
 def _id_column(table: Table) -> str:
     is_named = any(id_stem(column) in ID_NAMES["service"] for column in table.columns)
     plain = None if is_named else _named(table, ("id", "name", *_as_ids("candidate", "pattern")))
-    return plain or find_column(table, "service")
+    return plain or find_id_column(table, "service")
 
 
 def _named(table: Table, names: tuple[str, ...]) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.io.table import Source, read_table
+from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.selection.preferences.candidates import check_units, read_patterns
 from jqsp_jax.selection.preferences.net import TIE, Net, Patterns
 from jqsp_jax.selection.preferences.ranking import select

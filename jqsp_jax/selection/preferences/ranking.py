@@ -6,7 +6,7 @@ from jaxtyping import Int
 
 from jqsp_jax.core.credentials import without_credentials
 from jqsp_jax.errors import InputError
-from jqsp_jax.io.table import Source, read_table
+from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.selection.preferences.candidates import (
     check_units,
     distinct_rows,

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.infer.attributes import kind_of
 from jqsp_jax.selection.preferences.net import Preference
 
 logger = logging.getLogger(__name__)

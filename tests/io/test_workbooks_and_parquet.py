@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 
 import jqsp_jax as jq
-from jqsp_jax.io.table import read_table
+from jqsp_jax.io.formats import read_table
 
 LOG = {"user": ["007", "007", "b/c"], "service": ["x", "y", "x"], "rt": [1.0, 2.0, 3.0]}
 

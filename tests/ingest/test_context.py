@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from frames import nodes_from_frame
 
 from jqsp_jax.core.fields import Field
 from jqsp_jax.errors import InputError
-from jqsp_jax.ingest.context import nodes_from_frame, with_context
+from jqsp_jax.ingest.context import with_context
 from jqsp_jax.reading import read, read_more
 
 CALLS = pd.DataFrame({"user": list("aabbcc"), "service": list("xyxyxy"), "rt": [1.0, 2, 3, 4, 5, 6]})
@@ -135,9 +136,9 @@ def test_context_inside_the_measurements_is_found_and_measured_columns_are_not()
         city=["Lima", None, "Oslo", "Oslo", "Lima", "Lima"],
         UserCores=per_user,
         provider=["p", "q"] * 3,
-        **dict.fromkeys(["tp", "bytes", "service_weight", "service_errors", "ServiceLatency"], per_service),
+        **dict.fromkeys(["tp", "bytes", "service_weight", "service_jitter", "ServiceLatency"], per_service),
         **dict.fromkeys(["weight", "timestamp", "user_time"], per_user),
-        status=["fine", "slow"] * 3,
+        message=["fine", "slow"] * 3,
         seen=np.repeat(["2026-01-01", "2026-01-02", "2026-01-03"], 2),
         service_note=list("uvwxyz"),
     )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.io import formats, parquet, workbook
-from jqsp_jax.io.table import read_table
+from jqsp_jax.io.formats import read_table
 from jqsp_jax.io.writing import write_table
 
 CLEAN = "user,service,rt\nMünchen,007,0.5\nNA,9007199254740993,1.234\nSão Paulo,=1+1,\n"

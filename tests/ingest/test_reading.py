@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jqsp_jax.cli.reading import reading_options
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
-from jqsp_jax.ingest.attributes import kind_of
+from jqsp_jax.ingest.infer.attributes import kind_of
 from jqsp_jax.ingest.pairs import read_pairs
 from jqsp_jax.reading import read, read_more
 from jqsp_jax.storage import load_tree, save_tree
@@ -52,7 +52,7 @@ def test_user_and_service_win_and_other_ties_are_errors():
     assert pairs(read(table("probe,user,url,service,rt", "p,a,u,b,2"))) == {("a", "b"): [2]}
     assert pairs(read(table("site,probe,instance,url,rt", "s,a,i,b,2"))) == {("a", "b"): [2]}
     tied = table("probe,client,service,rt", "p,c,b,2")
-    with pytest.raises(InputError, match=r"several user columns \(probe, client\).*--user-column"):
+    with pytest.raises(InputError, match=r"several user columns \(probe, client\).*user_column="):
         read(tied)
     assert pairs(read(tied, user_column="Client")) == {("c", "b"): [2]}
 
@@ -121,7 +121,7 @@ def test_failures_in_other_forms_are_left_out_unasked(option, column, cells):
     calls = pd.DataFrame({"user": "a", "service": "x", "rt": [0.4, 0.002, 0.002, 0.6], column: cells})
     data, named = read(calls), read(calls.rename(columns={column: "c"}), **{option: "c"})
     assert pairs(data) == pairs(named) == {("a", "x"): [0.5, 0.5]}
-    assert pairs(read_more(calls, read(calls.iloc[[0, 3]]))) == {("a", "x"): [0.5]}
+    assert pairs(read_more(calls, read(calls.iloc[[0, 3]]))) == {("a", "x"): [0.5, 0.5]}
     saved = Measurements.from_tree(data.to_tree())
     assert pairs(read_more(calls[:3], saved)) == {("a", "x"): [0.4, 1 / 3]}
     plain = table("user,service,rt,success", "a,x,3,1")
@@ -131,42 +131,41 @@ def test_failures_in_other_forms_are_left_out_unasked(option, column, cells):
 @pytest.mark.parametrize(
     ("column", "cells"),
     [
-        ("status", ["200", "204", "200", "200"]),
-        ("status", ["active", "retired", "active", "active"]),
         ("state", ["OK", "UT", "OH", "TX"]),
-        ("error", ["", "", "", ""]),
-        ("errors", ["0", "1", "0", "1"]),
-        ("failed", ["0", "3", "0", "1"]),
+        ("code", ["DE", "404", "FR", "JP"]),
         ("std_error", ["0.1", "0", "0.2", "0.1"]),
     ],
 )
-def test_a_column_that_marks_no_failed_call_leaves_every_time_in(column, cells):
+def test_a_column_about_something_else_is_no_outcome(column, cells):
     calls = pd.DataFrame({"user": "a", "service": "x", "rt": [1, 2, 3, 4], column: cells})
     assert pairs(read(calls)) == {("a", "x"): [2.5]}
 
 
 def test_a_status_of_0_and_1_is_ambiguous_unless_it_is_named():
     calls = table("user,service,rt,status", "a,x,1,0", "a,x,3,1")
-    with pytest.raises(InputError, match="either may mean"):
+    with pytest.raises(InputError, match="Which of these mean"):
         read(calls)
     assert pairs(read(calls, success="status")) == {("a", "x"): [3, 0.5]}
     assert pairs(read(calls, failure="status")) == {("a", "x"): [1, 0.5]}
     assert pairs(read(calls, attributes="rt,status")) == {("a", "x"): [2, 0.5]}
 
 
-def test_a_kind_can_be_stated(notes):
-    calls = table("user,service,time_total,a:b,ok", "a,x,0,5,1", "a,x,3,0,1")
+def test_a_kind_can_be_stated():
+    calls = table("user,service,time_total,a:b,ok", "a,x,,5,1", "a,x,3,0,1")
     data = read(calls, attributes="time_total:time, a:b")
     assert [(a.name, a.lower_is_better) for a in data.attributes] == [("time_total", True), ("a:b", None)]
     assert pairs(data) == {("a", "x"): [3, 2.5]}
-    assert "add availability to --attributes" in notes.text
 
 
 def test_gaps_are_unmeasured_and_counted(notes):
     gaps = ["", "NA", "NaN", "null", "inf", "-1", "0"]
     rows = [f"a,s{n},{gap},{gap},{gap}" for n, gap in enumerate(gaps)]
     data = read(table("user,service,rt,tp,reliability", *rows, "a,x,25,1e9,1"))
-    assert pairs(data) == {("a", "s6"): [None, None, 0], ("a", "x"): [25, 1e9, 1]}
+    assert pairs(data) == {
+        ("a", "s5"): [None, None, None, 0],
+        ("a", "s6"): [None, None, 0, 0],
+        ("a", "x"): [25, 1e9, 1, 1],
+    }
     assert len(data.services) == 8
     assert "rt: 1 values, 7 unmeasured" in notes.text
     assert "reliability: 2 values, 6 unmeasured" in notes.text
@@ -222,16 +221,16 @@ def test_row_order_and_units_do_not_matter(rows, aggregate, random):
         assert value == pytest.approx(truth([row[2] for row in rows if row[:2] == pair]))
 
 
-def test_an_update_replaces_values_and_appends_newcomers():
+def test_an_update_adds_calls_and_appends_newcomers():
     data = read(table("user,service,rt,tp", "b,x,1,10", "c,x,2,20"))
     newer = read_more(table("user,service,RT", "b,x,5", "a,w,7"), data)
     merged = data.merged(newer)
     assert merged.users.ids.tolist() == ["b", "c", "a"]
-    assert pairs(merged) == {("b", "x"): [5, 10], ("c", "x"): [2, 20], ("a", "w"): [7, None]}
+    assert pairs(merged) == {("b", "x"): [3, 10], ("c", "x"): [2, 20], ("a", "w"): [7, None]}
     found = merged.lookup(np.array([2, 0, 1, -1]), np.array([1, 0, 1, 1]))
-    np.testing.assert_array_equal(found[:, 0], [7, 5, np.nan, np.nan])
+    np.testing.assert_array_equal(found[:, 0], [7, 3, np.nan, np.nan])
     assert pairs(merged.select(["tp"])) == {("b", "x"): [10], ("c", "x"): [20]}
-    assert merged.take([2, 0]).values[:, 0].tolist() == [5, 7]
+    assert merged.take([2, 0]).values[:, 0].tolist() == [3, 7]
     with pytest.raises(InputError, match="use read_more"):
         data.merged(read(table("user,service,rt,tp", "a,x,1,1")))
     with pytest.raises(InputError, match="no measured value of rt, tp; its columns are"):
@@ -248,7 +247,7 @@ def test_saved_measurements_come_back(tmp_path):
     data = read(table("client,service,rt,ok,service_as", "München,007,1,1,AS1"), users=users, aggregate="p95")
     save_tree(tmp_path / "data", "data", data.to_tree())
     loaded = Measurements.from_tree(load_tree(tmp_path / "data", "data").tree)
-    assert (pairs(loaded), loaded.layout, loaded.attributes) == (pairs(data), data.layout, data.attributes)
+    assert (pairs(loaded), loaded.schema, loaded.attributes) == (pairs(data), data.schema, data.attributes)
     for side in ("user", "service"):
         assert loaded.nodes(side).fields == data.nodes(side).fields
         pd.testing.assert_frame_equal(loaded.nodes(side).context, data.nodes(side).context)
@@ -262,7 +261,7 @@ def test_saved_measurements_come_back(tmp_path):
         (
             ["user,service,time,cost", "a,x,1,2"],
             {},
-            "'time', 'cost'. Name the measured ones with --attributes",
+            "'time', 'cost'. Name the measured ones with `attributes=",
         ),
         (["user,service,rt,tp", "a,x,1,-1"], {}, "column 'tp': no row has a measured value"),
         (["user,service,rt", "a,x,1", ",x,1"], {}, "row 3, column 'user': the id is blank"),
@@ -272,10 +271,9 @@ def test_saved_measurements_come_back(tmp_path):
             {},
             "row 3, column 'ok': '17' is not a success flag",
         ),
-        (["user,service,rt,ok", "a,x,1,1", "a,x,1,maybe"], {}, "'maybe' is not a success flag"),
-        (["user,service,rt,a,b", "a,x,1,1,1"], {"success": "a", "failure": "b"}, "not both"),
+        (["user,service,rt,ok", "a,x,1,1", "a,x,1,maybe"], {}, "holds '1', 'maybe'. Which"),
+        (["user,service,rt,a,b", "a,x,1,1,1"], {"success": "a", "failure": "a"}, "not both"),
         (["user,service,cost", "a,x,1"], {"attributes": "cost:tim"}, "did you mean 'time'"),
-        (["user,service,rt,ok,up", "a,x,1,1,1"], {}, "several success flags"),
         (["user,service,latency", "a,x,1"], {"attributes": "latncy"}, "did you mean 'latency'"),
         (["user,service,rt", "a,x,1"], {"aggregate": "sum"}, "unknown aggregate 'sum'"),
         (["user,service,rt", "a,x,1"], {"service_column": "user"}, "cannot hold both"),

@@ -1,0 +1,62 @@
+"""Which columns hold the ids of the users and of the services."""
+
+import re
+
+from jqsp_jax.core.column_names import ID_NAMES, SIDES, Side, id_stem, normalise
+from jqsp_jax.core.schema import Schema
+from jqsp_jax.errors import InputError, argument, listing
+from jqsp_jax.io.table import Table
+
+# What monitoring tools call the two sides. These count only where no column has a name of `ID_NAMES`.
+_RARER_ID_NAMES: dict[Side, str] = {
+    "user": r"office|site|agent|source|src|origin|(probe|monitor(ing)?|check)location",
+    "service": r"destination|de?st|instance|api|url(full|effective)|(service|endpoint|target)(url|host)",
+}
+
+
+def find_id_column(table: Table, side: Side) -> str:
+    """The one column that is named like the ids of `side`.
+
+    Raises:
+        InputError: If there is none, or there are several.
+    """
+    stems = {column: id_stem(column) for column in table.columns}
+    found = (
+        [column for column, stem in stems.items() if stem == side]
+        or [column for column, stem in stems.items() if stem in ID_NAMES[side]]
+        or [column for column, stem in stems.items() if re.fullmatch(_RARER_ID_NAMES[side], stem)]
+    )
+    # Beside `user_id`, `user_name` only describes the user.
+    found = [column for column in found if not normalise(column).endswith("name")] or found
+    if len(found) == 1:
+        return found[0]
+    problem = f"several {side} columns ({listing(found)})" if found else f"no {side} column"
+    raise InputError(
+        f"{table.name} has {problem}; its columns are {listing(map(repr, table.columns))}. "
+        f"Name one {side!r} in the header row, or choose it with {argument(f'{side}_column')} when fitting"
+    )
+
+
+def find_remembered_ids(table: Table, schema: Schema) -> tuple[str, str]:
+    """A later table's user and service columns: those of `schema`, or else those that results have."""
+    remembered = schema.id_column("user"), schema.id_column("service")
+    for names in remembered, SIDES:
+        user, service = map(table.find, names)
+        if user and service:
+            return user, service
+    user, service = (table.find(schema.id_column(side)) or find_id_column(table, side) for side in SIDES)
+    if user == service:
+        raise InputError(f"{table.name} needs the two id columns {remembered[0]!r} and {remembered[1]!r}")
+    return user, service
+
+
+def find_context_id_column(table: Table, side: Side, id_name: str) -> str:
+    """The id column of a context table. `id_name` is what the log calls it."""
+    if found := table.find(id_name):
+        return found
+    stems = {id_stem(column) for column in table.columns}
+    if side not in stems and (found := table.find("id")):
+        return found
+    if stems.isdisjoint([*ID_NAMES["user"], *ID_NAMES["service"]]) and (found := table.find("name")):
+        return found
+    return find_id_column(table, side)

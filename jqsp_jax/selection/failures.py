@@ -1,0 +1,102 @@
+"""How badly a service fails for a user. A ranking orders by this first, and by speed only after that."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.pair_keys import look_up, pair_keys, split_keys
+from jqsp_jax.models.interface import Rows, Values
+from jqsp_jax.models.means import node_means
+
+# As in most health checks, one or two failures may be chance, and three in a row are an outage.
+_OUTAGE = 3
+_HALF = 0.5
+
+
+class Severity(IntEnum):
+    """From best to worst."""
+
+    WORKS = 0
+    MOSTLY_FAILS = 1
+    IS_DOWN = 2  # the user's latest calls failed, or all of them
+    NEVER_ANSWERED = 3  # every call of every user failed
+
+
+@dataclass(frozen=True)
+class Failures:
+    """Judges pairs by the outcomes of their calls, and by attributes such as reliability."""
+
+    data: Measurements
+
+    @property
+    def are_known(self) -> bool:
+        """Whether the data says anything about failures."""
+        return bool(self._shares) or self.data.outcomes is not None
+
+    def availability(self, user: Rows, service: Rows) -> Float[np.ndarray, " pair"]:
+        """The fraction of each pair's calls that succeeded; NaN where no outcome is known."""
+        return self._own_outcomes(user, service)[:, 0]
+
+    def severity(
+        self, user: Rows, service: Rows, predictions: Values, measurements: Values
+    ) -> Int[np.ndarray, " pair"]:
+        """Each pair's `Severity`. Its own calls decide, or else the prediction and other users' calls."""
+        if not self.are_known:
+            return np.zeros(len(user), np.int8)
+        availability, latest_failures = self._own_outcomes(user, service).T
+        measured = np.column_stack([measurements[:, self._shares] / self._wholes, availability])
+        predicted = np.column_stack([predictions[:, self._shares] / self._wholes, np.ones(len(user))])
+        expected = np.fmin(predicted, self._service_means[service])
+        mostly_fails = (np.where(np.isnan(measured), expected, measured) <= _HALF).any(axis=1)
+        in_outage = np.where(
+            np.isnan(availability), self._is_down_for_most[service], latest_failures >= _OUTAGE
+        )
+        is_down = in_outage | (measured == 0).any(axis=1)
+        never_answered = (self._service_means[service] == 0).any(axis=1)
+        levels = [Severity.NEVER_ANSWERED, Severity.IS_DOWN, Severity.MOSTLY_FAILS]
+        return np.select([never_answered, is_down, mostly_fails], levels).astype(np.int8)
+
+    def _own_outcomes(self, user: Rows, service: Rows) -> Float[np.ndarray, "pair 2"]:
+        if self.data.outcomes is None:
+            return np.full((len(user), 2), np.nan)
+        keys, *columns = self.data.outcomes
+        return look_up(keys, np.column_stack(columns), pair_keys(user, service))
+
+    @cached_property
+    def _shares(self) -> list[int]:
+        return [at for at, attribute in enumerate(self.data.attributes) if attribute.kind == "share"]
+
+    @cached_property
+    def _wholes(self) -> Float[np.ndarray, " share"]:
+        """What stands for "always" in each share's unit."""
+        is_percent = [self.data.attributes[at].unit == "%" for at in self._shares]
+        return np.where(
+            (self.data.values[:, self._shares] > 1).any(axis=0) | np.array(is_percent, bool), 100.0, 1.0
+        )
+
+    @cached_property
+    def _service_means(self) -> Float[np.ndarray, "service share+1"]:
+        """Of each share and then of the outcomes, over the users who called the service."""
+        data = self.data
+        means = [
+            node_means(data.service, data.values[:, [at]] / whole, len(data.services))
+            for at, whole in zip(self._shares, self._wholes, strict=True)
+        ]
+        return np.column_stack([*means, self._outcome_means[:, 0]])
+
+    @cached_property
+    def _is_down_for_most(self) -> Bool[np.ndarray, " service"]:
+        return self._outcome_means[:, 1] > _HALF
+
+    @cached_property
+    def _outcome_means(self) -> Float[np.ndarray, "service 2"]:
+        """Each service's mean availability, and the fraction of its users who are in an outage."""
+        outcomes, services = self.data.outcomes, len(self.data.services)
+        if outcomes is None:
+            return np.full((services, 2), np.nan)
+        per_pair = np.column_stack([outcomes.availability, outcomes.latest_failures >= _OUTAGE])
+        return node_means(split_keys(outcomes.keys)[1], per_pair, services)
