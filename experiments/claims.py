@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from jqsp_jax.evaluation.markup import Section
-from jqsp_jax.evaluation.statistics import holm, paired_p
+from jqsp_jax.evaluation.benchmark.report.markup import Section
+from jqsp_jax.evaluation.benchmark.statistics import holm, paired_p
 
 ALPHA = 0.05
 CLOSE = 5.0  # percent

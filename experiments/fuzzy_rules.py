@@ -18,7 +18,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from jqsp_jax.rules.search import search_rules
+from jqsp_jax.explanation.fuzzy.search import search_rules
 
 FOLDS = 5
 TARGETS = {"slump": 7.9, "parkinsons": 8.6, "wine": 0.695, "housing": 3.5, "mv": 0.25}

@@ -11,9 +11,9 @@ from claims import beats, compare, evidence_table
 from study_options import parse, show, stop_unless_complete
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.markup import Section
-from jqsp_jax.evaluation.sections import percent
+from jqsp_jax.evaluation.benchmark.report.markup import Section
+from jqsp_jax.evaluation.benchmark.report.sections import percent
+from jqsp_jax.evaluation.benchmark.run import benchmark
 
 
 def paired_table(runs, models):

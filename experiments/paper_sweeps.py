@@ -9,8 +9,8 @@ from claims import SWEEP_CLAIMS, SWEEPS, evidence_table
 from study_options import parse, show, stop_unless_complete
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.sections import sweep
+from jqsp_jax.evaluation.benchmark.report.sections import sweep
+from jqsp_jax.evaluation.benchmark.run import benchmark
 
 
 def main():

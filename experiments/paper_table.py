@@ -11,10 +11,10 @@ from claims import ABLATIONS, BASELINES, TABLE_CLAIMS, evidence_table
 from study_options import PAPER_DENSITIES, parse, show, stop_unless_complete
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.markup import Section
-from jqsp_jax.evaluation.published import published_figures
-from jqsp_jax.evaluation.sections import overview, percent, published
+from jqsp_jax.evaluation.benchmark.published import published_figures
+from jqsp_jax.evaluation.benchmark.report.markup import Section
+from jqsp_jax.evaluation.benchmark.report.sections import overview, percent, published
+from jqsp_jax.evaluation.benchmark.run import benchmark
 
 MODELS = [*BASELINES, *ABLATIONS, "jqsp", "jqsp-no-l0", "jqsp-no-attention", "jqsp-plus"]
 PMF_PENALTIES = [0.3, 1, 2, 5, 10, 20, 40, 100, 200, 400, 800]

@@ -11,8 +11,8 @@ from pathlib import Path
 from study_options import parse, show, stop_unless_complete
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.sections import cold, errors
+from jqsp_jax.evaluation.benchmark.report.sections import cold, errors
+from jqsp_jax.evaluation.benchmark.run import benchmark
 from jqsp_jax.models.registry import MODELS
 
 # On one attribute, single-mgcn is jqsp.

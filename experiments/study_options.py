@@ -4,7 +4,7 @@ import argparse
 import logging
 import sys
 
-from jqsp_jax.evaluation.markup import to_markdown
+from jqsp_jax.evaluation.benchmark.report.markup import to_markdown
 
 PAPER_DENSITIES = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
 

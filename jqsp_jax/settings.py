@@ -1,18 +1,69 @@
-"""Settings are the fields of frozen dataclasses. This file fills them from keywords, text or JSON."""
+"""Settings are the fields of frozen dataclasses. pydantic converts and checks their values."""
 
-import math
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import fields, is_dataclass, replace
-from numbers import Integral, Real
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
-from jqsp_jax.errors import InputError, listing, unknown
+from annotated_types import Ge, Gt, Le, Lt
+
+from jqsp_jax.errors import InputError, unknown
+from jqsp_jax.validation import expectation
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 T = TypeVar("T")
 LARGEST_SIZE = 2**31 - 1  # JAX counts in 32 bits
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+Size = Annotated[int, Gt(0), Le(LARGEST_SIZE)]
+"""A width, a length or a number of steps."""
+Count = Annotated[int, Ge(0), Le(LARGEST_SIZE)]
+"""A size that may be 0."""
+Positive = Annotated[float, Gt(0)]
+NonNegative = Annotated[float, Ge(0)]
+Fraction = Annotated[float, Ge(0), Lt(1)]
+"""From 0 up to, but not including, 1."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A base for a frozen dataclass of settings, which converts and checks them when it is made.
+
+    Each field's annotation says what it takes. A limit is written with `typing.Annotated` and
+    `annotated_types`; `jqsp_jax.settings` has `Size`, `Count`, `Positive`, `NonNegative` and `Fraction`.
+
+    Raises:
+        InputError: If a value does not fit its field.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.settings import Size
+        >>> @dataclass(frozen=True)
+        ... class Mine(jq.Settings):
+        ...     width: Size = 8
+        >>> Mine(width="16")
+        Mine(width=16)
+        >>> Mine(width=0)
+        Traceback (most recent call last):
+        jqsp_jax.errors.InputError: setting width cannot be 0: it should be greater than 0
+    """
+
+    def __post_init__(self) -> None:
+        for name, value in settings_of(self).items():
+            object.__setattr__(self, name, _converted(type(self), name, value))
 
 
 def settings_of(config: Any) -> dict[str, Any]:
@@ -23,67 +74,87 @@ def settings_of(config: Any) -> dict[str, Any]:
 
 
 def configure(config: T, changes: Mapping[str, Any]) -> T:
-    """`config` with `changes`, each converted to its field's type. A misspelt name is an error."""
+    """Changes some settings of any dataclass.
+
+    Args:
+        config: The dataclass.
+        changes: New values by name. Each may be text, as on the command line.
+
+    Returns:
+        A copy of `config` with each value converted to its field's type.
+
+    Raises:
+        InputError: If a name is misspelt, or a value does not fit.
+    """
     if not changes:
         return config
-    known, types = settings_of(config), get_type_hints(type(config))
-    converted = {}
-    for name, value in changes.items():
+    known = settings_of(config)
+    for name in changes:
         if name not in known:
             raise unknown("setting", name, known)
-        try:
-            converted[name] = _convert(value, types[name])
-        except ValueError as error:
-            raise InputError(f"setting {name} cannot be {value!r}: it takes {error}") from None
+    converted = {name: _converted(type(config), name, value) for name, value in changes.items()}
     return replace(config, **converted)  # type: ignore[type-var]
+
+
+def _converted(owner: type, name: str, value: Any) -> Any:
+    default = getattr(owner, name, NotImplemented)
+    if value is default or (isinstance(value, str | int | float) and repr(value) == repr(default)):
+        return value  # which spares a baseline with its defaults the import of pydantic
+    hint = get_type_hints(owner, include_extras=True)[name]
+    if not _is_plain(hint):
+        if isinstance(value, str) and hint is not Any:
+            raise InputError(
+                f"setting {name} cannot be {value!r}: it takes a Python object, so set it from Python"
+            )
+        return value
+    from pydantic import ValidationError
+
+    try:
+        return _adapter(hint).validate_python(_from_text(value, hint))
+    except ValidationError as errors:
+        raise InputError(f"setting {name} cannot be {value!r}: {expectation(errors.errors()[0])}") from None
+
+
+@cache
+def _adapter(hint: Any) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(hint, config={"allow_inf_nan": False})
+
+
+def _is_plain(hint: Any) -> bool:
+    """Whether a type holds only numbers, flags and text, and no code such as a Flax module."""
+    origin = get_origin(hint)
+    if origin is Annotated:
+        return _is_plain(get_args(hint)[0])
+    if origin in (Union, UnionType, tuple):
+        return all(map(_is_plain, get_args(hint)))
+    return origin is Literal or hint in (int, float, bool, str, NoneType, ...)
+
+
+def _from_text(value: Any, hint: Any) -> Any:
+    """The two spellings of the command line that pydantic lacks: `none`, and `64 32` for a tuple."""
+    choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    if isinstance(value, str) and value.lower() == "none" and NoneType in choices:
+        return None
+    if value is None or not any(get_origin(choice) is tuple for choice in choices):
+        return value
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def require(
     config: object, *, positive: str = "", non_negative: str = "", share: str = "", size: str = ""
 ) -> None:
-    """Checks the ranges of the settings named, with spaces between names.
-
-    A share lies in [0, 1). A size is at most `LARGEST_SIZE`.
-    """
-    rules = [
-        (positive, "above 0", lambda x: x > 0),
-        (non_negative, "0 or more", lambda x: x >= 0),
-        (share, "at least 0 and below 1", lambda x: 0 <= x < 1),
-        (size, f"at most {LARGEST_SIZE:,}", lambda x: x <= LARGEST_SIZE),
-    ]
-    for names, wanted, holds in rules:
+    """Goes once every predictor has annotated settings."""
+    for names, holds in [
+        (positive, lambda x: x > 0),
+        (non_negative, lambda x: x >= 0),
+        (share, lambda x: 0 <= x < 1),
+        (size, lambda x: x <= LARGEST_SIZE),
+    ]:
         for name in names.split():
             value = getattr(config, name)
             if value is not None and not all(map(holds, value if isinstance(value, tuple) else [value])):
-                raise InputError(f"setting {name} cannot be {value!r}: it must be {wanted}")
-
-
-def _convert(value: Any, wanted: Any) -> Any:
-    origin, options = get_origin(wanted), get_args(wanted)
-    if origin in (Union, UnionType) and NoneType in options:
-        return None if value is None or value in ("none", "None") else _convert(value, options[0])
-    if origin is Literal:
-        if value not in options:
-            raise ValueError(f"one of {listing(options)}")
-        return value
-    if origin is tuple:
-        parts = value.replace(",", " ").split() if isinstance(value, str) else value
-        parts = parts if isinstance(parts, list | tuple) else [parts]
-        return tuple(_convert(part, options[0]) for part in parts)
-    if wanted is bool:
-        if str(value).lower() not in _FLAGS:
-            raise ValueError("true or false")
-        return _FLAGS[str(value).lower()]
-    if wanted in (int, float):
-        return _number(value, wanted)
-    if isinstance(value, str) and wanted not in (str, Any):
-        raise ValueError("a Python object, so set it from Python")
-    return value
-
-
-def _number(value: Any, wanted: type[int | float]) -> int | float:
-    fits = isinstance(value, str | (Integral if wanted is int else Real))
-    with suppress(ValueError, OverflowError):
-        if fits and math.isfinite(number := wanted(value)):
-            return number
-    raise ValueError("a whole number" if wanted is int else "a finite number")
+                raise InputError(f"setting {name} cannot be {value!r}")

@@ -7,6 +7,16 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from jqsp_jax.errors import InputError, unknown
 
 T = TypeVar("T")
+_WORDS = {
+    "Input should": "it should",
+    "valid tuple": "list",
+    "valid list": "list",
+    "valid dictionary": "table",
+    "valid integer": "whole number",
+    "a valid boolean": "true or false",
+    "a valid string": "text in quotation marks",
+    "valid number": "number",
+}
 
 
 def validated(kind: type[T], document: Any, name: str) -> T:
@@ -35,11 +45,16 @@ def validated(kind: type[T], document: Any, name: str) -> T:
         elif error["type"] == "missing":
             problem = f"the key {place.pop()!r} is missing"
         else:
-            problem = (
-                f"{error['msg'].replace('Input should', 'it should').replace('valid tuple', 'list')}, not "
-                f"{error['input']!r}"
-            )
+            problem = f"{expectation(error)}, not {error['input']!r}"
         raise InputError(": ".join(filter(None, [name, ".".join(place), problem]))) from None
+
+
+def expectation(error: Mapping[str, Any]) -> str:
+    """What one of pydantic's errors asks for, such as "it should be greater than 0"."""
+    message: str = error["msg"].partition(", unable")[0].partition(", got")[0]
+    for theirs, ours in _WORDS.items():
+        message = message.replace(theirs, ours)
+    return message
 
 
 def _keys_at(kind: Any, place: list[str]) -> list[str]:

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.graph.qos import build_graph
-from jqsp_jax.graph.rows import with_rows
+from jqsp_jax.graph.build import build_graph
+from jqsp_jax.graph.packed_adjacency import with_rows
 from jqsp_jax.reading import read
 
 

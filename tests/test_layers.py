@@ -8,8 +8,8 @@ import jqsp_jax as jq
 PACKAGE = Path(jq.__file__).parent
 LAYERS = [
     {"drafts", "errors", "readers", "text"},
-    {"compile_cache", "files", "memory", "settings"},
-    {"storage", "validation"},
+    {"compile_cache", "files", "memory", "validation"},
+    {"storage", "settings"},
     {"core"},
     {"io"},
     {"ingest"},
@@ -19,7 +19,7 @@ LAYERS = [
     {"nn"},
     {"training"},
     {"models"},
-    {"rules", "selection"},
+    {"explanation", "selection"},
     {"evaluation"},
     {"cli", "__init__", "__main__"},
 ]

@@ -105,7 +105,7 @@ def test_a_save_never_undoes_an_update_made_since_loading():
 SLOW_UPDATE = """
 import time
 from jqsp_jax.cli.main import main
-from jqsp_jax.models.means import ServiceMean
+from jqsp_jax.models.baselines.means import ServiceMean
 ServiceMean.update = lambda self, state, data: time.sleep(0.5) or state
 main()
 """

@@ -29,8 +29,8 @@ def test_text_becomes_each_fields_type():
     [
         ({"setps": 1}, "did you mean 'steps'"),
         ({"steps": 2.5}, "a whole number"),
-        ({"steps": 0}, "above 0"),
-        ({"hidden": [4, -1]}, "above 0"),
+        ({"steps": 0}, "greater than 0"),
+        ({"hidden": [4, -1]}, "greater than 0"),
         ({"rate": "nan"}, "a finite number"),
         ({"rate": 1}, "below 1"),
         ({"loss": "l3"}, "one of l1, l2"),

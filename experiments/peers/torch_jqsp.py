@@ -18,11 +18,11 @@ import torch.nn.functional as F
 from flax.traverse_util import flatten_dict
 
 import jqsp_jax as jq
-from jqsp_jax.models.jqsp import Jqsp
-from jqsp_jax.nn.gates import HIGH, LIMIT, LOW, TEMPERATURE, l0_penalty
-from jqsp_jax.nn.objective import draw_edges, squared_error, take_targets
-from jqsp_jax.nn.sparse import SLOPE
-from jqsp_jax.training.loop import Plan, train
+from jqsp_jax.models.jqsp.predictor import Jqsp
+from jqsp_jax.nn.jqsp.gates import HIGH, LIMIT, LOW, TEMPERATURE, l0_penalty
+from jqsp_jax.nn.jqsp.loss import draw_edges, squared_error, take_targets
+from jqsp_jax.nn.jqsp.segment_ops import SLOPE
+from jqsp_jax.training.loop import TrainingSchedule, train
 
 
 class TorchJqsp:
@@ -159,7 +159,7 @@ def compare_steps(data, steps=20, clock=time.perf_counter, **settings):
     graph, moments = prepared.graph, []
     # The first stretch compiles. The second is timed, and bears the cost of one validation as well.
     run = jq.Run(progress=lambda *_: moments.append(clock()))
-    variables = train(task, prepared, Plan(2 * steps, checks=2, keep_best=False), run).state
+    variables = train(task, prepared, TrainingSchedule(2 * steps, checks=2, keep_best=False), run).state
     port = TorchJqsp(predictor, variables["params"], graph, device)
 
     @jax.jit

@@ -110,8 +110,8 @@ def benchmark(
     does only what is new.
     """
     import jqsp_jax as jq
-    from jqsp_jax.evaluation import benchmark as bench
-    from jqsp_jax.evaluation.report import check_inputs
+    from jqsp_jax.evaluation.benchmark import run as bench
+    from jqsp_jax.evaluation.benchmark.report.writing import check_inputs
 
     check_inputs(output, [data, *tests, reading["users"], reading["services"]], export_splits=export_splits)
     measurements = jq.read(data, weight=None if tests else weight, **reading)

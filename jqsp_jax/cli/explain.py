@@ -50,12 +50,12 @@ def explain(
     if (user is None) != (service is None):
         raise click.UsageError("give both --user and --service to explain one prediction, or neither")
 
+    from jqsp_jax.explanation import surrogate
+    from jqsp_jax.explanation.text_report import describe_pair, describe_rules
     from jqsp_jax.models.model import load
-    from jqsp_jax.rules import surrogate
-    from jqsp_jax.rules.wording import describe_pair, describe_rules
 
     if plot is not None:
-        from jqsp_jax.rules.plot import PLOT_FILE, check_plot_path, plot_rules
+        from jqsp_jax.explanation.plot import PLOT_FILE, check_plot_path, plot_rules
 
         check_plot_path(plot)
         check_output(plot, [model_path, users, services], PLOT_FILE)

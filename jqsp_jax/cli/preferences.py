@@ -84,7 +84,7 @@ def reweight(
 ) -> None:
     """Adjust a preference net to a ranking or a log of choices."""
     from jqsp_jax.selection import preferences
-    from jqsp_jax.selection.preferences.netfile import NET_FILE
+    from jqsp_jax.selection.preferences.toml import NET_FILE
 
     check_output(output, [candidates, ranking, choices], kind=NET_FILE)
     stated = preferences.load_net(net)

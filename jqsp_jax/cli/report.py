@@ -9,7 +9,7 @@ import click
 from jqsp_jax.cli.output import print_table, printable
 
 if TYPE_CHECKING:
-    from jqsp_jax.evaluation.results import Results
+    from jqsp_jax.evaluation.benchmark.results import Results
 
 
 @click.command()
@@ -34,8 +34,8 @@ def print_results(results: Results, output: str | None) -> None:
         results: What the benchmark found.
         output: The folder that the report was written to, if it was.
     """
-    from jqsp_jax.evaluation.markup import to_frame
-    from jqsp_jax.evaluation.sections import sections
+    from jqsp_jax.evaluation.benchmark.report.markup import to_frame
+    from jqsp_jax.evaluation.benchmark.report.sections import sections
 
     for section in sections(results):
         print_table(to_frame(section), section.title)

@@ -1,8 +1,8 @@
 """Measurements as a `jraph.GraphsTuple`."""
 
-from jqsp_jax.graph.chunks import in_chunks
-from jqsp_jax.graph.qos import build_graph, hide, node_counts, padded, padded_size
-from jqsp_jax.graph.rows import attribute_graph, with_rows
+from jqsp_jax.graph.build import build_graph, hide, node_counts, padded, padded_size
+from jqsp_jax.graph.packed_adjacency import attribute_graph, with_rows
+from jqsp_jax.graph.padding import in_chunks
 
 __all__ = [
     "attribute_graph",

@@ -17,8 +17,8 @@ from jqsp_jax.ingest.infer.ids import find_remembered_ids
 from jqsp_jax.io.formats import Source, read_table
 
 
-class Pairs(NamedTuple):
-    """Pairs in the order of their table.
+class AskedPairs(NamedTuple):
+    """AskedPairs in the order of their table.
 
     Attributes:
         data: The measurements, with the newcomers that the table brought. The same object if it brought none.
@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
 
 def read_pairs(
     source: Source, like: Measurements, *, allow_unknown: bool = False, encoding: str | None = None
-) -> Pairs:
+) -> AskedPairs:
     """Reads the columns that `like` remembers. Context in the table describes newcomers only."""
     table = read_table(source, encoding=encoding, stated=like.schema.file.for_other_tables())
     user_column, service_column = find_remembered_ids(table, like.schema)
@@ -56,4 +56,4 @@ def read_pairs(
     (users, user), (services, service) = map(locate, SIDES)
     same = users is like.users and services is like.services
     data = like if same else replace(like, users=users, services=services)
-    return Pairs(data, user, service, table.row_numbers)
+    return AskedPairs(data, user, service, table.row_numbers)

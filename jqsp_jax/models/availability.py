@@ -7,8 +7,8 @@ import numpy as np
 
 from jqsp_jax.core.attributes import AVAILABILITY
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.models.baselines.means import ServiceMean
 from jqsp_jax.models.interface import Forecast, Forecaster, Rows, Scorer
-from jqsp_jax.models.means import ServiceMean
 
 
 def scorer_with_availability(scorer: Scorer, data: Measurements) -> Scorer:

@@ -73,7 +73,7 @@ class Updatable(Protocol):
 
 
 @runtime_checkable
-class Clips(Protocol):
+class HasRawScores(Protocol):
     """A predictor that clips to the training range, which would make the best services tie."""
 
     def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer: ...

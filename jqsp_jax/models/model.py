@@ -19,15 +19,15 @@ from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import PathLike
 from jqsp_jax.ingest.context import with_context
-from jqsp_jax.ingest.pairs import Pairs, read_pairs
+from jqsp_jax.ingest.pairs import AskedPairs, read_pairs
 from jqsp_jax.io.formats import Source
 from jqsp_jax.models.availability import forecaster_with_availability, scorer_with_availability
 from jqsp_jax.models.file import ModelParts, Origin, read_model, write_model
 from jqsp_jax.models.interface import (
-    Clips,
     Forecast,
     Forecaster,
     HasDistribution,
+    HasRawScores,
     HasVectors,
     Inspectable,
     Predictor,
@@ -237,7 +237,7 @@ class Model:
 
     @cached_property
     def _unclipped_scorer(self) -> Scorer:
-        if not isinstance(self.predictor, Clips):
+        if not isinstance(self.predictor, HasRawScores):
             return self._scorer
         return self._completed(self.predictor.unclipped_scorer(self.state, self._predictor_data))
 
@@ -271,7 +271,7 @@ class Model:
                 raise InputError(f"{side} rows must lie between 0 and {len(nodes) - 1}")
         return user.astype(np.int32), service.astype(np.int32)
 
-    def _tables(self, pairs: Pairs, level: float) -> Iterator[pd.DataFrame]:
+    def _tables(self, pairs: AskedPairs, level: float) -> Iterator[pd.DataFrame]:
         # A model keeps its compiled scorer, so it is replaced only for the sake of newcomers.
         model = self if pairs.data is self.data else replace(self, data=pairs.data)
         return (

@@ -13,21 +13,21 @@ from jqsp_jax.settings import configure
 
 DEFAULT = "jqsp-plus"
 MODELS = {
-    "jqsp-plus": "plus.predictor:JqspPlus",
-    "jqsp": "jqsp:Jqsp",
-    "mlp-anfm": "ablations:MlpAnfm",
-    "mgcn-mlp": "ablations:MgcnMlp",
-    "single-mgcn": "ablations:SingleMgcn",
-    "jqsp-no-l0": "ablations:NoL0",
-    "jqsp-no-attention": "ablations:NoAttention",
-    "two-tower": "two_tower:TwoTower",
-    "umean": "means:UserMean",
-    "imean": "means:ServiceMean",
-    "upcc": "neighbours:Upcc",
-    "ipcc": "neighbours:Ipcc",
-    "uipcc": "neighbours:Uipcc",
-    "pmf": "pmf:Pmf",
-    "dnm": "dnm:Dnm",
+    "jqsp-plus": "jqsp_plus.predictor:JqspPlus",
+    "jqsp": "jqsp.predictor:Jqsp",
+    "mlp-anfm": "jqsp.ablations:MlpAnfm",
+    "mgcn-mlp": "jqsp.ablations:MgcnMlp",
+    "single-mgcn": "jqsp.ablations:SingleMgcn",
+    "jqsp-no-l0": "jqsp.ablations:NoL0",
+    "jqsp-no-attention": "jqsp.ablations:NoAttention",
+    "two-tower": "two_tower.predictor:TwoTower",
+    "umean": "baselines.means:UserMean",
+    "imean": "baselines.means:ServiceMean",
+    "upcc": "baselines.neighbours:Upcc",
+    "ipcc": "baselines.neighbours:Ipcc",
+    "uipcc": "baselines.neighbours:Uipcc",
+    "pmf": "baselines.pmf:Pmf",
+    "dnm": "dnm.predictor:Dnm",
 }
 # A benchmark reuses a stored run while its model's revision is unchanged. Raise a model's revision with
 # every change that can alter its predictions, also one in a layer, the graph or the training loop.

@@ -1,20 +1,20 @@
 """Pure Flax modules, and the functions that turn them into a loss. This file lists the public ones."""
 
-from jqsp_jax.nn.anfm import Anfm, BiInteraction, SelfAttention
-from jqsp_jax.nn.dnm import DnmNetwork
-from jqsp_jax.nn.fields import CategoryEncoder, NumberEncoder, SetEncoder, TextCnn
-from jqsp_jax.nn.fusion import WeightedFusion
-from jqsp_jax.nn.gates import HardConcrete, closed_share, l0_penalty
-from jqsp_jax.nn.jqsp import JqspNetwork
-from jqsp_jax.nn.mgcn import Combiner, Decomposer, Mgcn, NeighbourAttention
-from jqsp_jax.nn.mixture import Mixture, MixtureHead
-from jqsp_jax.nn.objective import Targets, draw_edges, jqsp_objective, take_targets
-from jqsp_jax.nn.perceptrons import MlpDecoder, MlpEncoder
-from jqsp_jax.nn.plus import PlusNetwork
+from jqsp_jax.nn.dnm.network import DnmNetwork
+from jqsp_jax.nn.jqsp.ablation_mlps import MlpDecoder, MlpEncoder
+from jqsp_jax.nn.jqsp.anfm import Anfm, BiInteraction, SelfAttention
+from jqsp_jax.nn.jqsp.fusion import WeightedFusion
+from jqsp_jax.nn.jqsp.gates import HardConcrete, closed_share, l0_penalty
+from jqsp_jax.nn.jqsp.loss import Targets, draw_edges, jqsp_objective, take_targets
+from jqsp_jax.nn.jqsp.mgcn import Combiner, Decomposer, Mgcn, NeighbourAttention
+from jqsp_jax.nn.jqsp.network import JqspNetwork
+from jqsp_jax.nn.jqsp_plus.mixture import Mixture, MixtureHead
+from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution
+from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
+from jqsp_jax.nn.jqsp_plus.node_features import cell_evidence, summarise
 from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.statistics import cell_evidence, summarise
-from jqsp_jax.nn.towers import Tower, TowerField, tower_head
-from jqsp_jax.nn.windows import PairConvolution
+from jqsp_jax.nn.two_tower.feature_encoders import CategoryEncoder, NumberEncoder, SetEncoder, TextCnn
+from jqsp_jax.nn.two_tower.network import Tower, TowerField, tower_head
 
 __all__ = [
     "Anfm",

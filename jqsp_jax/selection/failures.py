@@ -9,8 +9,8 @@ from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.pair_keys import look_up, pair_keys, split_keys
+from jqsp_jax.models.fallback import node_means
 from jqsp_jax.models.interface import Rows, Values
-from jqsp_jax.models.means import node_means
 
 # As in most health checks, one or two failures may be chance, and three in a row are an outage.
 _OUTAGE = 3

@@ -13,8 +13,7 @@ from jqsp_jax.models.interface import HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection import preferences
 from jqsp_jax.selection.failures import Failures, Severity
-from jqsp_jax.selection.standing import Best, Judge, leaves_out_measured
-from jqsp_jax.selection.subjects import (
+from jqsp_jax.selection.query import (
     Among,
     Columns,
     Subject,
@@ -24,6 +23,7 @@ from jqsp_jax.selection.subjects import (
     locate_one,
     naming,
 )
+from jqsp_jax.selection.ranking import Best, Judge, leaves_out_measured
 
 
 def recommend(

@@ -11,8 +11,8 @@ from jqsp_jax.errors import InputError
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.failures import Severity
-from jqsp_jax.selection.standing import Best, Judge, leaves_out_measured
-from jqsp_jax.selection.subjects import Among, Subject, candidates, check_count, locate_one, naming
+from jqsp_jax.selection.query import Among, Subject, candidates, check_count, locate_one, naming
+from jqsp_jax.selection.ranking import Best, Judge, leaves_out_measured
 
 
 def similar(

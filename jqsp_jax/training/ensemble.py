@@ -7,13 +7,13 @@ from typing import Any
 
 import jax
 
-from jqsp_jax.training.loop import Plan, Task, require_room, run_plan
+from jqsp_jax.training.loop import Task, TrainingSchedule, require_room, run_plan
 from jqsp_jax.training.run import Fit, Run
 
 _BYTES_AT_ONCE = 2**29
 
 
-def train_members(task: Task, data: Any, plan: Plan, run: Run, count: int) -> list[Fit]:
+def train_members(task: Task, data: Any, plan: TrainingSchedule, run: Run, count: int) -> list[Fit]:
     """`count` fits from seeds of their own. They run side by side, since one small step cannot fill a CPU."""
     data = jax.device_put(data)
     at_once = require_room(task, data, plan, run.devices, count)

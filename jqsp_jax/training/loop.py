@@ -61,7 +61,7 @@ class Task(Hashable, Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingSchedule:
     """How long to train, and which weights to keep.
 
     Attributes:
@@ -95,7 +95,7 @@ class _State(NamedTuple):
     step: Int[Array, ""]
 
 
-def train(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
+def train(task: Task, data: Any, plan: TrainingSchedule, run: Run) -> Fit:
     """Trains `task` on `data`. The fit's state holds the Flax variables, as NumPy arrays.
 
     Raises:
@@ -106,7 +106,7 @@ def train(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
     return run_plan(task, data, plan, run)
 
 
-def require_room(task: Task, data: Any, plan: Plan, devices: int, fits: int = 1) -> int:
+def require_room(task: Task, data: Any, plan: TrainingSchedule, devices: int, fits: int = 1) -> int:
     """Refuses fits that would run out of memory. It compiles the programs that they then use.
 
     Args:
@@ -135,7 +135,7 @@ def require_room(task: Task, data: Any, plan: Plan, devices: int, fits: int = 1)
     return room_for(_bytes_of(state) + max(stepping, validating))
 
 
-def run_plan(task: Task, data: Any, plan: Plan, run: Run) -> Fit:
+def run_plan(task: Task, data: Any, plan: TrainingSchedule, run: Run) -> Fit:
     """As `train`, for data that is on the device and has passed `require_room`."""
     start, advance, validate = _compile(task, run.devices)
     key = jax.random.PRNGKey(run.seed)

@@ -34,7 +34,7 @@ def interrupt(_):
 """,
 }
 OWN_MODEL = """
-from jqsp_jax.models.means import ServiceMean
+from jqsp_jax.models.baselines.means import ServiceMean
 import beside
 
 class Own(ServiceMean):
@@ -95,7 +95,7 @@ def test_only_a_model_in_the_working_folder_puts_it_on_the_path(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     earlier = [entry for entry in sys.path if entry]
     monkeypatch.setattr(sys, "path", earlier.copy())
-    find_predictor("jqsp_jax.models.means:UserMean")
+    find_predictor("jqsp_jax.models.baselines.means:UserMean")
     with pytest.raises(InputError, match="cannot import"):
         find_predictor("absent:Model")
     assert sys.path == earlier

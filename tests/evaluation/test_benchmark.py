@@ -13,10 +13,10 @@ from small_models import SETTINGS
 from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.grid.entries import make_entries
-from jqsp_jax.evaluation.grid.workers import gpu_places
-from jqsp_jax.evaluation.published import published_figures
+from jqsp_jax.evaluation.benchmark.model_specs import make_entries
+from jqsp_jax.evaluation.benchmark.published import published_figures
+from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.evaluation.benchmark.workers import gpu_places
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models.model import fit
 from jqsp_jax.models.registry import MODELS
@@ -133,7 +133,9 @@ def test_a_lone_model_density_or_test_table_needs_no_list(data, bench, tmp_path)
 
 def test_a_label_keeps_a_models_gains_and_published_figures(bench, monkeypatch):
     official = pd.DataFrame({"attribute": "rt", "density": 0.4, "model": ["upcc"], "mae": 7.0, "source": ""})
-    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.published_figures", lambda data, densities: official)
+    monkeypatch.setattr(
+        "jqsp_jax.evaluation.benchmark.run.published_figures", lambda data, densities: official
+    )
     monkeypatch.setitem(MODELS, "dnm", MODELS["umean"])
     monkeypatch.delitem(MODELS, "umean")
     models = ["Ten = upcc", "K=1=upcc", "DNM=dnm"]

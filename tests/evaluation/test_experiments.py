@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from jqsp_jax.datasets.simulator import simulate
-from jqsp_jax.models.jqsp import Jqsp
+from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.training.run import Fit
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -60,7 +60,9 @@ def test_verdicts(monkeypatch, rule, ratios, verdict):
 
 
 def test_the_main_table_tunes_pmf_on_other_data(script, tmp_path, monkeypatch):
-    monkeypatch.setattr("jqsp_jax.evaluation.report._write_plots", lambda results, folder: [])
+    monkeypatch.setattr(
+        "jqsp_jax.evaluation.benchmark.report.writing._write_plots", lambda results, folder: []
+    )
     shown = script("paper_table.py", "--models=uipcc,pmf", "--densities=0.4", "--set=iterations=20")
     runs = pd.read_csv(tmp_path / "runs.csv").query("model == 'pmf' and attribute == 'rt'")
     assert f"{runs['mae'].mean():.4f}" in shown
@@ -78,7 +80,9 @@ def test_the_sweeps_reach_the_verdicts_of_a_known_landscape(script, monkeypatch)
 
     monkeypatch.setattr(Jqsp, "fit", lambda self, data, run: Fit({}))
     monkeypatch.setattr(Jqsp, "scorer", scorer)
-    monkeypatch.setattr("jqsp_jax.evaluation.report._write_plots", lambda results, folder: [])
+    monkeypatch.setattr(
+        "jqsp_jax.evaluation.benchmark.report.writing._write_plots", lambda results, folder: []
+    )
     shown = script("paper_sweeps.py")
     assert "| C11 | confirmed |" in shown
     assert "| C12 | refuted |" in shown

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ttest_rel
 
+from jqsp_jax.evaluation.benchmark.statistics import holm, paired_p
 from jqsp_jax.evaluation.metrics import errors, ndcg, quantiles
-from jqsp_jax.evaluation.statistics import holm, paired_p
 
 
 def test_the_official_example():

@@ -9,8 +9,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.grid import store
+from jqsp_jax.evaluation.benchmark import store
+from jqsp_jax.evaluation.benchmark.run import benchmark
 from jqsp_jax.reading import read
 
 DATA = Path(__file__).parent / "saved/data.csv"

@@ -15,12 +15,19 @@ from matplotlib.image import imread
 
 from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.markup import Best, Section, latex_document, to_frame, to_latex, to_markdown
-from jqsp_jax.evaluation.plots import STYLE, figures, training_curves
-from jqsp_jax.evaluation.sections import errors, overview, published, sections
+from jqsp_jax.evaluation.benchmark.report.markup import (
+    Best,
+    Section,
+    latex_document,
+    to_frame,
+    to_latex,
+    to_markdown,
+)
+from jqsp_jax.evaluation.benchmark.report.plots import STYLE, figures, training_curves
+from jqsp_jax.evaluation.benchmark.report.sections import errors, overview, published, sections
+from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.models.baselines.means import UserMean
 from jqsp_jax.models.interface import Forecast
-from jqsp_jax.models.means import UserMean
 
 EXAMPLES = Path(__file__).parents[2] / "experiments/examples"
 AWKWARD = r"_[a]|$\b$ 5%"

@@ -16,11 +16,11 @@ import pytest
 
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark import benchmark
-from jqsp_jax.evaluation.grid import store
-from jqsp_jax.evaluation.grid.fingerprints import fingerprint
-from jqsp_jax.models.jqsp import Jqsp
-from jqsp_jax.models.means import UserMean
+from jqsp_jax.evaluation.benchmark import store
+from jqsp_jax.evaluation.benchmark.fingerprints import fingerprint
+from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.models.baselines.means import UserMean
+from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.models.registry import MODELS, REVISIONS, find_predictor
 from jqsp_jax.nn import Anfm, Mgcn
 from jqsp_jax.reading import read
@@ -30,7 +30,7 @@ OWN_MODEL = """
 import os
 from dataclasses import dataclass
 
-from jqsp_jax.models.means import UserMean
+from jqsp_jax.models.baselines.means import UserMean
 
 import own_part
 
@@ -279,7 +279,7 @@ def test_shards_do_each_run_once(bench, trials, tmp_path, indices):
 
 @pytest.mark.parametrize("kill", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.slow)])
 def test_a_killed_benchmark_resumes(data, jqsp, trials, own_model, tmp_path, kill, monkeypatch):
-    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.write_report", lambda results, folder: None)
+    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.run.write_report", lambda results, folder: None)
     data.frame().to_parquet(tmp_path / "io.parquet")
     arguments = ["benchmark", tmp_path / "io.parquet", "-o", tmp_path, "--models", own_model]
     arguments += ["--densities", "0.4", "--runs", "4"]

@@ -6,8 +6,8 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
+from jqsp_jax.models.baselines.means import UserMean
 from jqsp_jax.models.interface import Forecast
-from jqsp_jax.models.means import UserMean
 from jqsp_jax.models.model import fit
 from jqsp_jax.reading import read
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.sections import sections
+from jqsp_jax.evaluation.benchmark.report.sections import sections
 from jqsp_jax.models.registry import REVISIONS
 
 SAVED = Path(__file__).parent / "saved"
@@ -32,7 +32,9 @@ def maes(results):
 
 def test_it_gives_the_tables_that_the_benchmark_gave(bench, tmp_path, monkeypatch):
     official = {"attribute": "rt", "density": 0.4, "model": ["pmf"], "mae": 7.0, "rmse": 8.0, "source": "x"}
-    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.published_figures", lambda *_: pd.DataFrame(official))
+    monkeypatch.setattr(
+        "jqsp_jax.evaluation.benchmark.run.published_figures", lambda *_: pd.DataFrame(official)
+    )
     bench(models=["imean"], export_splits=True)
     for seed in (0, 1):
         test = pd.read_csv(tmp_path / f"splits/density-0.4-seed-{seed}-test.csv")

@@ -5,8 +5,8 @@ from jqsp_cases import small_graph
 
 from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
-from jqsp_jax.graph.rows import attribute_graph
-from jqsp_jax.models.jqsp import Jqsp
+from jqsp_jax.graph.packed_adjacency import attribute_graph
+from jqsp_jax.models.jqsp.predictor import Jqsp
 
 
 @pytest.mark.parametrize("attribute", [0, 1])

@@ -9,7 +9,7 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.models import neighbours, pmf
+from jqsp_jax.models.baselines import neighbours, pmf
 from jqsp_jax.models.model import fit
 from jqsp_jax.reading import read
 

@@ -9,9 +9,9 @@ from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.models.dnm import Dnm
+from jqsp_jax.models.dnm.predictor import Dnm
 from jqsp_jax.models.model import fit
-from jqsp_jax.nn.dnm import DnmNetwork
+from jqsp_jax.nn.dnm.network import DnmNetwork
 from jqsp_jax.reading import read
 
 SMALL = Dnm(width=16, shared=16, head=16, batch=128, epochs=12)

@@ -11,7 +11,7 @@ import pytest
 
 import jqsp_jax as jq
 from jqsp_jax.core.splits import hold_out
-from jqsp_jax.models.jqsp import Jqsp
+from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.models.registry import find_predictor
 from jqsp_jax.nn.shard import ONE_DEVICE
 
@@ -197,7 +197,7 @@ def test_on_real_data_it_beats_the_means_with_many_gates_closed(real_data):
 def test_validation_pairs_join_the_graph_unless_they_harm_it(model, halves, monkeypatch, tmp_path):
     train = halves[0]
     held_out = hold_out(train, 0.05, 0)
-    monkeypatch.setattr("jqsp_jax.models.jqsp._MOST_HARM", 0)
+    monkeypatch.setattr("jqsp_jax.models.jqsp.predictor._MOST_HARM", 0)
     jq.fit(train, "jqsp", **SMALL).save(tmp_path / "wary.jqsp")
     wary = jq.load(tmp_path / "wary.jqsp")
 

@@ -6,7 +6,7 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.models.means import Memoriser
+from jqsp_jax.models.baselines.means import NonParametric
 from jqsp_jax.models.model import fit
 from jqsp_jax.reading import read
 
@@ -15,7 +15,7 @@ LATER = pd.DataFrame({"user": list("nam"), "service": list("xxy"), "rt": 10.0, "
 
 
 @dataclass(frozen=True)
-class Hops(Memoriser):
+class Hops(NonParametric):
     """Predicts the user's context, or 0 where it is blank."""
 
     def scorer(self, state, data):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jqsp_jax as jq
-from jqsp_jax.models.means import UserMean
+from jqsp_jax.models.baselines.means import UserMean
 
 
 class Blend(nn.Module):

@@ -12,11 +12,11 @@ from gradients import as_float64, check_gradients
 import jqsp_jax as jq
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.splits import hold_out, split_cold
-from jqsp_jax.graph.surroundings import pairs_of
-from jqsp_jax.models.plus.context import choose_context, surroundings_of
-from jqsp_jax.models.plus.scale import Scale
-from jqsp_jax.models.plus.task import PlusData, PlusTask, _places
-from jqsp_jax.nn.plus import PlusNetwork
+from jqsp_jax.graph.neighbourhoods import pairs_of
+from jqsp_jax.models.jqsp_plus.context import choose_context, surroundings_of
+from jqsp_jax.models.jqsp_plus.scale import Scale
+from jqsp_jax.models.jqsp_plus.task import PlusData, PlusTask, _places
+from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE
 from jqsp_jax.training.loop import gradient
 

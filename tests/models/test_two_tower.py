@@ -13,11 +13,11 @@ from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.model import fit, load
 from jqsp_jax.models.summary import summarise
-from jqsp_jax.models.two_tower import TwoTower
 from jqsp_jax.models.two_tower.inputs import encode_fields, learn_fields
+from jqsp_jax.models.two_tower.predictor import TwoTower
 from jqsp_jax.models.two_tower.task import Records, Strengths, TowerData, TowerTask, cut_batches
 from jqsp_jax.nn.shard import ONE_DEVICE
-from jqsp_jax.nn.towers import Tower, TowerField
+from jqsp_jax.nn.two_tower.network import Tower, TowerField
 from jqsp_jax.reading import read
 from jqsp_jax.selection.recommending import recommend
 from jqsp_jax.training.devices import on_devices

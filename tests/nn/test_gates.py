@@ -6,8 +6,8 @@ import pytest
 from gradients import check_gradients
 
 from jqsp_jax.datasets.simulator import simulate
-from jqsp_jax.models.jqsp import Jqsp
-from jqsp_jax.nn.gates import HardConcrete, closed_share, gate, l0_penalty, open_probability
+from jqsp_jax.models.jqsp.predictor import Jqsp
+from jqsp_jax.nn.jqsp.gates import HardConcrete, closed_share, gate, l0_penalty, open_probability
 
 # log alpha, uniform draw, training gate, prediction gate, chance of being open
 TABLE = jnp.array(

@@ -10,7 +10,7 @@ from devices import assert_same_gradients, compiled
 from jqsp_cases import random_variables
 
 from jqsp_jax.datasets.simulator import simulate
-from jqsp_jax.models.jqsp import Jqsp
+from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.training.loop import gradient
 
 KEY = jax.random.PRNGKey(0)

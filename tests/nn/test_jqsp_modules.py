@@ -8,13 +8,13 @@ import pytest
 from gradients import check_gradients
 from jqsp_cases import random_variables, small_graph
 
-from jqsp_jax.graph.rows import attribute_graph
-from jqsp_jax.nn.anfm import Anfm, BiInteraction, SelfAttention
-from jqsp_jax.nn.fusion import WeightedFusion
-from jqsp_jax.nn.mgcn import Combiner, Decomposer, NeighbourAttention
-from jqsp_jax.nn.perceptrons import MlpDecoder, MlpEncoder
+from jqsp_jax.graph.packed_adjacency import attribute_graph
+from jqsp_jax.nn.jqsp.ablation_mlps import MlpDecoder, MlpEncoder
+from jqsp_jax.nn.jqsp.anfm import Anfm, BiInteraction, SelfAttention
+from jqsp_jax.nn.jqsp.fusion import WeightedFusion
+from jqsp_jax.nn.jqsp.mgcn import Combiner, Decomposer, NeighbourAttention
+from jqsp_jax.nn.jqsp.segment_ops import attention_sum, sides
 from jqsp_jax.nn.shard import ONE_DEVICE
-from jqsp_jax.nn.sparse import attention_sum, sides
 
 PAIRS = jnp.array([0, 1, 1, 5]), jnp.array([3, 3, 0, 11])
 

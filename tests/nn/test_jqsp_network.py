@@ -6,10 +6,10 @@ import pytest
 from gradients import as_float64, check_gradients
 from jqsp_cases import predict, random_variables, small_graph
 
-from jqsp_jax.graph.qos import padded
-from jqsp_jax.graph.rows import with_rows
-from jqsp_jax.models.jqsp import Jqsp
-from jqsp_jax.nn.objective import draw_edges, jqsp_objective, take_targets
+from jqsp_jax.graph.build import padded
+from jqsp_jax.graph.packed_adjacency import with_rows
+from jqsp_jax.models.jqsp.predictor import Jqsp
+from jqsp_jax.nn.jqsp.loss import draw_edges, jqsp_objective, take_targets
 
 NETWORK = Jqsp(components=2, width=3, attention_width=2, hidden=(6, 5)).network(2)
 PAIRS = np.divmod(np.arange(72), 12)

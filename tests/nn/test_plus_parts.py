@@ -7,12 +7,12 @@ from gradients import check_gradients
 from scipy import integrate, optimize, stats
 
 import jqsp_jax as jq
-from jqsp_jax.graph.surroundings import pairs_of
-from jqsp_jax.models.plus.context import choose_context, surroundings_of
-from jqsp_jax.models.plus.scale import Scale
-from jqsp_jax.nn.mixture import Mixture, MixtureHead, pool
-from jqsp_jax.nn.statistics import cell_evidence, summarise
-from jqsp_jax.nn.windows import PairConvolution, window
+from jqsp_jax.graph.neighbourhoods import pairs_of
+from jqsp_jax.models.jqsp_plus.context import choose_context, surroundings_of
+from jqsp_jax.models.jqsp_plus.scale import Scale
+from jqsp_jax.nn.jqsp_plus.mixture import Mixture, MixtureHead, pool
+from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution, window
+from jqsp_jax.nn.jqsp_plus.node_features import cell_evidence, summarise
 
 WEIGHTS, PARTS = np.array([0.7, 0.3]), stats.logistic([-0.5, 1.0], [0.2, 0.4])
 MIXTURE = Mixture(*(jnp.array([[x]]) for x in (np.log(WEIGHTS), *PARTS.args)))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from gradients import check_gradients
 
-from jqsp_jax.nn.fields import TextCnn
-from jqsp_jax.nn.towers import Encoded, Tower, TowerField, tower_head
+from jqsp_jax.nn.two_tower.feature_encoders import TextCnn
+from jqsp_jax.nn.two_tower.network import Encoded, Tower, TowerField, tower_head
 
 
 def shapes(module, inputs):

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from jqsp_jax import InputError, Run
-from jqsp_jax.training.loop import Plan, train
+from jqsp_jax.training.loop import TrainingSchedule, train
 from jqsp_jax.training.schedule import cosine
 
 X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
@@ -44,7 +44,9 @@ def fitted(plan, task=Regression(), best=LEAST_SQUARES, **run):
 
 def test_it_finds_the_least_squares_solution_and_carries_mutable_state():
     reports = []
-    fit = fitted(Plan(200, checks=4, keep_best=False), progress=lambda done, entry: reports.append(done))
+    fit = fitted(
+        TrainingSchedule(200, checks=4, keep_best=False), progress=lambda done, entry: reports.append(done)
+    )
     np.testing.assert_allclose(fit.state["params"], LEAST_SQUARES, atol=0.01)
     assert fit.state["count"] == 400
     assert [entry["step"] for entry in fit.history] == [100, 200, 300, 400]
@@ -52,14 +54,16 @@ def test_it_finds_the_least_squares_solution_and_carries_mutable_state():
 
 
 def test_it_stops_early_and_keeps_the_best_weights():
-    fit = fitted(Plan(100, checks=100, patience=3), Regression(0.02), best=LEAST_SQUARES / 2)
+    fit = fitted(TrainingSchedule(100, checks=100, patience=3), Regression(0.02), best=LEAST_SQUARES / 2)
     errors = [entry["validation"] for entry in fit.history]
     assert len(errors) == np.argmin(errors) + 4 < 100
     assert np.linalg.norm(fit.state["params"] - LEAST_SQUARES / 2) == pytest.approx(min(errors), rel=1e-5)
 
 
 def test_the_number_of_checks_does_not_change_the_steps():
-    few, many = (fitted(Plan(12, checks, keep_best=False, averaging=0.5)).state for checks in (1, 5))
+    few, many = (
+        fitted(TrainingSchedule(12, checks, keep_best=False, averaging=0.5)).state for checks in (1, 5)
+    )
     np.testing.assert_array_equal(few["params"], many["params"])
 
 
@@ -69,15 +73,17 @@ def test_the_tests_have_two_cpu_devices_on_any_machine():
 
 def test_two_devices_take_the_steps_of_one():
     # Plain gradient descent shows a gradient of the wrong scale, which Adam would hide.
-    one, two = (fitted(Plan(2, keep_best=False), Regression(0.02), devices=n).state for n in (1, 2))
+    one, two = (
+        fitted(TrainingSchedule(2, keep_best=False), Regression(0.02), devices=n).state for n in (1, 2)
+    )
     np.testing.assert_allclose(one["params"], two["params"], rtol=1e-5)
 
 
 def test_too_many_devices_and_a_diverging_loss_are_named():
     with pytest.raises(InputError, match="64 devices"):
-        fitted(Plan(1), devices=64)
+        fitted(TrainingSchedule(1), devices=64)
     with pytest.raises(InputError, match="stopped being finite"):
-        fitted(Plan(50), Regression(1e6))
+        fitted(TrainingSchedule(50), Regression(1e6))
 
 
 def test_the_schedule_matches_optax():

@@ -15,7 +15,7 @@ from small_models import small_split
 
 import jqsp_jax as jq
 from jqsp_jax import memory
-from jqsp_jax.training.loop import Plan, require_room, train
+from jqsp_jax.training.loop import TrainingSchedule, require_room, train
 
 PROBES = Path(__file__).parents[2] / "data" / "probes.csv"
 MIB = 2**20
@@ -47,9 +47,9 @@ def test_the_arrays_inside_a_step_count_and_set_how_many_fits_run_at_once(monkey
     data = jnp.ones(2048)
     monkeypatch.setattr("jqsp_jax.training.devices.free_memory", lambda: 15 * MIB)
     with pytest.raises(jq.InputError, match=r"needs at least \d+\.\d MiB of memory, and 15.0 MiB is free"):
-        train(Square(), data, Plan(1), jq.Run())
+        train(Square(), data, TrainingSchedule(1), jq.Run())
     monkeypatch.setattr("jqsp_jax.training.devices.free_memory", lambda: 400 * MIB)
-    assert 1 <= require_room(Square(), data, Plan(1), 1, fits=50) <= 400 // 16
+    assert 1 <= require_room(Square(), data, TrainingSchedule(1), 1, fits=50) <= 400 // 16
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.nodes import Nodes
-from jqsp_jax.nn.towers import TEXT_LENGTH, TowerField
+from jqsp_jax.nn.two_tower.network import TEXT_LENGTH, TowerField
 from jqsp_jax.storage import Tree
 
 MOST_MEMBERS = 1000  # a set is a dense row per node

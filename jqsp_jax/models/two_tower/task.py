@@ -17,10 +17,10 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jqsp_jax.core.column_names import SIDES, Side
-from jqsp_jax.graph.qos import padded
-from jqsp_jax.nn.fields import EMBEDDING_REACH, FEATURES
+from jqsp_jax.graph.build import padded
 from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.towers import Encoded, Tower, tower_head
+from jqsp_jax.nn.two_tower.feature_encoders import EMBEDDING_REACH, FEATURES
+from jqsp_jax.nn.two_tower.network import Encoded, Tower, tower_head
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 

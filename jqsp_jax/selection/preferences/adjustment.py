@@ -12,9 +12,9 @@ from jqsp_jax.errors import InputError, unknown
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.selection.preferences.candidates import check_units, read_patterns
 from jqsp_jax.selection.preferences.comparisons import MOST_LISTED, Comparisons
-from jqsp_jax.selection.preferences.evidence import Choices, Ranking, read_evidence
+from jqsp_jax.selection.preferences.feedback import Choices, Ranking, read_evidence
+from jqsp_jax.selection.preferences.mlp_scorer import Network
 from jqsp_jax.selection.preferences.net import Net, Violations, Weights
-from jqsp_jax.selection.preferences.network import Network
 
 Method = Literal["linear", "backprop", "network"]
 logger = logging.getLogger(__name__)
@@ -160,10 +160,10 @@ def _fit_weights(stated: Weights, compared: Comparisons, method: Method) -> tupl
     if not pairs:
         return stated, True if method == "linear" else None
     if method == "linear":
-        from jqsp_jax.selection.preferences.linear import nearest_weights
+        from jqsp_jax.selection.preferences.fit_qp import nearest_weights
 
         return nearest_weights(stated, pairs)
-    from jqsp_jax.selection.preferences.descent import fit_weights
+    from jqsp_jax.selection.preferences.fit_gradient import fit_weights
 
     return fit_weights(stated, pairs), None
 
@@ -171,7 +171,7 @@ def _fit_weights(stated: Weights, compared: Comparisons, method: Method) -> tupl
 def _fit_network(stated: Weights, compared: Comparisons, seed: int) -> Network | None:
     if compared.alike == compared.count:
         return None
-    from jqsp_jax.selection.preferences.descent import fit_network_to_pairs, fit_network_to_scores
+    from jqsp_jax.selection.preferences.fit_gradient import fit_network_to_pairs, fit_network_to_scores
 
     if compared.evidence.ranks is None:
         # A network need not rise with every violation, so it keeps the pairs that weights cannot change.

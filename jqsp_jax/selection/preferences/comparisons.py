@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from jqsp_jax.selection.preferences.candidates import distinct_rows
-from jqsp_jax.selection.preferences.evidence import Evidence
+from jqsp_jax.selection.preferences.feedback import Evidence
 from jqsp_jax.selection.preferences.net import TIE, Net, Patterns, Violations, levels
 from jqsp_jax.selection.preferences.pairs import Pairs, Tile
 

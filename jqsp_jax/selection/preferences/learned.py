@@ -12,8 +12,8 @@ import numpy as np
 
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.selection.preferences import fields
+from jqsp_jax.selection.preferences.mlp_scorer import Network
 from jqsp_jax.selection.preferences.net import Net
-from jqsp_jax.selection.preferences.network import Network
 from jqsp_jax.selection.preferences.weights import stated_weights
 
 LEARNED_TABLES = ("adjusted", "network")

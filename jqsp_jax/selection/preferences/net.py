@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
-from jqsp_jax.selection.preferences.network import Network
+from jqsp_jax.selection.preferences.mlp_scorer import Network
 
 TIE = 1e-9
 """Scores that differ by no more than this are equal."""

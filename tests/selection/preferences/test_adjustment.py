@@ -18,8 +18,8 @@ from jqsp_jax.selection.preferences import (
     select,
     violations,
 )
-from jqsp_jax.selection.preferences.descent import fit_network_to_scores, stacked, weight_loss
-from jqsp_jax.selection.preferences.linear import is_feasible, nearest_weights
+from jqsp_jax.selection.preferences.fit_gradient import fit_network_to_scores, stacked, weight_loss
+from jqsp_jax.selection.preferences.fit_qp import is_feasible, nearest_weights
 from jqsp_jax.selection.preferences.pairs import Pairs
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jqsp_jax.selection.preferences import load_net, save_net
-from jqsp_jax.selection.preferences.network import Network
+from jqsp_jax.selection.preferences.mlp_scorer import Network
 
 EXAMPLES = Path(__file__).parents[3] / "data"
 

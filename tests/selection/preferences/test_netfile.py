@@ -6,7 +6,7 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.selection.preferences import load_net, make_net, save_net
-from jqsp_jax.selection.preferences.network import Network
+from jqsp_jax.selection.preferences.mlp_scorer import Network
 
 EITHER = {"rules": [{"prefer": ["a", "b"]}]}
 LAST_RATIO = '{ more = "location", less = "provider", times = 5 },'

@@ -10,7 +10,7 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.selection.preferences import load_net, reweight, save_net, select
-from jqsp_jax.selection.preferences.network import Network
+from jqsp_jax.selection.preferences.mlp_scorer import Network
 
 SAVED = Path(__file__).parent / "saved"
 FIRST, SECOND = ([f"sp{digit}" for digit in order] for order in ("14853276", "24"))

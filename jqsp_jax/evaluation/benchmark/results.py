@@ -1,0 +1,81 @@
+"""What a benchmark found, as tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from jqsp_jax.evaluation.benchmark.statistics import holm, paired_p
+from jqsp_jax.evaluation.metrics import METRICS
+
+_ROW = ["attribute", "density", "model"]
+_SPREAD = [*METRICS, "ndcg"]
+_MEANS = ["pairs", "coverage", "width", "cold_pairs", "cold_mae", "cold_rmse"]
+_SECONDS = ["fit_seconds", "predict_seconds"]
+RUN_COLUMNS = [*_ROW, "seed", "context", "learned_from", "chosen", *_SPREAD, *_MEANS, *_SECONDS]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """The runs of a benchmark, and their summary.
+
+    Attributes:
+        runs: One row per attribute, density, model and seed.
+        sweeps: The same for each candidate of a sweep, with its `validation_mae`.
+        curves: The training histories, one row per validation.
+        calibration: The `coverage` of intervals at each `level`, for models with a distribution.
+        published: Published figures; empty unless the data is the full WS-DREAM set.
+        gains_over: The model that Gains are measured against.
+        given_split: Whether the runs share one split, and so differ only in the seed of the fit.
+        missing: How many cells of the grid are not finished, such as those left to other shards.
+    """
+
+    runs: pd.DataFrame
+    sweeps: pd.DataFrame
+    curves: pd.DataFrame
+    calibration: pd.DataFrame
+    published: pd.DataFrame
+    gains_over: str = "dnm"
+    given_split: bool = False
+    missing: int = 0
+
+    def __repr__(self) -> str:
+        return self.summary[[*_ROW, "runs", *METRICS]].to_string(index=False)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row per attribute, density and model.
+
+        Each metric has its mean, its population standard deviation (`mae_sd`), its Gains in percent
+        (`mae_gain`) and its Holm-corrected p-value against the best model (`mae_p`). Times are medians,
+        since a process's first run also compiles.
+        """
+        groups = self.runs.groupby(_ROW, sort=False)
+        parts = [
+            groups[["context", "learned_from"]].first(),
+            groups.size().rename("runs"),
+            groups[[*_SPREAD, *_MEANS]].mean(),
+            groups[_SPREAD].std(ddof=0).add_suffix("_sd"),
+            groups[_SECONDS].median(),
+        ]
+        summary = pd.concat(parts, axis=1).reset_index()
+        compared = [self._compare(runs) for _, runs in self.runs.groupby(_ROW[:2])]
+        summary = summary.merge(pd.concat(compared), how="left") if compared else summary
+        published = self.published.rename(columns={"mae": "published_mae", "rmse": "published_rmse"})
+        return summary if published.empty else summary.merge(published.drop(columns="source"), how="left")
+
+    def _compare(self, runs: pd.DataFrame) -> pd.DataFrame:
+        """Gains and p-values among the models of one attribute and density."""
+        columns = {}
+        for metric in METRICS:
+            by_seed = runs.pivot(index="seed", columns="model", values=metric)
+            means = by_seed.mean()
+            reference = means.get(self.gains_over) or float("nan")
+            differences = by_seed.sub(by_seed[means.fillna(float("inf")).idxmin()], axis=0)
+            p_values = holm([paired_p(differences[model].dropna().to_numpy()) for model in differences])
+            columns[f"{metric}_gain"] = 100 * (reference - means) / reference
+            columns[f"{metric}_p"] = pd.Series(p_values, means.index)
+        place = runs.iloc[0]
+        return (
+            pd.DataFrame(columns).reset_index().assign(attribute=place["attribute"], density=place["density"])
+        )

@@ -1,0 +1,8 @@
+"""The state of jqsp-plus in format 1."""
+
+from jqsp_jax.storage import Tree
+
+
+def upgrade_state(model: str, state: Tree) -> Tree:
+    """The state as the present format holds it. That of any other `model` stays as it is."""
+    return state

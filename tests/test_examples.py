@@ -1,0 +1,55 @@
+"""Everything public has a full docstring, and every example in a docstring runs."""
+
+import doctest
+import inspect
+import re
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+WITH_EXAMPLES = [
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for file in sorted((ROOT / "jqsp_jax").rglob("*.py"))
+    if ">>>" in file.read_text("utf-8")
+]
+PACKAGES = ["jqsp_jax", "jqsp_jax.graph", "jqsp_jax.nn", "jqsp_jax.selection.preferences"]
+PUBLIC = [f"{package}.{name}" for package in PACKAGES for name in import_module(package).__all__]
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_the_examples_run(module, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    failed, tried = doctest.testmod(import_module(module), optionflags=doctest.NORMALIZE_WHITESPACE)
+    assert (failed, tried > 0) == (0, True)
+
+
+def missing_parts(function):
+    text, signature = inspect.getdoc(function) or "", inspect.signature(function)
+    arguments = [name for name in signature.parameters if name not in ("self", "cls")]
+    missing = [name for name in arguments if not re.search(rf"^ +\*{{0,2}}{name}:", text, re.MULTILINE)]
+    has_result = signature.return_annotation not in (None, "None")
+    return missing + ["Returns"] * (has_result and not re.search("^(Returns|Yields):", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_its_arguments_its_result_and_an_example(name):
+    package, _, attribute = name.rpartition(".")
+    public = getattr(import_module(package), attribute)
+    assert ">>>" in (public.__doc__ or "")
+    functions = {attribute: public}
+    if inspect.isclass(public):
+        members = {
+            key: inspect.unwrap(getattr(value, "__func__", value)) for key, value in vars(public).items()
+        }
+        functions = {
+            key: value
+            for key, value in members.items()
+            if inspect.isfunction(value)
+            and value.__module__.startswith("jqsp_jax")
+            and (key == "__call__" or not (key.startswith("_") or key == "setup"))
+        }
+    assert {key: missing for key, function in functions.items() if (missing := missing_parts(function))} == {}
