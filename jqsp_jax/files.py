@@ -109,6 +109,14 @@ def exclusive(path: PathLike) -> Iterator[None]:
         lock.release()
 
 
+def make_folder(path: Path) -> None:
+    """Makes a folder and its parents, unless they exist."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
+
+
 def _check_kind(path: PathLike, kind: FileKind | None) -> None:
     target = as_path(path)
     if not target.exists():
