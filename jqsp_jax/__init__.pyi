@@ -8,9 +8,9 @@ from .core.splits import split_cold as split_cold
 from .datasets.download import download_wsdream as download_wsdream
 from .datasets.simulator import simulate as simulate
 from .errors import InputError as InputError
-from .evaluation.benchmark.report.stored import report as report
+from .evaluation.benchmark.main import benchmark as benchmark
+from .evaluation.benchmark.report.from_folder import report as report
 from .evaluation.benchmark.results import Results as Results
-from .evaluation.benchmark.run import benchmark as benchmark
 from .evaluation.scoring import evaluate as evaluate
 from .explanation.fuzzy.fitting import fit_rules as fit_rules
 from .explanation.fuzzy.search import search_rules as search_rules
@@ -42,8 +42,8 @@ from .selection.preferences import select as select
 from .selection.recommending import recommend as recommend
 from .selection.recommending import recommend_preferred as recommend_preferred
 from .selection.recommending import stream_recommendations as stream_recommendations
-from .selection.similarity import also_liked as also_liked
-from .selection.similarity import liked_by_similar as liked_by_similar
+from .selection.voting import also_liked as also_liked
+from .selection.voting import liked_by_similar as liked_by_similar
 from .selection.similarity import similar as similar
 from .settings import Settings as Settings
 from .training.run import Fit as Fit

@@ -231,7 +231,7 @@ def schema(
     complete, questions = SchemaArguments(**arguments).infer(table, stated)
     context = _context_tables(users, services, stated, encoding)
     for question in questions:
-        logger.warning(f"{question.text}.")
+        logger.warning(f"{question.text} {question.advice}".strip())
     try:
         if not questions:  # only the calls show which context columns are computed from them
             complete = measure_first_log(table, complete, stated, context, (since, until), None).schema
@@ -290,9 +290,15 @@ def _read_data_set(path: Path, arguments: SchemaArguments, encoding: str | None)
 def _check_values(data: Measurements, name: str) -> None:
     for attribute, values in zip(data.attributes, data.values.T, strict=True):
         if np.isnan(values).all():
-            cause = ", since every call failed" if data.log and not (data.log.success > 0).any() else ""
+            if data.log and not (data.log.success > 0).any():
+                causes = listing(map(repr, data.schema.outcomes or [attribute.name]))
+                raise InputError(
+                    f"{name}: every call failed, by column {causes}, so there is nothing to fit. If "
+                    "that is a "
+                    f"misreading, name the values of success with {argument('success', 'COLUMN=VALUE')}"
+                )
             raise InputError(
-                f"{name}, column {attribute.name!r}: no row has a measured value{cause}; fill the column, "
+                f"{name}, column {attribute.name!r}: no row has a measured value; fill the column, "
                 f"or leave it out with {argument('attributes')}"
             )
     if not data.attributes:

@@ -38,6 +38,8 @@ def mode(name):
         "update m.jqsp jan.csv -o feb.csv",
         "fit jan.csv --model imean -o notes.md",
         "predict m.jqsp -o notes.md",
+        "predict m.jqsp -o feb.csv",
+        "recommend m.jqsp --user jan -o jan.csv",
         "predict m.jqsp -o model.csv",
         "recommend m.jqsp --user jan -o model",
     ],

@@ -4,19 +4,16 @@ from typing import Literal
 import pytest
 
 from jqsp_jax import InputError
-from jqsp_jax.settings import configure, require
+from jqsp_jax.settings import Fraction, Settings, Size, configure
 
 
 @dataclass(frozen=True)
-class Example:
-    steps: int | None = 5
-    rate: float = 0.1
-    hidden: tuple[int, ...] = (2,)
+class Example(Settings):
+    steps: Size | None = 5
+    rate: Fraction = 0.1
+    hidden: tuple[Size, ...] = (2,)
     loss: Literal["l1", "l2"] = "l1"
     bias: bool = True
-
-    def __post_init__(self):
-        require(self, positive="steps hidden", share="rate")
 
 
 def test_text_becomes_each_fields_type():
@@ -32,11 +29,14 @@ def test_text_becomes_each_fields_type():
         ({"steps": 0}, "greater than 0"),
         ({"hidden": [4, -1]}, "greater than 0"),
         ({"rate": "nan"}, "a finite number"),
-        ({"rate": 1}, "below 1"),
-        ({"loss": "l3"}, "one of l1, l2"),
+        ({"rate": 1}, "less than 1"),
+        ({"loss": "l3"}, "'l1' or 'l2'"),
         ({"bias": "maybe"}, "true or false"),
     ],
 )
 def test_a_mistake_is_named(change, cause):
     with pytest.raises(InputError, match=cause):
         configure(Example(), change)
+    if "setps" not in change:
+        with pytest.raises(InputError, match=cause):
+            Example(**change)

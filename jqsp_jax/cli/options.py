@@ -18,10 +18,10 @@ table_output_option = click.option(
 
 def check_table_output(output: str | None, inputs: Iterable[str | None]) -> None:
     """Refuses, before any work, a table that cannot be written or that would replace an input."""
-    from jqsp_jax.io.writing import TABLE, check_table_suffix
+    from jqsp_jax.io.writing import RESULT_TABLE, check_table_suffix
 
     if output is not None and output != "-":
-        check_output(output, inputs, TABLE)
+        check_output(output, inputs, RESULT_TABLE)
         check_table_suffix(output)
 
 

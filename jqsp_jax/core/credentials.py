@@ -18,17 +18,32 @@ _SECRET = (
     r"|(api|app|access|account|auth|client|licen[cs]e|private|secret|session|subscription|ssh)key(id)?"
 )
 _SECRET_COLUMN = re.compile(rf".*({_SECRET}|headers|(auth|request|http)header)(header|value)?")
-_SECRET_PARAMETER = re.compile(rf".*({_SECRET})|key|sig|auth|pass|pw|appid|session|sid|ticket|sas")
+_SECRET_PARAMETER = re.compile(rf".*({_SECRET})|sig|pass|pw")
+# These also name plain things, as in `?key=a` and `?code=DE`, so it takes a value of this length.
+_SHORTEST_SECRET = dict.fromkeys(["key", "auth", "appid", "session", "sid", "ticket", "sas"], 6) | {
+    "code": 20
+}
 # With one of these words, a column measures or describes: `cost_per_token`, `requires_password`.
-_DESCRIBING_WORDS = {"per", "first", "time", "has", "is", "needs", "requires", "uses"}
-# Azure passes a key as `code`, but a short code is more likely that of a country or a product.
-_SHORTEST_SECRET_CODE = 20
+_DESCRIBING_WORDS = {
+    "per",
+    "first",
+    "time",
+    "has",
+    "is",
+    "needs",
+    "requires",
+    "uses",
+    "count",
+    "type",
+    "length",
+}
+_SECRET_WORDS = {"password", "passwd", "passphrase", "pwd", "pw", "secret", "token", "apikey", "credentials"}
 
 _SECRET_PARTS = [
     re.compile(pattern)
     for pattern in (
         r"(?<=://)(?:[^/?#:@\s\[]*:(?!\d+[/?#])[^@\s]*@(?:[^/?#\s]*@)?|[^/?#\s]*@)",  # https://name:password@host
-        r"^(?!mailto:|sips?:)[^/:@\s]+:[^/\s]+@(?=[\w.-]+(?:/|:\d))",  # the same with no scheme
+        r"^(?!mailto:|sips?:)[^/:@\s]+:[^/\s]+@(?=[\w.-]+(?:[/(]|:\d))",  # the same with no scheme
         r"(?i)(?<=bearer) [\w.~+/=-]{8,}|(?<=authorization: basic) [\w+/=]+",
         r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",  # a JSON Web Token
     )
@@ -38,7 +53,7 @@ _KEY_IN_PATH = re.compile(
     r"(hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/\d+|api\.telegram\.org/bot\d+"
     r"|infura\.io(?:/ws)?/v3|alchemy(?:api)?\.(?:com|io)/v2|quiknode\.pro)[/:][\w-]+"
 )
-_PARAMETER = re.compile(r"(?P<mark>[?&;#]|^) ?(?P<name>[\w.%\[\]-]+)=(?P<value>[^?&;#\s]*)")
+_PARAMETER = re.compile(r"(?P<mark>[?&;# ]|^) ?(?P<name>[\w.%\[\]-]+)=(?P<value>[^?&;#\s]*)")
 _MAY_HOLD_A_SECRET = r"[@=]|://|eyJ|(?i:bearer |authorization:)"
 
 
@@ -52,7 +67,10 @@ def names_a_secret(column: str) -> bool:
     parts = words(column)
     if not parts or not _DESCRIBING_WORDS.isdisjoint(parts):
         return False
-    return parts[-1] in ("auth", "pass") or bool(_SECRET_COLUMN.fullmatch("".join(parts)))
+    parts = [word.rstrip("0123456789") for word in parts]
+    if parts[-1] in ("auth", "pass") or not _SECRET_WORDS.isdisjoint(parts):
+        return True
+    return bool(_SECRET_COLUMN.fullmatch("".join(parts)))
 
 
 def without_secrets(texts: pd.Index) -> pd.Index:
@@ -96,6 +114,6 @@ def _is_secret(parameter: re.Match[str]) -> bool:
     name = "".join(words(parameter["name"]))
     if not parameter["mark"] and parameter.end() == len(parameter.string):
         return False  # a whole id such as `session=3` is a label
-    if name == "code":
-        return len(parameter["value"]) >= _SHORTEST_SECRET_CODE
+    if name in _SHORTEST_SECRET:
+        return len(parameter["value"]) >= _SHORTEST_SECRET[name]
     return bool(_SECRET_PARAMETER.fullmatch(name))

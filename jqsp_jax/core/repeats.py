@@ -1,5 +1,6 @@
 """Adding calls to a log so that a call which is given again counts once."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 from jaxtyping import Bool, UInt64
 
 from jqsp_jax.core.calls import SUMMARY_PERIOD, Calls
+
+logger = logging.getLogger(__name__)
 
 
 def unseen_calls(log: Calls, batch: Calls) -> Calls:
@@ -17,8 +20,13 @@ def unseen_calls(log: Calls, batch: Calls) -> Calls:
     latest = int(log.period.max(initial=0))
     if np.isnan(batch.time).all():
         return replace(batch, period=batch.period + 1 + latest - batch.period.min(initial=0))
+    given = len(batch)
     batch = batch.take(~_is_summed_up(log, batch))
     batch = batch.take(~_is_kept(log, batch))
+    if len(batch) < given:
+        logger.info(
+            f"  {given - len(batch):,} rows are held already, with the same time and values, and count once"
+        )
     return replace(
         batch, period=np.where(batch.period == SUMMARY_PERIOD, SUMMARY_PERIOD, latest).astype(np.int32)
     )
@@ -38,7 +46,9 @@ def _is_kept(log: Calls, batch: Calls) -> Bool[np.ndarray, " call"]:
         rounds = pd.Series(_hashes(batch.user, batch.time))
         shared = is_kept.groupby(rounds).transform("sum")
         stored_size = rounds.map(pd.Series(_hashes(log.user, log.time)).value_counts())
-        is_kept &= (shared == rounds.map(rounds.value_counts())) | (shared == stored_size)
+        is_repeated = (shared == rounds.map(rounds.value_counts())) | (shared == stored_size)
+        # If most rounds that both have are not repeated, the others agree by chance as well.
+        is_kept &= is_repeated & (is_repeated[stored_size.notna()].mean() > 0.5)
     return is_kept.to_numpy()
 
 

@@ -37,15 +37,18 @@ def read_calls(table: Table, schema: Schema, users: Nodes, services: Nodes, time
     """
     count = None if schema.count is None else _read_counts(table, schema.count)
     success = np.full(len(table), np.nan)
+    is_marked = np.zeros(len(table), bool)  # as a success, by a cell that is filled
     for column, outcome in schema.outcomes.items():
-        np.fmin(success, read_outcome(table, column, outcome, count), out=success)
+        by_column = read_outcome(table, column, outcome, count)
+        np.fmin(success, by_column, out=success)
+        is_marked |= (by_column > 0) & (table.codes(column)[0] >= 0 if outcome.kind == "error" else True)
 
     rules = {name: rule for name, rule in schema.attributes.items() if not rule.from_outcomes}
     attributes = tuple(rule.attribute(name) for name, rule in rules.items())
     values = np.empty((len(table), len(rules)))
     for at, (name, rule) in enumerate(rules.items()):
         values[:, at] = _read_values(table, name, rule, success == 0)
-    success[_failed_by_value(list(rules.values()), values, is_marked=success > 0)] = 0
+    success[_failed_by_value(list(rules.values()), values, is_marked)] = 0
     if count is not None:
         values[count == 0] = np.nan
         success[count == 0] = np.nan
@@ -128,8 +131,8 @@ def _failed_by_value(
         if rule.timeout is not None:
             failed |= column >= rule.timeout
         if rule.kind == "time":
-            # Beside another time, 0 is a step that took none, such as a cached DNS look-up.
-            failed |= (column < 0) | ((column == 0) & ~is_marked & ~has_time)
+            # Beside another time, these are a step that took none or was skipped, such as a DNS look-up.
+            failed |= ~has_time & ((column < 0) | ((column == 0) & ~is_marked))
         elif rule.kind == "rate":
             failed |= ~is_marked & ((column == 0) | ((column < 0) & ~has_time))
     return failed

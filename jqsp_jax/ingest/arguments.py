@@ -43,9 +43,9 @@ class SchemaArguments:
         )
         if self.attributes is not None:
             named = dict(_with_kind(entry, table) for entry in listed(self.attributes))
+            columns = {name: stated.attributes.get(name, AttributeColumn()) for name in named}
             attributes = {
-                name: AttributeColumn(kind=kind) if kind else stated.attributes.get(name, AttributeColumn())
-                for name, kind in named.items()
+                name: replace(columns[name], kind=named[name] or columns[name].kind) for name in named
             }
             stated = replace(
                 stated, attributes=attributes, availability=AVAILABILITY.name in map(normalise, named)

@@ -46,11 +46,15 @@ def conform(calls: Calls, like: Measurements, name: str, *, trusted: Sequence[st
             values = convert(
                 calls.values[:, list(offered).index(found)], target.kind, source_unit, target.unit
             )
-            if found not in trusted and (doubt := _doubt_about_the_unit(values, calls, source, like, at)):
+            is_trusted = found in trusted and target.unit is not None
+            if doubt := _doubt_about_the_unit(values, calls, source, like, at, is_trusted=is_trusted):
+                advice = (
+                    f"Convert them, or state their unit in a schema and give it as {argument('schema')}"
+                    if target.unit
+                    else f"Convert them, since the first log did not name the unit of {target.name}"
+                )
                 raise InputError(
-                    f"{name}, column {found!r}: {doubt}, so they seem to be in another unit. Convert them. "
-                    "If they are right as they are, state their unit in a schema, and give "
-                    f"{argument('schema')}"
+                    f"{name}, column {found!r}: {doubt}, so they seem to be in another unit. {advice}"
                 )
         elif target.name == "availability" and target.unit is not None:
             values = convert(calls.success, "share", "fraction", target.unit)
@@ -63,7 +67,13 @@ def conform(calls: Calls, like: Measurements, name: str, *, trusted: Sequence[st
 
 
 def _doubt_about_the_unit(
-    values: Float[np.ndarray, " call"], calls: Calls, source: Attribute, like: Measurements, at: int
+    values: Float[np.ndarray, " call"],
+    calls: Calls,
+    source: Attribute,
+    like: Measurements,
+    at: int,
+    *,
+    is_trusted: bool,
 ) -> str | None:
     target = like.attributes[at]
     rows = _some(np.flatnonzero(values > 0))
@@ -76,7 +86,7 @@ def _doubt_about_the_unit(
             return f"its values reach {most:g}, where the earlier ones are fractions of at most 1"
         if target.unit == "%" and most <= 1 and source.unit is None:
             return "its values are at most 1, where the earlier ones are percentages"
-    if not target.is_positive or not len(earlier):
+    if is_trusted or not target.is_positive or not len(earlier):
         return None
     own_pairs = like.lookup(calls.user[rows], calls.service[rows])[:, at]
     gaps = np.log10(values[rows] / np.where(np.isnan(own_pairs), np.median(earlier), own_pairs))
@@ -85,7 +95,7 @@ def _doubt_about_the_unit(
         return None
     # One service can really become that much worse, and then a name with a unit is believed.
     is_worse = (gap > 0) == target.lower_is_better
-    if is_worse and source.unit is not None and len(np.unique(calls.service[rows])) == 1:
+    if is_worse and source.unit and target.unit and len(np.unique(calls.service[rows])) == 1:
         return None
     return (
         f"its values are about {10 ** abs(gap):,.0f} times {'larger' if gap > 0 else 'smaller'} than the "

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.core.aggregation import weighted_means
@@ -74,7 +75,9 @@ def measure_later_log(
     table: Table, like: Measurements, stated: Schema, window: Window, weight: str | None
 ) -> Measurements:
     """Reads a log by the schema of `like`. The arguments are those of `measure_first_log`."""
-    schema = infer_later_schema(table.without([weight] if weight else []), like, stated).settled()
+    schema = infer_later_schema(table.without([weight] if weight else []), like, stated).settled(
+        is_later_log=True
+    )
     if not schema.attributes and not schema.outcomes:
         raise InputError(
             f"{table.name} has no measured value of {listing(like.attribute_names)}; "
@@ -117,6 +120,9 @@ def renumbered(source: Measurements, like: Measurements) -> Measurements:
 def _within(table: Table, schema: Schema, window: Window) -> tuple[Table, Float[np.ndarray, " row"]]:
     """The rows in the window, and their times."""
     time = np.full(len(table), np.nan) if schema.time is None else read_times(table, schema.time)
+    if schema.time is not None and 0 < (blank := np.isnan(time).sum()) < len(time):
+        logger.info(f"{table.name}: {blank:,} rows have no time, and take that of the row above")
+        time = pd.Series(time).ffill().bfill().to_numpy()
     since, until = window
     if since is None and until is None:
         return table, time
@@ -156,7 +162,13 @@ def _extended(first: Schema, later: Schema, name: str) -> Schema:
         )
     outcomes = {**first.outcomes, **later.outcomes}
     outcomes |= {column: rule for column, rule in first.outcomes.items() if rule.is_complete}
-    return replace(first, time=first.time or later.time, count=first.count or later.count, outcomes=outcomes)
+    return replace(
+        first,
+        time=first.time or later.time,
+        count=first.count or later.count,
+        outcomes=outcomes,
+        ignore=tuple(dict.fromkeys([*first.ignore, *later.ignore])),
+    )
 
 
 def _without_computed_context(data: Measurements, stated: Schema) -> Measurements:

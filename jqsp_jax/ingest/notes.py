@@ -99,13 +99,10 @@ def _twins(cells: pd.Series, is_new: pd.Series) -> Iterable[str]:
 
 
 def _note_times(schema: Schema, calls: Calls) -> None:
-    if schema.time is None or (blank := np.isnan(calls.time)).all():
+    if schema.time is None or np.isnan(calls.time).all():
         return
     first, last = (spell_time(pick(calls.time), schema.time) for pick in (np.nanmin, np.nanmax))
-    without = f"; {blank.sum():,} rows have none" if blank.any() else ""
-    logger.info(
-        f"  times by column {schema.time.column!r} ({schema.time.format}): {first} to {last}{without}"
-    )
+    logger.info(f"  times by column {schema.time.column!r} ({schema.time.format}): {first} to {last}")
 
 
 def _note_failures(schema: Schema, calls: Calls) -> None:
@@ -153,5 +150,11 @@ def _note_values(attribute: Attribute, values: np.ndarray, rows: int) -> None:
 def _note_credentials(table: Table, column: str) -> None:
     if table.frame[column].dtype.kind == "O":
         written = pd.Index(table.frame[column].drop_duplicates().dropna(), dtype="str")
-        if count := np.count_nonzero(without_secrets(written) != written):
+        clean = without_secrets(written)
+        if count := np.count_nonzero(clean != written):
             logger.info(f"  removed passwords or tokens from {count:,} ids in column {column!r}")
+        if len(merged := clean[clean.duplicated()].unique()):
+            logger.warning(
+                f"  several ids differ only in a credential, and count as one: {listing(merged)}. If that "
+                "parameter is no secret, give it another name in the log"
+            )

@@ -14,17 +14,18 @@ Success = Float[np.ndarray, " row"]
 """The fraction of each row's calls that succeeded; NaN where the table does not say."""
 
 NOT_UNDERSTOOD = -1.0
-HTTP_CODE = r"[1-5]\d\d( .*)?"
+HTTP_CODE = r"(http/[\d.]+ )?[1-5](\d\d|xx)( .*)?"
 
 _YES = r"1|true|t|yes|y|wahr|vrai"
 _NO = r"0|false|f|no|n|falsch|faux"
 _FINE = (
-    r"ok|up|success(ful)?|succeeded|pass(ed)?|healthy|finished|complete(d)?|done|reachable|alive|no ?error"
+    r"ok|up|success(ful)?|succeeded|pass(ed)?|healthy|finished|complete(d)?|done|reachable|alive|no[ _]?error"
 )
 _BROKEN = (
     r"ko|down|offline|unhealthy|dead|.*(fail|error|time(d[ _]?)?out|refused|reset|unreachable|unavailable).*"
 )
-_HTTP_FINE = r"[1-3]\d\d( .*)?"
+_HTTP_FINE = r"(http/[\d.]+ )?[1-3](\d\d|xx)( .*)?"
+_NO_ERROR = r"0+|\[\]|\{\}|<?nil>?"
 
 
 def read_outcome(
@@ -69,7 +70,7 @@ def meanings(texts: pd.Index, rule: OutcomeColumn) -> Float[np.ndarray, " text"]
         is_listed = texts.isin(_plain(pd.Index(rule.success, dtype="str")))
         return np.select([is_listed, is_blank], [1.0, np.nan], 0.0)
     if rule.kind == "error":
-        return np.asarray(is_blank | matches(texts, _NO, _FINE, "0+"), float)
+        return np.asarray(is_blank | matches(texts, _NO, _FINE, _NO_ERROR), float)
     is_fine = matches(texts, _FINE, _HTTP_FINE, _YES if rule.kind == "flag" else "true")
     # A call that got no reply has the code 0, or a message in place of a code.
     is_broken = matches(texts, _NO, _BROKEN, HTTP_CODE) | (

@@ -109,7 +109,7 @@ def schema_text(schema: Schema, questions: Sequence[Question] = (), unused: Iter
     parts = asdict(schema)
     lines = [*_comment(_HEADING), f"format = {FORMAT_VERSION}"]
     for question in questions:
-        lines += ["", *_comment(f"QUESTION: {question.text}. Or answer it here, with:")]
+        lines += ["", *_comment(f"QUESTION: {question.text} Answer it in this file, with:")]
         lines += [f"#     {spell_out_controls(line)}" for line in question.answer.splitlines()]
     for key in (
         "user",

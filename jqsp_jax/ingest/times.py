@@ -72,7 +72,8 @@ def _from_text(table: Table, column: str, rule: TimeColumn) -> Seconds:
     codes, texts = table.codes(column)
     if rule.time_of_day is not None:
         days = table.text(column).str.removesuffix(" 00:00:00")
-        codes, joined = pd.factorize((days + " " + table.text(rule.time_of_day).fillna("")).str.strip())
+        hours = table.text(rule.time_of_day).fillna("").str.replace(r"^(\d\d?)$", r"\1:00", regex=True)
+        codes, joined = pd.factorize((days + " " + hours).str.strip())
         texts = pd.Index(joined)
     seconds = _parse(texts, rule)
     is_unreadable = np.append(np.isnan(seconds) & ~texts.str.lower().isin(NO_NUMBER), False)

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import gzip
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from io import BytesIO
@@ -17,11 +18,12 @@ import pyarrow.parquet
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import FileKind, PathLike, replacing
+from jqsp_jax.io.parquet import PARQUET_SUFFIXES
 from jqsp_jax.readers import EVERYONE, Readers
 from jqsp_jax.text import spell_out_controls
 
 _NOT_WRITTEN = {".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl", ".jqsp"}
-_SAMPLE = 4096  # bytes that show what a file holds
+_SAMPLE = 1 << 16  # bytes that show what a file holds
 _FORMULA = r"'*[=+@-]"
 _NEGATIVE_NUMBER = r"-\d+(\.\d+)?"
 
@@ -41,6 +43,30 @@ def _holds_a_table(path: Path) -> bool:
 
 
 TABLE = FileKind("table", _holds_a_table)
+
+
+def _holds_a_result(path: Path) -> bool:
+    """A log is a table too, but a result must not take its place. Every result has one of these columns."""
+    if not _holds_a_table(path):
+        return False
+    try:
+        columns = _first_columns(path)
+    except (OSError, EOFError, pa.ArrowException):
+        return False
+    return len(columns) < 2 or "cold" in columns or (columns[0] == "rank" and "reasons" in columns)
+
+
+def _first_columns(path: Path) -> list[str]:
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        return list(pyarrow.parquet.read_schema(path).names)
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        lines = file.read(_SAMPLE).decode(errors="ignore").splitlines()
+    # A title may stand above a log's header, so the first line with several cells counts.
+    rows = (re.split(r"[,;|\t]", line.replace('"', "")) for line in lines)
+    return next((row for row in rows if len(row) > 1), [])
+
+
+RESULT_TABLE = FileKind("table of results", _holds_a_result)
 
 
 def check_table_suffix(path: PathLike | None) -> None:

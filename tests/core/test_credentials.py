@@ -20,6 +20,9 @@ from jqsp_jax.selection.preferences import make_net
         ("https://a.example/cb#access_token=s3cret", "https://a.example/cb"),
         ("https://a.example/x;jsessionid=s3cret?q=1", "https://a.example/x?q=1"),
         ("https://a.example/run?code=s3crets3crets3crets3cret", "https://a.example/run"),
+        ("host=db password=s3cret user=u", "host=db user=u"),
+        ("me:s3cret@tcp(db:3306)/d", "tcp(db:3306)/d"),
+        ("https://a.example/?key=s3cret", "https://a.example/"),
         ("Server=db;Password=s3cret;Database=d", "Server=db;Database=d"),
         ("https://hooks.slack.com/services/T1/B2/s3cret", "https://hooks.slack.com/services/T1/B2"),
         ("GET https://me:s3cret@a.example/ with Bearer s3crets3cret", "GET https://a.example/ with Bearer"),
@@ -39,6 +42,7 @@ def test_credentials_are_removed_once_and_for_all(written, clean):
         "https://[2001:db8::1]/@ann",
         "https://a.example/Service.asmx?WSDL",
         "session=3",
+        "https://a.example/get?key=a&sid=3",
         "=1+1",
     ],
 )
@@ -48,6 +52,7 @@ def test_other_text_is_left_alone(text):
 
 def test_columns_are_told_by_their_names():
     secret = ["auth_header", "Password", "service_api_key", "X-Auth-Token", "Authorization", "user_cookie"]
+    secret += ["password_plain", "password1", "user_pw", "api_token_prod"]
     harmless = ["author", "auth_type", "token_count", "cost_per_token", "requires_auth", "key", "bypass"]
     assert list(filter(names_a_secret, secret + harmless)) == secret
 

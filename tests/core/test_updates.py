@@ -87,6 +87,8 @@ def batch(**columns):
     ("first", "later", "values"),
     [
         ({"rt_ms": [40, 60]}, {"RT (s)": [0.06, 0.08]}, [50, 70]),
+        ({"rt_s": [1, 2]}, {"rt_ms": [3000, 4000]}, [2, 3]),
+        ({"rt_ms": [40, 60]}, {"rt_ms": pd.to_timedelta([60, 80], "ms")}, [50, 70]),
         ({"latency_s": [1, 2]}, {"latency": [3000, 4], "unit": ["ms", "s"]}, [2, 3]),
         ({"tp_kbps": [800, 1600]}, {"tp [MB/s]": [0.3, 0.4]}, [1600, 2400]),
         ({"uptime": [0.5, 1]}, {"uptime_pct": [100, 50]}, [0.75, 0.75]),
@@ -120,6 +122,19 @@ def test_a_stated_unit_is_believed(tmp_path):
         (tmp_path / "s.toml").write_text(f'attributes.rt.unit = "{unit}"')
         updated = model.update(batch(rt=[0.05, 0.07]), schema=tmp_path / "s.toml")
         assert updated.data.values[:, 0].tolist() == pytest.approx(values)
+
+
+def test_a_stated_unit_is_of_no_use_to_a_model_that_knows_none(tmp_path):
+    (tmp_path / "s.toml").write_text('attributes.rt.unit = "s"')
+    with pytest.raises(jq.InputError, match="did not name the unit"):
+        fitted(batch(rt=[40, 60])).update(batch(rt=[0.05, 0.07]), schema=tmp_path / "s.toml")
+
+
+def test_a_question_about_a_later_log_is_answered_in_a_schema_once():
+    model, more = fitted(batch(rt=[1, 2])), batch(rt=[1, 2], status=["a", "b"])
+    with pytest.raises(jq.InputError, match=r"`schema=`: \[outcomes.status\]"):
+        model.update(more)
+    assert len(model.update(more, schema=jq.Schema(ignore=("status",))).update(more).data.calls) == 6
 
 
 def test_an_update_names_what_it_ignored_and_what_got_no_value(notes):

@@ -22,6 +22,10 @@ WAYS = {
     "loss": ({"packet_loss_pct": 0}, {"packet_loss_pct": 100}),
     "counts": ({"requests": 1, "failures": 0}, {"requests": 1, "failures": 1}),
     "packets": ({"rcvd": 3}, {"rcvd": 0}),
+    "loose name": ({"code": 200}, {"code": 503}),
+    "empty list": ({"errors": "[]"}, {"errors": "['boom']"}),
+    "class of code": ({"status_code": "2xx"}, {"status_code": "5xx"}),
+    "time-out flag": ({"is_timeout": False}, {"is_timeout": True}),
     "negative time": ({}, {"rt": -1}),
 }
 
@@ -104,6 +108,7 @@ def test_counts_and_losses_weigh_the_availability(table):
     [
         ("status", "0 1 2 3", "Which of these mean"),
         ("status", "active retired", "Which of these mean"),
+        ("state", "up up degraded", "Which of these mean"),
         ("failed", "0 3", "out of how many"),
         ("loss", "0 0.5", "a fraction or a percentage"),
     ],
@@ -145,3 +150,15 @@ def test_a_time_out_is_noticed_and_can_be_marked(notes, marks, note):
 def test_a_log_of_failures_alone_says_so(table):
     with pytest.raises(jq.InputError, match="every call failed"):
         jq.read(table("user,service,rt,status", "a,x,2,503"))
+
+
+def test_columns_that_only_look_like_outcomes_fail_no_call(table):
+    header = "user,service,rt,ssl_latency,cache_ok,cache_status,timeout,attempts,return_code"
+    data = jq.read(
+        table(header, "a,x,40,-1,0,MISS,30,1,200", "a,x,42,5,1,HIT,30,1,200", "a,x,900,5,1,HIT,30,9,200")
+    )
+    assert data.values.tolist() == [[42, 5, 1]]
+
+
+def test_a_blank_error_does_not_vouch_for_a_time_of_0(table):
+    assert jq.read(table("user,service,rt,error", "a,x,0,", "a,x,40,")).values.tolist() == [[40, 0.5]]

@@ -101,10 +101,14 @@ def test_a_column_computed_from_the_measurements_is_no_context_unless_it_is_aske
     log = log.assign(
         user_avg_rt=by_user.transform("mean") + 1,
         user_score=by_user.transform("median").round(3),
+        user_avg_latency=by_user.transform("mean"),
+        user_speed=by_user.transform("mean") * 1000,
+        user_rank=by_user.transform("mean").rank(method="dense"),
         user_cores=by_user.ngroup(),
     )
+    assert jq.read(log).attribute_names == ("rt",)
     assert list(jq.read(log).users.context) == ["user_cores"]
-    assert "user_avg_rt, user_score" in notes.text
+    assert "user_avg_rt, user_score, user_speed, user_rank" in notes.text
     described = jq.read(log[["user", "service", "rt"]], users=log.drop(columns=["service", "rt"]))
     assert list(described.users.context) == ["user_cores"]
     assert list(jq.read(log, schema=jq.Schema(user_context=("user_score",))).users.context) == ["user_score"]

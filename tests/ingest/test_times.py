@@ -87,6 +87,14 @@ def test_a_time_that_cannot_be_read_is_named(times, message):
         jq.read(log(times))
 
 
+def test_the_time_of_the_call_is_found_among_other_dates():
+    assert (
+        jq.read(log(["2027-01-01"] * 2, "cert_expires_at", checked_at=SECONDS)).calls.time.tolist() == SECONDS
+    )
+    assert np.diff(jq.read(log(["2026-03-02"] * 2, "date", hour=[9, 11])).calls.time).tolist() == [7200]
+    assert jq.read(log([SECONDS[0], None, SECONDS[1]])).calls.time.tolist() == [SECONDS[0], *SECONDS]
+
+
 def test_a_duration_is_no_time_of_a_call():
     for name, cells in [("time", [0.5, 1.5]), ("time_ms", [40, 60]), ("connect_time", [4, 6])]:
         assert jq.read(log(cells, name)).schema.time is None

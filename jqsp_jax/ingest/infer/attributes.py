@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from jqsp_jax.core.attributes import Attribute, Kind
-from jqsp_jax.core.column_names import normalise, words
+from jqsp_jax.core.column_names import SIDES, normalise, words
 from jqsp_jax.core.schema import AttributeColumn
 from jqsp_jax.core.units import UNITS, parse_unit
 from jqsp_jax.io.table import Table
@@ -38,9 +38,11 @@ def kind_of(name: str) -> Kind:
 def unit_of(name: str, kind: Kind) -> str | None:
     """The unit that a column's name tells, as `Latency (ms)` and `throughput_MB/s` do."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
-    for part in reversed(re.findall(r"%|[^\W_]+(?:/s(?:ec)?|_s$(?<=[bBt]_s))?", spaced)):
+    if kind == "rate":
+        spaced = re.sub(r"_s$", "/s", spaced)  # as in `mbit_s`
+    for part in reversed(re.findall(r"%|[^\W_]+(?:/s(?:ec)?)?", spaced)):
         # As a word of a name, `min` is the minimum.
-        if part.casefold() != "min" and (unit := parse_unit(part.replace("_", "/"), kind)):
+        if part.casefold() != "min" and (unit := parse_unit(part, kind)):
             return unit
     return None
 
@@ -52,7 +54,7 @@ def without_unit(name: str) -> str:
 
 def find_attribute_columns(table: Table, free: Sequence[str]) -> list[str]:
     """Those of the `free` columns that are named like a measure of quality."""
-    found = [column for column in free if kind_of(column) != "other"]
+    found = [column for column in free if kind_of(column) != "other" and not _sums_up_a_node(column)]
     times = [column for column in found if kind_of(column) == "time"]
     if len(times) > 1 and len(table) >= _ROWS_TO_SHOW_A_CONSTANT:
         # Beside a time that varies, one that never does is a setting, such as the interval between checks.
@@ -69,7 +71,8 @@ def complete_attribute(
     kind = stated.kind or kind_of(column)
     unit_column = table.column(stated.unit_column) if stated.unit_column else None
     unit_column = unit_column or _find_unit_column(table, column, kind, free)
-    unit = stated.unit or unit_of(column, kind)
+    is_duration = kind == "time" and table.frame[column].dtype.kind == "m"  # which is read in seconds
+    unit = "s" if is_duration else stated.unit or unit_of(column, kind)
     if unit is None and unit_column is not None:
         unit = parse_unit(table.text(unit_column).mode().iloc[0], kind)
     if unit is None and kind == "share" and has_percent_signs(table, column):
@@ -86,6 +89,12 @@ def unit_of_shares(values: np.ndarray) -> str | None:
 def has_percent_signs(table: Table, column: str) -> bool:
     """Whether a column's cells are written like `99.5%`."""
     return table.frame[column].dtype.kind == "O" and bool(table.codes(column)[1].str.endswith("%").any())
+
+
+def _sums_up_a_node(column: str) -> bool:
+    """`user_avg_latency` is computed from the measurements, and is not one of them."""
+    parts = words(column)
+    return parts[0] in SIDES and any(re.fullmatch(_STATISTIC, word) for word in parts)
 
 
 def _find_unit_column(table: Table, column: str, kind: Kind, free: Iterable[str]) -> str | None:

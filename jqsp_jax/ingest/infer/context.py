@@ -69,7 +69,7 @@ def find_computed_fields(data: Measurements, side: Side) -> list[str]:
     computed = [field.name for field in nodes.fields if _is_named_like_a_statistic(field.name, data)]
     if numbers := {name: values for name, values in nodes.numbers().items() if name not in computed}:
         statistics = _node_statistics(data, side)
-        computed += [name for name, values in numbers.items() if _equals_one_of(values, statistics)]
+        computed += [name for name, values in numbers.items() if _follows_one_of(name, values, statistics)]
     return computed
 
 
@@ -136,12 +136,20 @@ def _node_statistics(data: Measurements, side: Side) -> Float[np.ndarray, "node 
     return np.hstack([table.reindex(range(len(data.nodes(side)))).to_numpy(float) for table in tables])
 
 
-def _equals_one_of(
-    values: Float[np.ndarray, " node"], statistics: Float[np.ndarray, "node statistic"]
+def _follows_one_of(
+    name: str, values: Float[np.ndarray, " node"], statistics: Float[np.ndarray, "node statistic"]
 ) -> bool:
+    """Whether a column is one of the statistics in some unit, or is a rank or a score in the same order."""
+    is_a_rank = not {"rank", "score"}.isdisjoint(words(name))
     for statistic in statistics.T:
-        known = np.isfinite(values + statistic)
-        is_close = np.isclose(values[known], statistic[known], rtol=_ROUNDING, atol=0)
-        if len(np.unique(values[known])) >= _LEAST_NODES and is_close.mean() >= 1 - _FEW_NODES:
+        known = np.isfinite(values + statistic) & (statistic != 0)
+        if len(np.unique(values[known])) < _LEAST_NODES:
+            continue
+        ratios = values[known] / statistic[known]
+        unit = 10 ** np.round(np.log10(abs(np.median(ratios)) or 1))
+        if np.isclose(ratios, unit, rtol=_ROUNDING, atol=0).mean() >= 1 - _FEW_NODES:
+            return True
+        ranks = pd.DataFrame({"column": values[known], "statistic": statistic[known]}).corr("spearman")
+        if is_a_rank and known.sum() > _LEAST_NODES and abs(ranks.to_numpy()[0, 1]) >= 1 - _ROUNDING:
             return True
     return False

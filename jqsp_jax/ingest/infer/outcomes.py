@@ -24,16 +24,24 @@ _NAMES: dict[OutcomeKind, str] = {
     r"|(.* )?(error|failure|fail|failed) count|(num|n) failed|failed (calls|requests)",
     "error": r"(.* )?(err(or)?|exception|failed|failure|timed ?out) ?(code|message|msg|reason|text|type)?"
     r"|(.* )?(exit ?(code|status)?|return ?code)|errno|rc",
-    "flag": r"(.* )?(success|succeeded|successful|ok)|(is ?)?(success|ok|up|healthy|alive|reachable)",
+    "flag": r"(.* )?(success|succeeded|successful)"
+    r"|((is|probe|check|call|request|test|http|ping) ?)?(success|ok|up|healthy|alive|reachable)",
     "http": r"(.* )?(http|response|resp|status) ?code|http ?(status|response)",
 }
 _STATUS_NAMES = r"(.* )?(status|result|outcome)( code)?"
-# These are often about something else, such as the state of Oklahoma. They count if every value fits.
-_LOOSE_NAMES = r"code|state"
+# These are often about something else, such as the state of Oklahoma. They count if most rows fit.
+_LOOSE_NAMES = r"code|state|available|passed"
+_MOSTLY = 0.5
+# These may be settings, such as a time-out of 30 s. They count if they are true or false.
+_FAILURE_FLAGS = r"(is )?(timeout|down|fail)"
+_BOOLEAN = r"[01]|true|false|yes|no"
+_ABOUT_A_CACHE = r"(.* )?(cache|cdn) .*"
 _MEASURED_ERROR = r"(std|standard|abs|absolute|mean|rms|relative|margin of) err(or)?"
-_COUNT_NAMES = r"calls|requests|samples|attempts|(call|request|sample) count|(num|n) (calls|requests)"
+_COUNT_NAMES = r"calls|requests|samples|(call|request|sample) count|(num|n) (calls|requests)"
 # These may count anything, so they count calls only beside a count of failures or successes.
-_TOTAL_NAMES = r"count|total|n|checks|total (calls|requests)|(packets? )?(sent|snt|transmitted)|packets"
+_TOTAL_NAMES = (
+    r"count|total|n|checks|attempts|total (calls|requests)|(packets? )?(sent|snt|transmitted)|packets"
+)
 _NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)? ?%?"
 
 
@@ -61,37 +69,54 @@ def guess_outcome(
     Returns:
         How to read it; a question if it looks like an outcome but cannot be understood; or else None.
     """
+    if not is_named and _is_named(column, _ABOUT_A_CACHE):
+        return None
+    if not is_named and _is_named(column, _FAILURE_FLAGS) and _holds(table, column, _BOOLEAN):
+        return OutcomeColumn(kind="error")
     kind = stated.kind or _kind_by_name(column)
     if kind == "loss":
         return _guess_loss(table, column)
     if kind in ("failures", "successes") or (kind == "error" and not is_named):
         return _guess_failures(table, column, kind, has_count=has_count)
-    is_status = is_named or kind is not None or _is_named(column, _STATUS_NAMES)
-    if not is_status and not _is_named(column, _LOOSE_NAMES):
-        return None
+    if is_named or kind is not None or _is_named(column, _STATUS_NAMES) or _is_a_loose_status(table, column):
+        return _guess_status(table, column, kind, is_named=is_named)
+    return None
+
+
+def _is_a_loose_status(table: Table, column: str) -> bool:
+    if not _is_named(column, _LOOSE_NAMES):
+        return False
+    codes, texts = outcome_words(table, column)
+    fits = meanings(texts, OutcomeColumn(kind="flag")) != NOT_UNDERSTOOD
+    return bool(len(texts)) and bool(fits[codes[codes >= 0]].mean() >= _MOSTLY)
+
+
+def _guess_status(
+    table: Table, column: str, kind: OutcomeKind | None, *, is_named: bool
+) -> OutcomeColumn | Question | None:
     texts = outcome_words(table, column)[1]
     texts = texts[~texts.isin(NO_NUMBER)]
     if texts.empty and kind is None and not is_named:
         return None
     is_digit = matches(texts, r"\d")
-    has_codes = matches(texts, HTTP_CODE).any() and (is_status or matches(texts, HTTP_CODE, "0+").all())
-    if kind == "http" or (has_codes and not (is_digit & (texts != "0")).any()):
+    has_codes = matches(texts, HTTP_CODE).any() or (kind == "http" and matches(texts, "0+|-1").all())
+    if has_codes and not (is_digit & (texts != "0")).any():
         return OutcomeColumn(kind="http")
     # 0 is a failure to a monitor, and a success to a shell.
-    is_ambiguous = is_digit.any() and kind != "flag" and not is_named
+    is_ambiguous = (
+        is_digit.any() and kind != "flag" and not is_named and not _is_named(column, "available|passed")
+    )
     if not is_ambiguous and NOT_UNDERSTOOD not in meanings(texts, OutcomeColumn(kind="flag")):
         return OutcomeColumn(kind="flag")
     if is_named and is_digit.all():
         return OutcomeColumn(kind="flag", success=("1",))
-    if not is_status:
-        return None
     example = "1" if "1" in texts else texts[0]
     return _question(
         table,
         column,
-        f"holds {listing(map(repr, sorted(texts)))}. Which of these mean that a call succeeded? Name them, "
-        f"as in {argument('success', f'{column}={example}')}",
+        f"holds {listing(map(repr, sorted(texts)))}. Which of these mean that a call succeeded?",
         'success = ["VALUE"]',
+        f"Name them, as in {argument('success', f'{column}={example}')}.",
     )
 
 
@@ -101,6 +126,8 @@ def _guess_failures(
     """Messages, flags and codes are about one call. Other numbers count calls."""
     if _is_named(column, _MEASURED_ERROR):
         return None
+    if kind == "error" and matches(outcome_words(table, column)[1], "20[0-6]").any():
+        return OutcomeColumn(kind="http")  # as a `return_code` may be
     if not _holds(table, column, _NUMBER):
         return None if kind == "successes" else OutcomeColumn(kind="error")
     if kind == "successes":
@@ -115,10 +142,10 @@ def _guess_failures(
     return _question(
         table,
         column,
-        "holds numbers. If they count failed calls, out of how many? Name the column with that total "
-        "`calls`. "
-        f"If anything but 0 means that the row failed, give {argument('failure', column)}",
+        "holds numbers. If they count failed calls, out of how many?",
         'kind = "failures"  # and, at the top of the file: count = "COLUMN"',
+        "Name the column with that total `calls`. If anything but 0 means that the row failed, give "
+        f"{argument('failure', column)}.",
     )
 
 
@@ -140,17 +167,17 @@ def _guess_loss(table: Table, column: str) -> OutcomeColumn | Question:
     return _question(
         table,
         column,
-        f"runs up to {np.nanmax(losses):g}. Is that a fraction or a percentage? End the column's name in "
-        "_ratio or in _pct",
+        f"runs up to {np.nanmax(losses):g}. Is that a fraction or a percentage?",
         'unit = "%"  # or "fraction"',
+        "End the column's name in _ratio or in _pct.",
     )
 
 
-def _question(table: Table, column: str, doubt: str, answer: str) -> Question:
+def _question(table: Table, column: str, doubt: str, answer: str, advice: str) -> Question:
     return Question(
-        f"{table.name}, column {column!r} {doubt}. If the column is about something else, give "
-        f"{argument('ignore', column)}",
-        f"[outcomes.{toml_key(column)}]\n{answer}",
+        f"{table.name}, column {column!r} {doubt}",
+        f"[outcomes.{toml_key(column)}]\n{answer}\n# Or, if it is no outcome, add it to `ignore` at the top.",
+        f"{advice} If the column is about something else, give {argument('ignore', column)}.",
     )
 
 

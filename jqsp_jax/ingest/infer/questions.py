@@ -9,12 +9,14 @@ class Question(NamedTuple):
     """A doubt that stops the reading.
 
     Attributes:
-        text: The doubt, and how to answer it with an argument, if one can.
+        text: The doubt.
         answer: Lines of a schema file that would answer it.
+        advice: How to answer it with an argument of `read`, if one can.
     """
 
     text: str
     answer: str
+    advice: str = ""
 
 
 def toml_key(name: str) -> str:

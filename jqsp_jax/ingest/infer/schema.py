@@ -32,15 +32,21 @@ class Inference(NamedTuple):
     schema: Schema
     questions: list[Question]
 
-    def settled(self) -> Schema:
+    def settled(self, *, is_later_log: bool = False) -> Schema:
         """The schema, if there is no question.
 
         Raises:
-            InputError: With the first question.
+            InputError: With the first question. That about a later log can be answered only in a schema.
         """
-        if self.questions:
-            raise InputError(f"{self.questions[0].text}. `jqsp schema` shows every guess, in a file to edit")
-        return self.schema
+        if not self.questions:
+            return self.schema
+        text, answer, advice = self.questions[0]
+        if is_later_log:
+            lines = ", and below it ".join(answer.splitlines())
+            raise InputError(f"{text} Answer in a file that you give as {argument('schema')}: {lines}")
+        raise InputError(
+            f"{text} {advice} `jqsp schema` shows every guess, in a file to edit".replace("  `", " `")
+        )
 
 
 def infer_schema(table: Table, stated: Schema) -> Inference:
@@ -55,14 +61,14 @@ def infer_schema(table: Table, stated: Schema) -> Inference:
     schema = replace(schema, file=replace(schema.file, encoding=schema.file.encoding or table.encoding))
     schema = _with_ids(table, schema, questions)
     schema = _with_attributes(table, schema)
-    schema = _with_outcomes(table, schema, questions, guesses_give_way=bool(stated.outcomes))
+    schema = _with_outcomes(table, schema, questions)
     schema = _with_time(table, schema, questions)
     if not schema.attributes and not (schema.outcomes and schema.availability):
         questions.append(
             Question(
                 f"{table.name} has no column named like response time, throughput, reliability or "
                 f"availability; its columns are {listing(map(repr, table.columns))}. Name the measured ones "
-                f"with {argument('attributes', 'A:time,B:rate')}",
+                f"with {argument('attributes', 'A:time,B:rate')}.",
                 '[attributes.COLUMN]\nkind = "time"  # or "rate", "share", "rating" or "other"',
             )
         )
@@ -95,6 +101,7 @@ def infer_later_schema(table: Table, like: Measurements, stated: Schema) -> Infe
         count=stated.count or table.find(first.count),
         attributes={},
         outcomes={**outcomes, **stated.outcomes},
+        ignore=stated.ignore,
     )
     schema = _with_later_attributes(table, schema, like, stated)
     schema = _with_outcomes(table, schema, questions)
@@ -133,7 +140,7 @@ def _with_ids(table: Table, schema: Schema, questions: list[Question]) -> Schema
             try:
                 return find_id_column(table, side)
             except InputError as error:
-                questions.append(Question(str(error), f'{side} = "COLUMN"'))
+                questions.append(Question(f"{error}.", f'{side} = "COLUMN"'))
                 return None
         if names_a_secret(table.column(name)):
             raise InputError(
@@ -188,15 +195,11 @@ def _with_later_attributes(table: Table, schema: Schema, like: Measurements, sta
     return replace(schema, attributes=attributes)
 
 
-def _with_outcomes(
-    table: Table, schema: Schema, questions: list[Question], *, guesses_give_way: bool = False
-) -> Schema:
-    """With `guesses_give_way`, a column that cannot be understood is ignored: the user has named another."""
+def _with_outcomes(table: Table, schema: Schema, questions: list[Question]) -> Schema:
     free = _free_columns(table, schema)
     count = table.column(schema.count) if schema.count else find_count_column(table, free)
     stated = {table.column(column): rule for column, rule in schema.outcomes.items()}
     outcomes = {}
-    ignored = list(schema.ignore)
     for column in [*stated, *(column for column in free if column != count)]:
         rule = stated.get(column, OutcomeColumn())
         found: OutcomeColumn | Question | None = rule
@@ -206,11 +209,9 @@ def _with_outcomes(
             found = guess_outcome(table, column, rule, has_count=count is not None, is_named=column in stated)
         if isinstance(found, OutcomeColumn):
             outcomes[column] = found
-        elif found is not None and guesses_give_way and column not in stated:
-            ignored.append(column)
         elif found is not None:
             questions.append(found)
-    return replace(schema, count=count, outcomes=outcomes, ignore=tuple(ignored))
+    return replace(schema, count=count, outcomes=outcomes)
 
 
 def _with_time(

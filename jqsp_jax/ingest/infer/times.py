@@ -1,5 +1,6 @@
 """Which column says when each call was made, and how it writes a time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from jqsp_jax.io.table import Table
 _PLAIN_NAMES = ("timestamp", "datetime", "time", "ts", "date", "day", "epoch", "when")
 _SLICE_NAMES = ("slice", "timeslice", "sliceid", "timesliceid", "timeslot", "round", "period", "step", "t")
 _UNIT_WORDS = {"ms", "s", "us", "ns", "sec", "seconds", "millis", "unix", "utc", "epoch", "iso", "local"}
+_HOUR = r"[01]?\d|2[0-3]"
 _TIME_OF_DAY = r"(?i)\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|[+-]\d\d:?\d\d)?"
 _SAMPLE = 1000  # rows that show a column's format
 _MOSTLY = 0.5
@@ -37,16 +39,17 @@ def find_time_column(table: Table, free: Sequence[str]) -> str | None:
             or table.frame[column].dtype.kind == "M"
         )
         and owners.isdisjoint(words(column)[:1])  # `service_added_at` describes the service
+        and not re.search("expir|valid|next|since|last", normalise(column))
     ]
     formats = {column: found for column in named if (found := _guess_format(table, column))}
 
-    def rank(column: str) -> tuple[bool, int]:
+    def preference(column: str) -> tuple[bool, int, int]:
         stem = _stem(column)
-        return formats[column] == "slice", _PLAIN_NAMES.index(stem) if stem in _PLAIN_NAMES else len(
-            _PLAIN_NAMES
-        )
+        plainness = _PLAIN_NAMES.index(stem) if stem in _PLAIN_NAMES else len(_PLAIN_NAMES)
+        # A date that seldom changes, such as that of a certificate, is not the time of a call.
+        return formats[column] == "slice", plainness, -_sample(table, column).frame[column].nunique()
 
-    return min(formats, key=rank, default=None)
+    return min(formats, key=preference, default=None)
 
 
 def complete_time(
@@ -68,7 +71,7 @@ def complete_time(
     if found is None:
         return Question(
             f"{table.name}, column {column!r} does not hold dates, epoch times or slice numbers that can be "
-            "read. Give its pattern in a schema",
+            "read. Which pattern do they follow?",
             '[time]\nformat = "%d %b %Y %H:%M"',
         )
     if found == "date":
@@ -124,24 +127,20 @@ def _order_of_day_and_month(table: Table, column: str, usual_format: str | None)
     if (doubtful := texts[(parts["first"] != parts["second"]).to_numpy()]).empty:
         return "date"
     return Question(
-        f"{table.name}, column {column!r}: {doubtful[0]!r} could be day-first or month-first. Say which, as "
-        f"in {argument('time_format', 'day-first')}, or write the dates like 2026-03-02",
+        f"{table.name}, column {column!r}: {doubtful[0]!r} could be day-first or month-first.",
         '[time]\nformat = "day-first"  # or "month-first"',
+        f"Say which, as in {argument('time_format', 'day-first')}, or write the dates like 2026-03-02.",
     )
 
 
 def _find_time_of_day(table: Table, column: str, free: Sequence[str]) -> str | None:
     if _sample(table, column).text(column).str.removesuffix(" 00:00:00").str.contains(":").any():
         return None
-    named = (other for other in free if other != column and is_timestamp_name(other))
-    return next(
-        (
-            other
-            for other in named
-            if _sample(table, other).text(other).str.fullmatch(_TIME_OF_DAY).mean() >= _MOSTLY
-        ),
-        None,
-    )
+    for other in filter(is_timestamp_name, free):
+        pattern = f"{_TIME_OF_DAY}|{_HOUR}" if normalise(other) == "hour" else _TIME_OF_DAY
+        if other != column and _sample(table, other).text(other).str.fullmatch(pattern).mean() >= _MOSTLY:
+            return other
+    return None
 
 
 def _sample(table: Table, column: str) -> Table:
