@@ -42,9 +42,9 @@ from .selection.preferences import select as select
 from .selection.recommending import recommend as recommend
 from .selection.recommending import recommend_preferred as recommend_preferred
 from .selection.recommending import stream_recommendations as stream_recommendations
+from .selection.similarity import similar as similar
 from .selection.voting import also_liked as also_liked
 from .selection.voting import liked_by_similar as liked_by_similar
-from .selection.similarity import similar as similar
 from .settings import Settings as Settings
 from .training.run import Fit as Fit
 from .training.run import Run as Run

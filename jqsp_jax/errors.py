@@ -9,7 +9,16 @@ _LISTED = 15
 
 
 class InputError(ValueError):
-    """A mistake in a file, argument or setting. The message names the place and the fix."""
+    """A mistake in a file, an argument or a setting. The message names the place and the fix.
+
+    It is a `ValueError`. The command line prints its message, and exits with 2.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> jq.read("absent.csv")
+        Traceback (most recent call last):
+        jqsp_jax.errors.InputError: absent.csv: no such file
+    """
 
 
 def _as_a_keyword(name: str, value: object) -> str:

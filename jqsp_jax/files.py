@@ -16,7 +16,17 @@ PathLike = str | os.PathLike[str]
 
 # What is read from a folder given as data: WS-DREAM's files, MovieLens's, and the parts of a Parquet table.
 _DATA_SET_FILES = (
-    "*.zip *.txt */*.txt *.dat ratings.csv* u.data u.genre u.item u.user *.parquet *=*/**/*.parquet"
+    "*.zip",
+    "*.txt",
+    "*/*.txt",
+    "*.dat",
+    "ratings.csv*",
+    "u.data",
+    "u.genre",
+    "u.item",
+    "u.user",
+    "*.parquet",
+    "*=*/**/*.parquet",
 )
 _OWNER_ONLY = 0o600
 
@@ -147,5 +157,5 @@ def _draft_of(target: Path) -> Path:
 
 def _files_of(inputs: Iterable[PathLike | None]) -> Iterator[Path]:
     for source in (as_path(source) for source in inputs if source is not None):
-        inside = (file for pattern in _DATA_SET_FILES.split() for file in source.glob(pattern))
+        inside = (file for pattern in _DATA_SET_FILES for file in source.glob(pattern))
         yield from filter(Path.exists, inside if source.is_dir() else [source])

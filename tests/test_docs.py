@@ -22,16 +22,21 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if blocks(page, "python")])
-def test_the_examples_run(name, scratch):
-    namespace = {"__name__": "__main__"}
-    exec(compile("\n".join(blocks(PAGES[name], "python")), name, "exec", dont_inherit=True), namespace)
-    assert len(namespace) > 2
+def test_the_examples_run(name, scratch, capsys):
+    """An example passes if it raises nothing and its own assertions hold. None may print a NaN error."""
+    exec(
+        compile("\n".join(blocks(PAGES[name], "python")), name, "exec", dont_inherit=True),
+        {"__name__": "__main__"},
+    )
+    assert not re.search(r"^(rt|tp) +\d+ +NaN", capsys.readouterr().out, re.MULTILINE)
 
 
 @pytest.mark.slow
 def test_the_tutorials_commands_run(jqsp, scratch):
     lines = re.findall(r"^jqsp (.*)", "".join(blocks(PAGES["tutorial.md"], "sh")), re.MULTILINE)
-    assert len([jqsp(*line.split()) for line in lines]) > 4
+    before, after = [jqsp(*line.split()).stdout for line in lines if line][-5::4]
+    assert "measured" not in before
+    assert "measured" in after
 
 
 @pytest.mark.parametrize("name", PAGES)

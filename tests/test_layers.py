@@ -1,7 +1,10 @@
 """Imports run one way, and one list says what is public."""
 
 import ast
+from contextlib import chdir
 from pathlib import Path
+
+import pytest
 
 import jqsp_jax as jq
 
@@ -44,6 +47,20 @@ def test_imports_run_down_the_layers():
 
 def test_every_public_name_exists_and_is_in_the_reference():
     reference = (PACKAGE.parent / "docs" / "reference.md").read_text("utf-8")
+    generated = "".join(page.read_text("utf-8") for page in PACKAGE.parent.glob("docs/api/*.md"))
     for name in jq.__all__:
         assert getattr(jq, name).__name__ == name
-        assert f"`{name}" in reference
+        assert f"`{name}`" in reference
+        assert f"::: jqsp_jax.{name}\n" in generated
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_through_the_package(tmp_path):
+    mypy = pytest.importorskip("mypy.api")
+    program = "import jqsp_jax as jq\nreveal_type(jq.fit(jq.read('a')))\njq.read('a', user='b')\njq.raed\n"
+    (tmp_path / "program.py").write_text(program)
+    with chdir(PACKAGE.parent):
+        report = mypy.run([str(tmp_path / "program.py")])[0]
+    assert 'Revealed type is "jqsp_jax.models.model.Model"' in report
+    assert 'Unexpected keyword argument "user"' in report
+    assert 'has no attribute "raed"' in report

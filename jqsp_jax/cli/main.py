@@ -78,7 +78,8 @@ class _Notes(logging.Handler):
 def jqsp() -> None:
     """Predict how a web service will perform for a user who never called it."""
     logger = logging.getLogger("jqsp_jax")
-    logger.handlers, logger.propagate = [_Notes()], False
+    logger.handlers = [_Notes()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
 
 

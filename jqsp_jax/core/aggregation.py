@@ -60,7 +60,9 @@ def weighted_means(
     if not np.isin(values[~np.isnan(values)], (0, 1)).all():
         # Or the last digit of a sum would depend on the order of the rows.
         ascending = np.argsort(values)
-        pair, values, weights = pair[ascending], values[ascending], weights[ascending]
+        pair = pair[ascending]
+        values = values[ascending]
+        weights = weights[ascending]
     totals = np.bincount(pair, np.where(np.isnan(values), 0, weights), pairs)
     sums = np.bincount(pair, np.nan_to_num(values * weights, copy=False), pairs)
     return np.asarray(np.divide(sums, totals, out=np.full(pairs, np.nan), where=totals > 0))

@@ -18,6 +18,12 @@ class Attribute:
             availability) is bounded and can be 0. Ratings and other values are at least 0.
         unit: The unit of the values, such as "ms" or "%", where the log tells it.
         from_outcomes: Whether this is the fraction of calls that succeeded, and not a column of the log.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> rt = jq.read("data/probes.csv").attributes[0]
+        >>> rt.name, rt.kind, rt.lower_is_better
+        ('rt', 'time', True)
     """
 
     name: str
@@ -36,7 +42,14 @@ class Attribute:
         return self.kind in ("time", "rate")
 
     def unmeasured(self, values: np.ndarray) -> np.ndarray:
-        """Tells which values are no measurement: blanks, infinities, negatives, and a time or rate of 0."""
+        """Tells which values are no measurement: blanks, infinities, negatives, and a time or rate of 0.
+
+        Args:
+            values: Values of this attribute.
+
+        Returns:
+            A flag for each of them.
+        """
         return np.asarray(~np.isfinite(values) | (values <= 0 if self.is_positive else values < 0))
 
 

@@ -80,18 +80,36 @@ class Calls:
         return np.asarray(np.fmax(self.count * np.nan_to_num(self.success, nan=1), self.count.clip(max=1)))
 
     def take(self, rows: np.ndarray) -> "Calls":
-        """The calls with these row numbers, or under this mask."""
+        """Keeps some calls.
+
+        Args:
+            rows: Their row numbers, or a mask.
+
+        Returns:
+            Those calls.
+        """
         return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
 
     def extended(self, newer: "Calls") -> "Calls":
-        """These calls and then the `newer` ones, whose nodes must begin with these calls' nodes."""
+        """Appends calls, and does not look for repeats.
+
+        Args:
+            newer: Calls whose nodes begin with these calls' nodes.
+
+        Returns:
+            All the calls, with the nodes of `newer`.
+        """
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(self, name), getattr(newer, name)]) for name in _ARRAYS
         }
         return replace(newer, **arrays)
 
     def frame(self) -> pd.DataFrame:
-        """A row per call: `user`, `service`, `period`, `time`, `count`, `success` and the attributes."""
+        """Lays the calls out as a table.
+
+        Returns:
+            A row per call: `user`, `service`, `period`, `time`, `count`, `success` and the attributes.
+        """
         columns: list[tuple[str, Any]] = [
             ("user", self.users.ids[self.user]),
             ("service", self.services.ids[self.service]),
@@ -101,14 +119,28 @@ class Calls:
         return pd.DataFrame(deduplicate_names(columns))
 
     def to_tree(self) -> dict[str, Any]:
-        """The arrays, for a saved file. The nodes and attributes are saved with the measurements."""
+        """Takes the calls apart, for a saved file.
+
+        Returns:
+            The arrays by name. The nodes and attributes are saved with the measurements.
+        """
         return {name: getattr(self, name) for name in _ARRAYS}
 
     @classmethod
     def from_tree(
         cls, tree: Mapping[str, Any], users: Nodes, services: Nodes, attributes: tuple[Attribute, ...]
     ) -> "Calls":
-        """The calls that `to_tree` took apart."""
+        """Puts saved calls together.
+
+        Args:
+            tree: What `to_tree` returned.
+            users: The users.
+            services: The services.
+            attributes: What the values measure.
+
+        Returns:
+            The calls.
+        """
         return cls(users, services, attributes, **tree)
 
 

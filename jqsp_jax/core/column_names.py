@@ -1,8 +1,7 @@
 """What a column's name says, whatever its case and punctuation."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Container, Iterable
 from typing import Literal, TypeVar
 
 T = TypeVar("T")
@@ -14,12 +13,16 @@ ID_NAMES: dict[Side, tuple[str, ...]] = {
     "user": ("user", "client", "probe", "location"),
     "service": ("service", "endpoint", "target", "url", "movie", "item"),
 }
-_SPELT_OUT = {"lat": "latitude", "lon": "longitude", "lng": "longitude", "long": "longitude"}
 _MOMENTS = {"time", "timestamp", "ts", "date", "datetime", "day", "hour", "epoch", "at", "when", "utc"}
 
 
 def words(name: str) -> list[str]:
-    """`[User ID]`, `UserID` and `user_id` all give `["user", "id"]`."""
+    """Splits a column's name into its words, in lower case.
+
+    Example:
+        >>> [words(name) for name in ("[User ID]", "UserID", "user_id")]
+        [['user', 'id'], ['user', 'id'], ['user', 'id']]
+    """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
     return re.findall(r"[^\W_]+", spaced.casefold())
 
@@ -27,18 +30,6 @@ def words(name: str) -> list[str]:
 def normalise(name: str) -> str:
     """The form in which two spellings of one name are equal."""
     return "".join(words(name)) or name
-
-
-def synonyms(wanted: Iterable[str], offered: Collection[str], owners: Container[str]) -> dict[str, str]:
-    """Pairs names that differ by an opening owner, as `probe_lat` and `Latitude` do, unless more fit."""
-
-    def bare(name: str) -> tuple[str, ...]:
-        parts = words(name)
-        return tuple(_SPELT_OUT.get(word, word) for word in parts[len(parts) > 1 and parts[0] in owners :])
-
-    fits = [(one, other) for one in wanted for other in offered if bare(one) == bare(other)]
-    uses = Counter(bare(one) for one, _ in fits)
-    return {one: other for one, other in fits if uses[bare(one)] == 1}
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -60,6 +51,7 @@ def id_stem(name: str) -> str:
 
 
 def names_an_id(name: str) -> bool:
+    """Whether a column is named like one of user ids or of service ids."""
     return id_stem(name) in {"id", *ID_NAMES["user"], *ID_NAMES["service"]}
 
 

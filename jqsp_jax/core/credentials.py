@@ -104,7 +104,8 @@ def strip_secrets(text: str) -> str:
     # From the right, so that the places of the other parameters stay as they are.
     for parameter in reversed(list(_PARAMETER.finditer(text))):
         if _is_secret(parameter):
-            before, after = text[: parameter.start()], text[parameter.end() :]
+            before = text[: parameter.start()]
+            after = text[parameter.end() :]
             # The next parameter takes over the mark that opens the query.
             text = before + parameter["mark"] + after[1:] if after.startswith("&") else before + after
     return text

@@ -134,7 +134,17 @@ class Measurements:
         return PairOutcomes.of(self.calls) if is_stated or has_failures else None
 
     def attribute(self, name: str) -> int:
-        """The column of `values` that holds this attribute, whatever the case and punctuation of `name`."""
+        """Finds an attribute by its name, whatever the case and punctuation.
+
+        Args:
+            name: The attribute's name.
+
+        Returns:
+            Its column in `values`.
+
+        Raises:
+            InputError: If there is no such attribute.
+        """
         names = self.attribute_names
         alike = [at for at, known in enumerate(names) if normalise(known) == normalise(name)]
         if name not in names and len(alike) != 1:
@@ -142,25 +152,62 @@ class Measurements:
         return names.index(name) if name in names else alike[0]
 
     def nodes(self, side: Side) -> Nodes:
-        """The users, or the services."""
+        """Gives the users or the services.
+
+        Args:
+            side: "user" or "service".
+
+        Returns:
+            `users` or `services`.
+        """
         return self.users if side == "user" else self.services
 
     def with_nodes(self, side: Side, nodes: Nodes) -> "Measurements":
-        """The same pairs with other users or services, which must begin with the present ones."""
+        """Replaces the users or the services.
+
+        Args:
+            side: "user" or "service".
+            nodes: The new nodes, which must begin with the present ones.
+
+        Returns:
+            The same pairs with these nodes.
+        """
         return replace(self, users=nodes) if side == "user" else replace(self, services=nodes)
 
     def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
-        """Which users, or services, have no measurement."""
+        """Tells which users, or services, have no measurement.
+
+        Args:
+            side: "user" or "service".
+
+        Returns:
+            A flag for each node of that side.
+        """
         return self._cold[side]
 
     def cold_sides(
         self, user: Int[np.ndarray, " query"], service: Int[np.ndarray, " query"]
     ) -> ExtensionArray:
-        """The `cold` column of a result: which side of each pair has no measurement."""
+        """Tells which side of each pair has no measurement.
+
+        Args:
+            user: Each pair's row in `users`.
+            service: Each pair's row in `services`.
+
+        Returns:
+            For each pair "user", "service", "both" or "", as in the `cold` column of a result.
+        """
         return _COLD_SIDES.take(self.cold("user")[user] + 2 * self.cold("service")[service])
 
     def take(self, rows: np.ndarray | Sequence[int]) -> "Measurements":
-        """The pairs with these row numbers, or under this mask. The calls of the other pairs go with them."""
+        """Keeps some pairs, with their calls.
+
+        Args:
+            rows: Their row numbers, or a mask.
+
+        Returns:
+            Those pairs, still sorted and with all nodes.
+        """
         rows = np.asarray(rows)
         chosen = self._at(rows if rows.dtype == bool else np.sort(np.arange(len(self))[rows.astype(int)]))
         if self.log is None:
@@ -169,7 +216,17 @@ class Measurements:
         return replace(chosen, log=self.log.take(~pd.Index(self.log.keys).isin(dropped)))
 
     def select(self, names: str | Sequence[str]) -> "Measurements":
-        """Only these attributes, and only the pairs that have a value of one of them. Failed calls stay."""
+        """Keeps some attributes. Failed calls stay in the log.
+
+        Args:
+            names: One name, or several.
+
+        Returns:
+            The pairs that have a value of one of them.
+
+        Raises:
+            InputError: If there is no such attribute.
+        """
         columns = [self.attribute(name) for name in ([names] if isinstance(names, str) else names)]
         attributes = tuple(self.attributes[at] for at in columns)
         log = None
@@ -184,13 +241,22 @@ class Measurements:
         return chosen._at(~np.isnan(chosen.values).all(axis=1))
 
     def without_context(self) -> "Measurements":
-        """The same pairs, with nothing known of the users and services but their ids."""
+        """Drops the context.
+
+        Returns:
+            The same pairs, with nothing known of the users and services but their ids.
+        """
         schema = replace(self.schema, user_context=(), service_context=())
-        users, services = self.users.without_context(), self.services.without_context()
+        users = self.users.without_context()
+        services = self.services.without_context()
         return replace(self, users=users, services=services, schema=schema)
 
     def with_bounded_log(self) -> "Measurements":
-        """The same pairs, with old calls merged into summaries if the log is too long for a model file."""
+        """Merges old calls into summaries, if the log is too long for a model file.
+
+        Returns:
+            The same pairs, with a log of bounded size.
+        """
         return self if self.log is None else replace(self, log=bounded(self.log))
 
     def merged(self, newer: "Measurements") -> "Measurements":
@@ -234,17 +300,33 @@ class Measurements:
     def lookup(
         self, user: Int[np.ndarray, " query"], service: Int[np.ndarray, " query"]
     ) -> Float[np.ndarray, "query attribute"]:
-        """The values of the pairs with these node rows; NaN where there is none."""
+        """Looks up what was measured of some pairs.
+
+        Args:
+            user: Each pair's row in `users`.
+            service: Each pair's row in `services`.
+
+        Returns:
+            Their values, with a column per attribute; NaN where there is none.
+        """
         return look_up(self._keys, self.values, pair_keys(user, service))
 
     def frame(self) -> pd.DataFrame:
-        """A row per pair: `user`, `service`, the attributes, and `weight` if there is one."""
+        """Lays the pairs out as a table.
+
+        Returns:
+            A row per pair: `user`, `service`, the attributes, and `weight` if there is one.
+        """
         ids = {"user": self.users.ids[self.user], "service": self.services.ids[self.service]}
         weight = {} if self.weight is None else {unused_name("weight", self.attribute_names): self.weight}
         return pd.DataFrame(ids | dict(zip(self.attribute_names, self.values.T, strict=True)) | weight)
 
     def to_tree(self) -> dict[str, Any]:
-        """Arrays and JSON values, for a saved file."""
+        """Takes the measurements apart, for a saved file.
+
+        Returns:
+            Arrays and JSON values.
+        """
         return {
             "users": self.users.to_tree(),
             "services": self.services.to_tree(),
@@ -256,9 +338,17 @@ class Measurements:
 
     @classmethod
     def from_tree(cls, tree: Mapping[str, Any]) -> "Measurements":
-        """The measurements that `to_tree` took apart."""
+        """Puts saved measurements together.
+
+        Args:
+            tree: What `to_tree` returned.
+
+        Returns:
+            The measurements.
+        """
         user, service, values, weight = tree["pairs"]
-        users, services = Nodes.from_tree(tree["users"]), Nodes.from_tree(tree["services"])
+        users = Nodes.from_tree(tree["users"])
+        services = Nodes.from_tree(tree["services"])
         attributes = tuple(Attribute(*attribute) for attribute in tree["attributes"])
         schema = Schema.from_tree(tree["schema"])
         log = tree["calls"] and Calls.from_tree(tree["calls"], users, services, _logged(attributes))

@@ -23,11 +23,19 @@ _ADDRESS = (
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """One side of the graph. A node's number is its row; newcomers are appended, so numbers never move.
+    """The users, or the services, with their context.
+
+    A node's number is its row. New nodes are appended, so numbers never move.
 
     Attributes:
         context: One row per node, indexed by its id. Ids and cells are text; a blank cell is missing.
-        fields: What each column holds. They are fixed when first read, and newcomers do not change them.
+        fields: What each column holds. They are fixed when first read, and new nodes do not change them.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> users = jq.read("data/probes.csv", users="data/users.csv").users
+        >>> len(users), users.position().shape
+        (24, (24, 2))
     """
 
     context: pd.DataFrame
@@ -35,11 +43,22 @@ class Nodes:
 
     @classmethod
     def of(cls, ids: Iterable[object]) -> "Nodes":
-        """Nodes with no context, in the order given."""
+        """Makes nodes that have no context.
+
+        Args:
+            ids: Their ids.
+
+        Returns:
+            The nodes, in the order given.
+
+        Raises:
+            InputError: If an id is blank.
+        """
         return cls(pd.DataFrame(index=_as_ids(ids)))
 
     @property
     def ids(self) -> pd.Index:
+        """The ids, as text, in the order of the rows."""
         return self.context.index
 
     def __len__(self) -> int:
@@ -47,15 +66,30 @@ class Nodes:
 
     @property
     def has_context(self) -> bool:
+        """Whether anything is known of the nodes but their ids."""
         return any(field.kind != "unused" for field in self.fields)
 
     def rows(self, ids: Iterable[object]) -> Int[np.ndarray, " id"]:
-        """The row of each id, or -1 where there is none. `7`, `7.0` and `"7"` are one id."""
+        """Finds nodes by their ids.
+
+        Args:
+            ids: The ids. `7`, `7.0` and `"7"` are one id.
+
+        Returns:
+            The row of each, or -1 where there is none.
+        """
         codes, texts = factorize(_as_series(ids))
         return np.asarray(np.append(self.ids.get_indexer(texts), -1)[codes], np.int32)
 
     def extended(self, ids: Iterable[object]) -> "Nodes":
-        """With a blank node appended for each id that is new, in sorted order."""
+        """Appends a node with no description for each id that is new.
+
+        Args:
+            ids: Any ids.
+
+        Returns:
+            These nodes, and then the new ones in sorted order.
+        """
         _, texts = factorize(_as_series(ids))
         new = texts[self.ids.get_indexer(texts) < 0]
         return (
@@ -65,44 +99,95 @@ class Nodes:
         )
 
     def newcomers(self, known: "Nodes") -> "Nodes":
-        """The nodes that were appended to `known`, less those that nothing describes."""
+        """Picks out the nodes that were appended, and that something describes.
+
+        Args:
+            known: The nodes as they were before.
+
+        Returns:
+            The new nodes.
+        """
         return replace(self, context=self.context[len(known) :].dropna(how="all"))
 
     def in_order(self) -> "Nodes":
-        """The same nodes sorted by id, so that the order of a file's rows changes nothing."""
+        """Sorts the nodes by id, so that the order of a file's rows changes nothing.
+
+        Returns:
+            The same nodes in that order.
+        """
         return replace(self, context=self.context.reindex(sorted_ids(self.ids)))
 
     def without_fields(self, names: Collection[str]) -> "Nodes":
-        """The same nodes without these context columns."""
+        """Drops some context columns.
+
+        Args:
+            names: Their names.
+
+        Returns:
+            The same nodes without them.
+        """
         fields = tuple(field for field in self.fields if field.name not in names)
         return Nodes(self.context.drop(columns=list(names)), fields)
 
     def without_context(self) -> "Nodes":
+        """Drops all context.
+
+        Returns:
+            The same nodes with only their ids.
+        """
         return Nodes(self.context[[]])
 
     def categories(self) -> dict[str, pd.Series]:
-        """The category columns, then an address's host, folder and file, and an IP address's subnet."""
+        """Gives the columns that put the nodes into groups.
+
+        Returns:
+            The category columns by name, then an address's host, folder and file, and an IP address's subnet.
+        """
         given = self._of_kind("category")
         return given | {name: cells for name, cells in self._derived.items() if name not in given}
 
     def numbers(self) -> dict[str, Float[np.ndarray, " node"]]:
+        """Gives the columns of quantities.
+
+        Returns:
+            Each node's value, or NaN, by the name of the column.
+        """
         return {name: np.array(cells.astype(float)) for name, cells in self._of_kind("number").items()}
 
     def texts(self) -> dict[str, pd.Series]:
-        """Addresses and free text."""
+        """Gives the columns of addresses and free text.
+
+        Returns:
+            The cells, by the name of the column.
+        """
         return self._of_kind("text")
 
     def sets(self) -> dict[str, pd.Series]:
-        """Columns whose cells list members, joined by `|`."""
+        """Gives the columns whose cells list members, joined by `|`.
+
+        Returns:
+            The cells, by the name of the column.
+        """
         return self._of_kind("set")
 
     def role(self, role: Role) -> pd.Series | None:
-        """The column with this role, given or derived."""
+        """Finds a column by what it means in a network.
+
+        Args:
+            role: Such as "country", "provider" or "subnet".
+
+        Returns:
+            The column, which may be derived from an address; None if there is none.
+        """
         given = self._given(role)
         return self._derived.get(role) if given is None else given
 
     def position(self) -> Float[np.ndarray, "node 2"]:
-        """Latitude and longitude in degrees; both are NaN where either is missing."""
+        """Gives the positions on the globe.
+
+        Returns:
+            Latitude and longitude in degrees; both are NaN where either is missing.
+        """
         latitude, longitude = (list(self._of_kind(kind).values()) for kind in ("latitude", "longitude"))
         if latitude and longitude:
             degrees = np.stack([latitude[0].astype(float), longitude[0].astype(float)], axis=1)
@@ -113,17 +198,33 @@ class Nodes:
         return np.where(np.isnan(degrees).any(axis=1, keepdims=True), np.nan, degrees)
 
     def unit_vectors(self) -> Float[np.ndarray, "node 3"]:
-        """Positions on the unit sphere; zeros where the position is missing."""
+        """Gives the positions as points on the unit sphere.
+
+        Returns:
+            Three coordinates per node; zeros where the position is missing.
+        """
         return np.asarray(np.nan_to_num(on_sphere(self.position())))
 
     def to_tree(self) -> dict[str, Any]:
+        """Takes the nodes apart, for a saved file.
+
+        Returns:
+            Arrays and JSON values.
+        """
         columns = [self.ids.to_series(), *(self.context[field.name] for field in self.fields)]
         cells = json.dumps([column.astype(object).where(column.notna(), None).tolist() for column in columns])
-        # As bytes, because the header of a saved file is too small for a large catalogue.
         return {"fields": [astuple(f) for f in self.fields], "cells": np.frombuffer(cells.encode(), np.uint8)}
 
     @classmethod
     def from_tree(cls, tree: Mapping[str, Any]) -> "Nodes":
+        """Puts saved nodes together.
+
+        Args:
+            tree: What `to_tree` returned.
+
+        Returns:
+            The nodes.
+        """
         fields = tuple(Field(*field) for field in tree["fields"])
         ids, *columns = json.loads(tree["cells"].tobytes())
         cells = {field.name: column for field, column in zip(fields, columns, strict=True)}
@@ -150,7 +251,7 @@ class Nodes:
 
 
 def find_rows(nodes: Nodes, side: Side, ids: Iterable[object]) -> Int[np.ndarray, " id"]:
-    """As `Nodes.rows`, for ids that must be there."""
+    """Finds the rows of ids that must be among the nodes, and raises an `InputError` for any other."""
     ids = _as_series(ids)
     if ((rows := nodes.rows(ids)) < 0).any():
         raise unknown_ids(nodes, side, list(ids[rows < 0].unique()))
@@ -169,6 +270,7 @@ def unknown_ids(
 
 
 def on_sphere(degrees: Float[np.ndarray, "node 2"]) -> Float[np.ndarray, "node 3"]:
+    """Turns latitudes and longitudes into points on the unit sphere."""
     latitude, longitude = np.radians(degrees).T
     across = np.cos(latitude)
     return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], axis=1)

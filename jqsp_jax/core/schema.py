@@ -189,20 +189,48 @@ class Schema(_Part):
         return {name for name in named if name is not None}
 
     def id_column(self, side: Side) -> str:
-        """The column of user ids, or of service ids."""
+        """Names the column of ids.
+
+        Args:
+            side: "user" or "service".
+
+        Returns:
+            The column's name.
+        """
         return (self.user if side == "user" else self.service) or side
 
     def context(self, side: Side) -> tuple[str, ...]:
-        """The columns of the log that describe one side."""
+        """Names the columns of the log that describe one side.
+
+        Args:
+            side: "user" or "service".
+
+        Returns:
+            Their names.
+        """
         return (self.user_context if side == "user" else self.service_context) or ()
 
     def fields(self, side: Side) -> Mapping[str, Literal[FieldKind, Role]]:
-        """What the context columns of one side hold."""
+        """Says what the context columns of one side hold.
+
+        Args:
+            side: "user" or "service".
+
+        Returns:
+            Each column's kind or role, by its name.
+        """
         return self.user_fields if side == "user" else self.service_fields
 
     @classmethod
     def from_tree(cls, tree: Mapping[str, Any]) -> "Schema":
-        """The schema that `dataclasses.asdict` took apart for a saved file."""
+        """Puts a saved schema together.
+
+        Args:
+            tree: What `dataclasses.asdict` made of it.
+
+        Returns:
+            The schema.
+        """
         parts = _with_tuples(tree)
         parts["time"] = tree["time"] and TimeColumn(**tree["time"])
         parts["attributes"] = {name: AttributeColumn(**part) for name, part in tree["attributes"].items()}

@@ -9,6 +9,7 @@ from jaxtyping import Bool
 
 from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.seeds import check_seed
 from jqsp_jax.core.times import Moment, to_time
 from jqsp_jax.errors import InputError, unknown
 
@@ -64,7 +65,8 @@ def split(
             "or before (a time)"
         )
     training = _choose(len(data), count, seed)
-    train, testing = data.take(training), ~training
+    train = data.take(training)
+    testing = ~training
     if density is not None:
         testing &= np.isin(data.user, train.user) & np.isin(data.service, train.service)
     if not training.any() or not testing.any():
@@ -77,7 +79,7 @@ def split(
 
 
 def hold_out(data: Measurements, share: float, seed: int) -> Bool[np.ndarray, " pair"]:
-    """Marks this share of the pairs for validation."""
+    """Marks a random fraction of the pairs for validation."""
     count = round(_share("the validation share", share) * len(data))
     if not 0 < count < len(data):
         needed = math.floor(0.5 / min(share, 1 - share)) + 1
@@ -89,7 +91,26 @@ def hold_out(data: Measurements, share: float, seed: int) -> Bool[np.ndarray, " 
 
 
 def split_cold(data: Measurements, side: Side, share: float, seed: int) -> tuple[Measurements, Measurements]:
-    """Training and test pairs, where the test holds every pair of this share of the users or the services."""
+    """Splits measurements for a test of cold start: some users or services are held out whole.
+
+    Args:
+        data: The measurements.
+        side: "user" or "service".
+        share: The fraction of that side's measured nodes to hold out.
+        seed: The source of the random choice.
+
+    Returns:
+        The training data, and the test data with every pair of those nodes. Both keep all nodes.
+
+    Raises:
+        InputError: If either part would be empty.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> train, test = jq.split_cold(jq.simulate(10, 20), "service", 0.2, seed=0)
+        >>> int(train.cold("service").sum())
+        4
+    """
     if side not in SIDES:
         raise unknown("side", side, SIDES)
     node = data.user if side == "user" else data.service
@@ -123,8 +144,7 @@ def _share(name: str, value: float) -> float:
 
 
 def _choose(size: int, count: int, seed: int) -> Bool[np.ndarray, " size"]:
-    if seed < 0:
-        raise InputError(f"the seed must be 0 or more; got {seed}")
+    check_seed(seed)
     chosen = np.zeros(size, bool)
     chosen[np.random.default_rng(seed).permutation(size)[:count]] = True
     return chosen

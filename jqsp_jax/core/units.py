@@ -47,7 +47,8 @@ def convert(values: Numbers, kind: Kind, source: str | None, target: str | None)
     """
     if source is None or target is None or source == target:
         return values
-    before, after = UNITS[kind][source], UNITS[kind][target]
+    before = UNITS[kind][source]
+    after = UNITS[kind][target]
     # 0.001 has no exact binary form, so dividing by 1,000 is more exact than multiplying by it.
     converted: Numbers = values * (before / after) if before > after else values / (after / before)
     return converted

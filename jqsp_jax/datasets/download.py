@@ -8,7 +8,7 @@ from zipfile import ZipFile
 from jqsp_jax.core.credentials import strip_secrets
 from jqsp_jax.datasets.wsdream import ARCHIVE, ZIP_DAMAGE, read_wsdream
 from jqsp_jax.errors import InputError
-from jqsp_jax.files import PathLike, as_path, replacing
+from jqsp_jax.files import PathLike, as_path, make_folder, replacing
 
 logger = logging.getLogger(__name__)
 
@@ -16,12 +16,27 @@ WSDREAM_URL = "https://zenodo.org/record/1133476/files/wsdream_dataset1.zip"
 
 
 def download_wsdream(folder: PathLike = ".", url: str | None = None) -> Path:
-    """Fetches WS-DREAM dataset 1 into `folder`, unless it is there, and returns the zip's path for `read`.
+    """Fetches WS-DREAM dataset 1, unless it is there already.
 
-    No checksum is known, so the archive is checked by reading it. A whole zip is never deleted or
-    replaced, even if it cannot be read as the data set.
+    No checksum is known, so the archive is checked by reading it. A whole zip is never deleted or replaced,
+    even if it cannot be read as the data set.
+
+    Args:
+        folder: Where to keep the archive.
+        url: A mirror, in place of the official address.
+
+    Returns:
+        The path of the zip, which `read` takes as it is.
+
+    Raises:
+        InputError: If the download fails, or is not the data set.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.read(jq.download_wsdream("datasets"))  # doctest: +SKIP
     """
-    url, target = url or WSDREAM_URL, as_path(folder) / ARCHIVE
+    url = url or WSDREAM_URL
+    target = as_path(folder) / ARCHIVE
     if _is_whole_zip(target):
         logger.info("%s is already here", target)
     else:
@@ -39,10 +54,7 @@ def download_wsdream(folder: PathLike = ".", url: str | None = None) -> Path:
 def _fetch(url: str, target: Path) -> None:
     import pooch
 
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {target.parent}: {error.strerror}") from error
+    make_folder(target.parent)
     shown = strip_secrets(url)
     advice = f"Try again, or fetch it by hand and save it as {target}"
     # Zenodo has refused the default user agent of `requests`.

@@ -34,6 +34,7 @@ _KINDS: dict[str, FieldKind] = {
 
 
 def is_movielens(path: PathLike) -> bool:
+    """Whether a folder holds one of the files of MovieLens 100K or 1M."""
     return any((Path(path) / name).is_file() for name in ("u.data", "ratings.dat", "movies.dat"))
 
 
@@ -56,7 +57,8 @@ def read_movielens(path: PathLike) -> Measurements:
     titles = films.text("title").str.replace(r"\s*\(\d{4}\)", "", regex=True)
     movies = _nodes(films, "movie", genres=films.text("genres"), title=titles)
 
-    user, movie = _rows(ratings, "user_id", users, people), _rows(ratings, "movie_id", movies, films)
+    user = _rows(ratings, "user_id", users, people)
+    movie = _rows(ratings, "movie_id", movies, films)
     values = ratings.numbers("rating")
     if (bad := ~np.isfinite(values) | (values < 0)).any():
         raise InputError(
@@ -93,10 +95,8 @@ def _read_100k(folder: Path) -> tuple[Table, Table, Table]:
 
 
 def _read_1m(folder: Path) -> tuple[Table, Table, Table]:
-    original, tables = (
-        folder / "ratings.dat",
-        sorted([*folder.glob("ratings.csv"), *folder.glob("ratings.csv.gz")]),
-    )
+    original = folder / "ratings.dat"
+    tables = sorted([*folder.glob("ratings.csv"), *folder.glob("ratings.csv.gz")])
     return (
         read_table(tables[0]) if tables and not original.exists() else _read_lines(original, "::", _RATINGS),
         _read_lines(folder / "users.dat", "::", ["user", "gender", "age", "occupation", "zip"]),

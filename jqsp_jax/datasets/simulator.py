@@ -16,6 +16,7 @@ from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.fields import Field
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes, on_sphere
+from jqsp_jax.core.seeds import check_seed
 from jqsp_jax.errors import InputError, unknown
 from jqsp_jax.ingest.infer.attributes import kind_of
 
@@ -78,11 +79,25 @@ def simulate(
     seed: int = 0,
     attributes: Sequence[str] = ("rt", "tp"),
 ) -> Measurements:
-    """Simulated measurements, with context. Memory grows with the pairs and the nodes, not with their grid.
+    """Simulates a network, with context. Memory grows with the pairs and the nodes, and not with their grid.
 
     Args:
-        density: The share of all pairs that are called. A few time out, and leave no time or throughput.
-        attributes: Among `rt` (seconds), `tp` (kbps) and `reliability` (0 to 1).
+        users: How many users there are.
+        services: How many services there are.
+        density: The fraction of all pairs that are called. A few time out, and leave no time or throughput.
+        seed: The source of all randomness.
+        attributes: Any of `rt` (seconds), `tp` (kbps) and `reliability` (0 to 1).
+
+    Returns:
+        The simulated measurements.
+
+    Raises:
+        InputError: If a size is out of range, or an attribute is unknown.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> jq.simulate(users=10, services=20, density=0.5, attributes=["reliability"])
+        Measurements(100 pairs of 10 users and 20 services: reliability)
     """
     _check(users, services, density, seed, attributes)
     rng = np.random.default_rng(seed)
@@ -90,7 +105,9 @@ def simulate(
     servers, reply = _services(services, rng)
     detour = 1 + rng.lognormal(-1.2, 1.1, (_SYSTEMS, _SYSTEMS))
     columns = [ATTRIBUTES.index(name) for name in attributes]
-    cells, step, parts = users * services, int(_BLOCK / density), []
+    cells = users * services
+    step = int(_BLOCK / density)
+    parts = []
     for start in range(0, cells, step):
         stop = min(cells, start + step)
         count = round(stop * density) - round(start * density)
@@ -104,13 +121,14 @@ def simulate(
 
 
 def _check(users: int, services: int, density: float, seed: int, attributes: Sequence[str]) -> None:
+    check_seed(seed)
     for name in attributes or [""]:
         if name not in ATTRIBUTES:
             raise unknown("attribute", name, ATTRIBUTES)
-    if not (0 < users <= MAX_NODES and 0 < services <= MAX_NODES and 0 < density <= 1 and seed >= 0):
+    if not (0 < users <= MAX_NODES and 0 < services <= MAX_NODES and 0 < density <= 1):
         raise InputError(
-            f"simulate needs 1 to {MAX_NODES:,} users and services, a density above 0 and up to 1, and a "
-            f"seed of 0 or more; got {users:,}, {services:,}, {density} and {seed}"
+            f"simulate needs 1 to {MAX_NODES:,} users and services, and a density above 0 and up to 1; "
+            f"got {users:,}, {services:,} and {density}"
         )
     if (pairs := round(users * services * density)) > MAX_PAIRS:
         size = 2 * pairs * (8 + 8 * len(attributes)) / 2**30
@@ -160,13 +178,16 @@ def _users(count: int, rng: np.random.Generator) -> _Ends:
 
 def _services(count: int, rng: np.random.Generator) -> tuple[_Ends, np.ndarray]:
     """The services, and the size of each one's reply in kilobits."""
-    providers, hosts = max(1, count // 10), max(1, count // 4)
+    providers = max(1, count // 10)
+    hosts = max(1, count // 4)
     system, degrees = _sites(providers, rng)
     popularity = rng.lognormal(0, 0.8, providers)
     owner = rng.choice(providers, hosts, p=popularity / popularity.sum())
     load = rng.normal(0, 0.8, providers)[owner] + rng.normal(0, 0.5, hosts)
-    host, job = rng.integers(hosts, size=count), rng.integers(len(_JOBS), size=count)
-    provider, ids = owner[host], _ids("api", count)
+    host = rng.integers(hosts, size=count)
+    job = rng.integers(len(_JOBS), size=count)
+    provider = owner[host]
+    ids = _ids("api", count)
     context = _place(system[provider], degrees[provider], 19, provider, host)
     context["provider"] = "cloud" + _text(provider) + ".example"
     folder = "https://host" + _text(host) + "." + context["provider"] + "/v" + _text(1 + np.arange(count) % 2)

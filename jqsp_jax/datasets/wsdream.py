@@ -63,7 +63,8 @@ def read_wsdream(path: Path, encoding: str | None = None) -> Measurements:
         raise InputError(f"{path}: no cell of the matrices holds a measured value")
 
     def nodes(side: Side, count: int) -> Nodes:
-        numbered, name = Nodes.of(np.arange(count)), _LISTS[side]
+        numbered = Nodes.of(np.arange(count))
+        name = _LISTS[side]
         if name not in files:
             return numbered
         table = read_text_table(files[name], f"{path}/{name}", encoding, _LIST_FORMAT)

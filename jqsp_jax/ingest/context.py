@@ -11,7 +11,6 @@ from jqsp_jax.core.column_names import (
     ID_NAMES,
     SIDES,
     Side,
-    synonyms,
     unused_name,
     words,
 )
@@ -25,6 +24,7 @@ from jqsp_jax.ingest.fields import read_field
 from jqsp_jax.ingest.ids import read_ids
 from jqsp_jax.ingest.infer.fields import infer_fields
 from jqsp_jax.ingest.infer.ids import find_context_id_column
+from jqsp_jax.ingest.infer.synonyms import synonyms
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.io.table import Table
 
@@ -90,7 +90,8 @@ def join_context(nodes: Nodes, table: Table, side: Side, schema: Schema, *, firs
 
 def nodes_of_log(table: Table, schema: Schema, side: Side) -> Nodes:
     """The users or the services of a first log, with the context that stands in it."""
-    id_column, inline = schema.id_column(side), schema.context(side)
+    id_column = schema.id_column(side)
+    inline = schema.context(side)
     nodes = Nodes.of(read_ids(table, id_column)[1])
     if not inline:
         return nodes
@@ -160,7 +161,8 @@ def _join(nodes: Nodes, table: Table, id_column: str, columns: Mapping[str, str]
 
 def join_inline(nodes: Nodes, table: Table, schema: Schema, side: Side) -> Nodes:
     """`nodes` with the ids of a table of pairs, and with the context that stands in it."""
-    id_column, inline = schema.id_column(side), schema.context(side)
+    id_column = schema.id_column(side)
+    inline = schema.context(side)
     if columns := _columns_of([field for field in nodes.fields if field.name in inline], table):
         return _join(nodes, table.distinct_rows([id_column, *columns.values()]), id_column, columns)
     return nodes.extended(read_ids(table, id_column)[1])

@@ -102,10 +102,8 @@ def renumbered(source: Measurements, like: Measurements) -> Measurements:
     """Other measurements with the nodes, the attributes and the units of `like`."""
     users, services = (join_nodes(like.nodes(side), source.nodes(side)) for side in SIDES)
     calls = source.calls
-    user, service = (
-        users.rows(source.users.ids)[calls.user],
-        services.rows(source.services.ids)[calls.service],
-    )
+    user = users.rows(source.users.ids)[calls.user]
+    service = services.rows(source.services.ids)[calls.service]
     name = "the measurements"
     calls = conform(replace(calls, users=users, services=services, user=user, service=service), like, name)
     data = _snapshot(calls, like.attributes, _extended(like.schema, source.schema, name))

@@ -24,7 +24,8 @@ _WIDTH = 100
 _MOST_BYTES = 2**24  # far above any schema, so that a large log is not read only to be found none
 
 _HEADING = (
-    "What the columns of a log mean. Edit this file, and give it as --schema. Whatever it leaves out is "
+    "What the columns of a log mean. Edit this file, and give it as the schema of a fit. Whatever it "
+    "leaves out is "
     "guessed, so to keep a column out, add it to `ignore`."
 )
 _UNITS = ", ".join(unit for units in UNITS.values() for unit in units)

@@ -126,7 +126,8 @@ def _parse(text: pa.Buffer, separator: str, width: int, least: int, name: str, s
 
 def _check_quotes(text: pa.Buffer, separator: str, name: str, skipped: int) -> None:
     """Arrow lets a stray quotation mark swallow the rows below it, where a strict reader objects."""
-    lines, row = StringIO(text.to_pybytes().decode(), newline=""), skipped + 1
+    lines = StringIO(text.to_pybytes().decode(), newline="")
+    row = skipped + 1
     try:
         for _ in csv.reader(lines, delimiter=separator, strict=True):
             row += 1

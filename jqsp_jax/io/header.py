@@ -28,9 +28,11 @@ def header_row(views: Sequence[Sequence[Row]], name: str) -> int:
     """Which row is the header. `views[n]` holds row `n` and then the rows below it."""
 
     def merit(at: int) -> tuple[bool, bool, bool]:
-        header, spanning = views[at][0], spans(views[at])
+        header = views[at][0]
+        spanning = spans(views[at])
         worded = not any(re.fullmatch(r"[-+.,\d]+", cell) for cell in header)  # a row of data holds numbers
-        named, several = worded and any(map(names_an_id, header)), filled_width(header) > 1
+        named = worded and any(map(names_an_id, header))
+        several = filled_width(header) > 1
         return named and spanning, named and several, spanning and several
 
     filled = [at for at, view in enumerate(views) if any(view[0])]
@@ -41,20 +43,24 @@ def header_row(views: Sequence[Sequence[Row]], name: str) -> int:
 
 def spans(rows: Sequence[Row]) -> bool:
     """Whether the first row is as wide as most rows below it, which a title is not."""
-    width, below = filled_width(rows[0]), [row for row in rows[1:] if any(row)]
+    width = filled_width(rows[0])
+    below = [row for row in rows[1:] if any(row)]
     return 2 * sum(filled_width(row) <= width <= len(row) for row in below) >= len(below)
 
 
 def under_header(grid: pd.DataFrame, name: str) -> pd.DataFrame:
     """The rows of data in a grid of text that starts with its header. Blank cells become missing."""
     grid = grid.apply(lambda cells: cells.str.strip())
-    header, body = grid.iloc[0].tolist(), grid.iloc[1:]
-    width, filled = filled_width(header), (body != "").to_numpy(bool)
+    header = grid.iloc[0].tolist()
+    body = grid.iloc[1:]
+    width = filled_width(header)
+    filled = (body != "").to_numpy(bool)
     if (beyond := filled[:, width:].any(axis=1)).any():
         row = body.iloc[int(beyond.argmax())]
         raise ragged(name, body.index[int(beyond.argmax())], filled_width(row.tolist()), width)
     # Joined logs repeat their header, and WS-DREAM underlines its own.
-    skip, repeats = ~filled.any(axis=1), np.flatnonzero(body.iloc[:, 0] == header[0])
+    skip = ~filled.any(axis=1)
+    repeats = np.flatnonzero(body.iloc[:, 0] == header[0])
     skip[repeats] |= (body.iloc[repeats] == header).all(axis=1).to_numpy(bool)
     skip[:1] |= all(re.fullmatch(RULE, cell) for cell in body.iloc[:1].to_numpy().ravel())
     names = [cell or f"Unnamed: {at}" for at, cell in enumerate(header)]
@@ -67,7 +73,8 @@ def _without_totals(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     """Drops the closing rows that hold a word such as "Total", which no row above has, and only numbers."""
     while len(cells) > 1:
         last = cells.iloc[-1].reset_index(drop=True).dropna()
-        label, figures = last.iloc[0], last.iloc[1:]
+        label = last.iloc[0]
+        figures = last.iloc[1:]
         if not re.fullmatch(_TOTAL, label.casefold()) or (cells.iloc[:-1, last.index[0]] == label).any():
             break
         if share_of_numbers(figures.str.strip("%$€£ ")) < 1:
@@ -83,6 +90,7 @@ def filled_width(row: Row) -> int:
 
 
 def ragged(name: str, row: int, cells: int, width: int) -> InputError:
+    """The error for a row that has another number of cells than the header."""
     return InputError(
         f"{name}, row {row}: {cells} cell(s) under a header of {width}; give every row one cell per column, "
         "put quotation marks around a cell that holds the separator, or drop the row if it holds no data"

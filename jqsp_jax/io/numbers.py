@@ -20,7 +20,8 @@ def _numeral(mark: str, group: str) -> str:
     return rf"[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|{_INFINITE}"
 
 
-_WITH_POINT, _WITH_COMMA = _numeral(".", ","), _numeral(",", ".")
+_WITH_POINT = _numeral(".", ",")
+_WITH_COMMA = _numeral(",", ".")
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234: a fraction, or a thousand
 
 
@@ -84,7 +85,8 @@ def parse_numbers(
             row = bad.index[int(bad.argmax())]
             raise InputError(f"{where(row)}: {text[row][:60]!r} {problem}")
 
-    point, comma = cells.str.fullmatch(_WITH_POINT), cells.str.fullmatch(_WITH_COMMA)
+    point = cells.str.fullmatch(_WITH_POINT)
+    comma = cells.str.fullmatch(_WITH_COMMA)
     refuse(~point & ~comma, "is not a number; write the number alone, with no unit, or leave the cell blank")
     if not point.all() and not comma.all():
         rarer = ~point if point.sum() >= comma.sum() else ~comma
@@ -94,7 +96,8 @@ def parse_numbers(
     mark = str(stated_mark) if is_stated else mark
     group = "." if mark == "," else ","
     # A lone 1,234 is a thousand only where another cell, such as 1,234.5, shows that digits are grouped.
-    grouped, either = cells.str.contains(group, regex=False), cells.str.fullmatch(_EITHER)
+    grouped = cells.str.contains(group, regex=False)
+    either = cells.str.fullmatch(_EITHER)
     if not is_stated and not (grouped & ~either).any():
         refuse(
             grouped,

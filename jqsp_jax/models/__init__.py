@@ -1,1 +1,12 @@
-"""Predictors, the interface that they share, and the model file."""
+"""The predictors, and the fitted `Model` that gives each of them ids, tables and a file.
+
+Read it in this order:
+
+1. `interface`: what a predictor must do, and what it may do.
+2. `baselines/`: the simplest predictors. `fallback` is their answer to cold start.
+3. `model`: `fit`, `load` and `Model`. It uses `prediction_table`, `batches` and `availability`.
+4. `jqsp_plus/` (the default), `jqsp/`, `two_tower/` and `dnm/`. In each, `predictor` has the settings and the
+   methods, and `task` has what the training loop needs. The network is in `nn/`, under the same name.
+5. `registry`: the predictors by name.
+6. `file`, `own_code` and `migrations/`: the model file. `summary` is what `jqsp info` prints.
+"""

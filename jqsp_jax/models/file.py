@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.errors import InputError
+from jqsp_jax.errors import InputError, argument
 from jqsp_jax.files import PathLike, as_path, exclusive
 from jqsp_jax.models.interface import Predictor
 from jqsp_jax.models.migrations import migrate
@@ -65,7 +65,7 @@ def read_model(path: PathLike, given: str | Predictor | type[Predictor] | None) 
     if given is None and name not in MODELS:
         raise InputError(
             f"{path} holds the model {name}, which is not built in, and loading never imports code that a "
-            f"file names; if you trust it, name it yourself: load(path, {name!r}) or --predictor {name}"
+            f"file names; if you trust it, name it yourself with {argument('predictor', name)}"
         )
     predictor = find_predictor(name if given is None else given)
     if _short(name_of(predictor)) != _short(name):
@@ -73,8 +73,8 @@ def read_model(path: PathLike, given: str | Predictor | type[Predictor] | None) 
     predictor = configure(predictor, content["settings"])
     if mismatch := find_mismatch(content["own_code"], predictor):
         raise InputError(
-            f"{path} was fitted with {mismatch}; pass the predictor that it was fitted with: "
-            "load(path, predictor)"
+            f"{path} was fitted with {mismatch}; give the predictor that it was fitted with as "
+            f"{argument('predictor')}"
         )
     data = replace(Measurements.from_tree(content["data"]), readers=Readers.of(file))
     parts = ModelParts(predictor, data, content["state"], content["history"], content["gained_availability"])

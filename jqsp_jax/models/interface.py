@@ -17,7 +17,22 @@ Scorer = Callable[[Rows, Rows], Values]
 
 
 class Forecast(NamedTuple):
-    """A summary of each pair's distribution, in the caller's units. `point` is what `scorer` gives."""
+    """A summary of each pair's distribution, in the caller's units, with a column per attribute.
+
+    Attributes:
+        point: The prediction, which is what `scorer` gives.
+        mean: The mean.
+        low: The lower end of the interval.
+        high: The upper end.
+
+    Example:
+        >>> import numpy as np
+        >>> import jqsp_jax as jq
+        >>> point = np.array([[40.0]])
+        >>> forecast = jq.Forecast(point, mean=point, low=point / 2, high=point * 2)
+        >>> (forecast.high - forecast.low).tolist()
+        [[60.0]]
+    """
 
     point: Values
     mean: Values
@@ -33,55 +48,159 @@ Forecaster = Callable[[Rows, Rows, float], Forecast]
 class Predictor(Protocol):
     """A way to predict: a frozen dataclass whose fields are its settings.
 
-    It holds nothing that it learned. `fit` returns that as a state, which the other methods get back.
-    A class attribute `uses_context = True` says that it reads the context tables.
+    A predictor holds nothing that it learned. `fit` returns that as a state, which the other methods get
+    back. Two optional class attributes tell the benchmark what it reads: `uses_context = True` for the
+    context tables, and `joint = False` if no attribute's prediction draws on another.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> import numpy as np
+        >>> import jqsp_jax as jq
+        >>> @dataclass(frozen=True)
+        ... class Median:
+        ...     def fit(self, data, run):
+        ...         return jq.Fit({"median": np.nanmedian(data.values, axis=0)})
+        ...
+        ...     def scorer(self, state, data):
+        ...         return lambda user, service: np.tile(state["median"], (len(user), 1))
+        >>> jq.fit(jq.simulate(6, 9), Median).predict()["rt"].nunique()
+        1
     """
 
-    def fit(self, data: Measurements, run: Run) -> Fit: ...
+    def fit(self, data: Measurements, run: Run) -> Fit:
+        """Learns from measurements.
+
+        Args:
+            data: The training pairs, with their context.
+            run: The seed, the devices, and where to report progress.
+
+        Returns:
+            What was learned, as arrays and JSON values, which are saved as they are.
+        """
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
-        """Does the work that all pairs share, once.
+        """Does the work that all pairs share, once, and returns the function that predicts.
 
-        `data` is what `fit` got, perhaps with newcomers appended to its users and services. Any node
-        may be without measurements, and must still get a finite prediction.
+        Args:
+            state: What `fit` returned as its state.
+            data: What `fit` got, perhaps with new users and services appended.
+
+        Returns:
+            A function from user rows and service rows to predictions, with a column per attribute. They must
+            be finite also for a node with no measurement; `with_cold_fallback` sees to that.
         """
 
 
 @runtime_checkable
 class HasDistribution(Protocol):
-    """A predictor that knows how unsure it is."""
+    """The ability of a predictor to give intervals.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> isinstance(jq.JqspPlus(), jq.HasDistribution), isinstance(jq.Jqsp(), jq.HasDistribution)
+        (True, False)
+    """
 
     def forecaster(self, state: Tree, data: Measurements) -> Forecaster:
-        """As `scorer`. The third argument is the interval's level, such as 0.9."""
+        """Does the work that all pairs share, once, and returns the function that gives intervals.
+
+        Args:
+            state: What `fit` returned as its state.
+            data: What `fit` got, perhaps with new users and services appended.
+
+        Returns:
+            A function from user rows, service rows and a level, such as 0.9, to a `Forecast`.
+        """
 
 
 @runtime_checkable
 class HasVectors(Protocol):
-    """A predictor that embeds users and services."""
+    """The ability of a predictor to embed users and services, which `similar` needs.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.simulate(6, 9)
+        >>> jq.fit(data, "pmf").has(jq.HasVectors), jq.fit(data, "imean").has(jq.HasVectors)
+        (True, False)
+    """
 
     def vectors(
         self, state: Tree, data: Measurements
-    ) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]: ...
+    ) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]:
+        """Embeds every user and every service.
+
+        Args:
+            state: What `fit` returned as its state.
+            data: What `fit` got, perhaps with new users and services appended.
+
+        Returns:
+            A matrix with a row per user, and one with a row per service.
+        """
 
 
 @runtime_checkable
 class Updatable(Protocol):
-    """A predictor for which new measurements count with no retraining."""
+    """The ability of a predictor to take in new measurements with no retraining.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.simulate(6, 9)
+        >>> jq.fit(data, "imean").has(jq.Updatable), jq.fit(data, "pmf").has(jq.Updatable)
+        (True, False)
+    """
 
     def update(self, state: Tree, data: Measurements) -> Tree:
-        """The state for `data`, which holds the old measurements and the new."""
+        """Adapts the state to more measurements.
+
+        Args:
+            state: The present state.
+            data: The old measurements and the new ones.
+
+        Returns:
+            The state that `scorer` will get with this data.
+        """
 
 
 @runtime_checkable
 class HasRawScores(Protocol):
-    """A predictor that clips to the training range, which would make the best services tie."""
+    """The ability of a predictor that clips its predictions to give them unclipped, for ranking.
 
-    def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer: ...
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.simulate(6, 9)
+        >>> jq.fit(data, "pmf").has(jq.HasRawScores), jq.fit(data, "imean").has(jq.HasRawScores)
+        (True, False)
+    """
+
+    def unclipped_scorer(self, state: Tree, data: Measurements) -> Scorer:
+        """Returns a scorer that does not clip to the measured range, where the best services would tie.
+
+        Args:
+            state: What `fit` returned as its state.
+            data: What `fit` got, perhaps with new users and services appended.
+
+        Returns:
+            A function from user rows and service rows to values, with a column per attribute.
+        """
 
 
 @runtime_checkable
 class Inspectable(Protocol):
-    """A predictor with learned quantities worth a look, such as attention weights."""
+    """The ability of a predictor to show learned quantities, such as attention weights.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> isinstance(jq.Jqsp(), jq.Inspectable)
+        True
+    """
 
     def inspect(self, state: Tree, data: Measurements) -> Tree:
-        """The quantities by name. `jqsp info` prints those that are single numbers or dicts of them."""
+        """Works out the quantities.
+
+        Args:
+            state: What `fit` returned as its state.
+            data: What `fit` got, perhaps with new users and services appended.
+
+        Returns:
+            The quantities by name. `jqsp info` prints those that are single numbers, or dicts of them.
+        """

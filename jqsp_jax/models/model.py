@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jqsp_jax.core.column_names import Side, deduplicate_names
+from jqsp_jax.core.column_names import Side
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import find_rows
 from jqsp_jax.core.schema import Schema
@@ -22,6 +22,7 @@ from jqsp_jax.ingest.context import with_context
 from jqsp_jax.ingest.pairs import AskedPairs, read_pairs
 from jqsp_jax.io.formats import Source
 from jqsp_jax.models.availability import forecaster_with_availability, scorer_with_availability
+from jqsp_jax.models.batches import in_batches
 from jqsp_jax.models.file import ModelParts, Origin, read_model, write_model
 from jqsp_jax.models.interface import (
     Forecast,
@@ -36,26 +37,34 @@ from jqsp_jax.models.interface import (
     Updatable,
     Values,
 )
+from jqsp_jax.models.prediction_table import prediction_table
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
 from jqsp_jax.reading import read_more
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import History, Run
 
 Ability = TypeVar("Ability")
-_PAIRS_PER_TABLE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """What `fit` returns. It never changes: `update` and `described` return new models.
+    """A fitted model, as `fit` and `load` return it.
+
+    A model never changes: `update` and `described` return new ones. Several threads can use one model.
 
     Attributes:
         predictor: The method, with its settings.
         data: The measurements and context that predictions draw on.
         state: What the predictor learned.
         history: The loss and the validation error during training.
-        gained_availability: Whether an update brought the first outcomes, so that `data` ends in an attribute
-            that the predictor was not fitted on.
+        gained_availability: Whether an update brought the first outcomes, so that `data` ends in an
+            attribute that the predictor was not fitted on.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+        >>> model.name, model.data.attribute_names
+        ('imean', ('rt',))
     """
 
     predictor: Predictor
@@ -67,6 +76,7 @@ class Model:
 
     @property
     def name(self) -> str:
+        """The predictor's built-in name, or `package:Name` for one of your own."""
         return name_of(self.predictor)
 
     def __repr__(self) -> str:
@@ -82,14 +92,31 @@ class Model:
         allow_unknown: bool = False,
         encoding: str | None = None,
     ) -> pd.DataFrame:
-        """One row per pair, in the order given and in the units of the training data.
+        """Predicts every attribute for a table of pairs.
 
         Args:
-            pairs: A table of user and service ids, which may describe newcomers as the measurements did.
-                Without one, every pair.
-            level: The chance that a pair's value lies between the `_low` and `_high` columns.
-            users, services: Context tables that describe newcomers.
-            allow_unknown: Treat an id found nowhere as a newcomer with no description.
+            pairs: A table of user and service ids. It may describe new ids as the log did. Without a table,
+                every pair is predicted.
+            level: The probability that a pair's value lies inside its interval.
+            users: A context table that describes new users.
+            services: A context table that describes new services.
+            allow_unknown: Treat an id that is found nowhere as a new node with no description.
+            encoding: That of the text files, if it is detected wrongly.
+
+        Returns:
+            One row per pair, in the order given and in the units of the log. The columns are `user`,
+            `service`, and a prediction named after each attribute. Then come `rt_mean`, `rt_low` and
+            `rt_high` if the model has a distribution, and `rt_measured`; likewise for each other attribute.
+            The last column, `cold`, says which side of the pair has no measurement.
+
+        Raises:
+            InputError: If an id is unknown, or the level is not between 0 and 1.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+            >>> model.predict("data/pairs.csv").columns.tolist()
+            ['user', 'service', 'rt', 'rt_measured', 'cold']
         """
         model = self.described(users, services, encoding=encoding)
         if pairs is None:
@@ -109,12 +136,31 @@ class Model:
         allow_unknown: bool = False,
         encoding: str | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """As `predict`, in tables of bounded size."""
+        """Predicts in tables of bounded size, so that memory does not grow with the number of pairs.
+
+        Args:
+            pairs: A table of user and service ids. Without one, every pair is predicted.
+            level: The probability that a pair's value lies inside its interval.
+            allow_unknown: Treat an id that is found nowhere as a new node with no description.
+            encoding: That of the text file, if it is detected wrongly.
+
+        Returns:
+            Tables that together are what `predict` returns.
+
+        Raises:
+            InputError: If an id is unknown, or the level is not between 0 and 1.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+            >>> [len(table) for table in model.stream("data/pairs.csv")]
+            [12]
+        """
         check_level(level)
         if pairs is None:
             width = len(self.data.services)
-            spans = _spans(len(self.data.users) * width)
-            return (self._table(*np.divmod(span, width), level) for span in spans)
+            batches = (np.arange(part.start, part.stop) for part in in_batches(len(self.data.users) * width))
+            return (self._table(batch // width, batch % width, level) for batch in batches)
         return self._tables(
             read_pairs(pairs, self.data, allow_unknown=allow_unknown, encoding=encoding), level
         )
@@ -156,7 +202,7 @@ class Model:
             >>> "office" in model.update("data/office_probes.csv").data.users.ids
             True
         """
-        predictor = self._able(Updatable, "be updated")
+        predictor = self._predictor_with(Updatable, "be updated")
         newer = read_more(
             more,
             self.data,
@@ -175,56 +221,182 @@ class Model:
     def described(
         self, users: Source | None = None, services: Source | None = None, *, encoding: str | None = None
     ) -> Model:
-        """The model that also knows the users and services of these context tables."""
+        """Adds users or services that have no measurement yet, or changes the context of known ones.
+
+        Args:
+            users: A context table with a row per user.
+            services: A context table with a row per service.
+            encoding: That of the text files, if it is detected wrongly.
+
+        Returns:
+            A model that knows these nodes too.
+
+        Raises:
+            InputError: If a table has no id column, or describes one id in two ways.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+            >>> model.described(users="data/office.csv").data.users.ids[-1]
+            'office'
+        """
         if users is None and services is None:
             return self
         return replace(self, data=with_context(self.data, users, services, encoding=encoding))
 
     def save(self, path: PathLike) -> None:
-        """Writes one file, atomically. It holds the measurements and the context too.
+        """Writes the model to one file, atomically.
 
-        The file is no more readable than those that the data came from.
+        The file also holds the calls and the context. It is no more readable than the files that they came
+        from.
+
+        Args:
+            path: The file to write.
 
         Raises:
             InputError: If `path` holds something other than a model. Also if this model was loaded from
                 `path` and someone else has saved there since, because their change would be lost.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+            >>> model.save("qos.jqsp")
+            >>> jq.load("qos.jqsp").name
+            'imean'
         """
         parts = ModelParts(self.predictor, self.data, self.state, self.history, self.gained_availability)
         write_model(path, parts, self._origin)
 
     def has(self, ability: type) -> bool:
-        """Whether the predictor has one of the optional abilities of `jqsp_jax.models.interface`."""
+        """Tells whether the predictor has an optional ability.
+
+        Args:
+            ability: `HasDistribution`, `HasVectors`, `HasRawScores`, `Updatable` or `Inspectable`.
+
+        Returns:
+            Whether it has.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+            >>> model.has(jq.Updatable), model.has(jq.HasDistribution)
+            (True, False)
+        """
         return isinstance(self.predictor, ability)
 
     def vectors(self) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]:
-        """A vector for each row of `data.users` and of `data.services`."""
+        """Gives the embeddings of the users and of the services.
+
+        Returns:
+            A matrix with a row for each row of `data.users`, and one for `data.services`.
+
+        Raises:
+            InputError: If the predictor has no embeddings.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> users, services = jq.fit(jq.simulate(6, 9, attributes=["rt"]), "pmf", rank=2).vectors()
+            >>> users.shape, services.shape
+            ((6, 2), (9, 2))
+        """
         users, services = self._vectors
         return users.copy(), services.copy()
 
     def inspect(self) -> Tree:
-        """Learned quantities by name, such as attention weights."""
-        return self._able(Inspectable, "be inspected").inspect(self.state, self._predictor_data)
+        """Gives learned quantities that are worth a look, such as attention weights.
+
+        Returns:
+            The quantities by name.
+
+        Raises:
+            InputError: If the predictor has none to show.
+        """
+        return self._predictor_with(Inspectable, "be inspected").inspect(self.state, self._predictor_data)
 
     def rows(self, side: Side, ids: Iterable[Any]) -> Rows:
-        """The rows of these ids among the users or the services."""
+        """Turns ids into the row numbers that `score` and `forecast` take.
+
+        Args:
+            side: "user" or "service".
+            ids: The ids.
+
+        Returns:
+            Each id's row in `data.users` or `data.services`.
+
+        Raises:
+            InputError: If an id is unknown.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+            >>> model.rows("user", ["probe-02", "probe-00"]).tolist()
+            [2, 0]
+        """
         return find_rows(self.data.nodes(side), side, ids)
 
     def cold(self, side: Side) -> Bool[np.ndarray, " node"]:
-        """Which users, or services, have no measurement."""
+        """Tells which users, or services, have no measurement.
+
+        Args:
+            side: "user" or "service".
+
+        Returns:
+            A flag for each row of that side.
+        """
         return self.data.cold(side)
 
     def score(self, user: Rows, service: Rows) -> Values:
-        """Predictions for pairs given as rows."""
-        return self._scorer(*self._checked(user, service))
+        """Predicts for pairs that are given as rows, with no tables in between.
+
+        Args:
+            user: Each pair's row among the users; see `rows`.
+            service: Each pair's row among the services.
+
+        Returns:
+            The predictions in the units of the log, with a column per attribute.
+
+        Raises:
+            InputError: If a row is out of range.
+
+        Example:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
+            >>> model.score([0, 0, 1], [3, 4, 3]).shape
+            (3, 1)
+        """
+        return self._scorer(*self._checked_rows(user, service))
 
     def forecast(self, user: Rows, service: Rows, level: float = 0.9) -> Forecast:
-        """The prediction, mean and interval of pairs given as rows."""
+        """Predicts with intervals, for pairs that are given as rows.
+
+        Args:
+            user: Each pair's row among the users; see `rows`.
+            service: Each pair's row among the services.
+            level: The probability that a pair's value lies inside its interval.
+
+        Returns:
+            Each pair's prediction, mean and interval.
+
+        Raises:
+            InputError: If the predictor has no distribution, or a row or the level is out of range.
+        """
         check_level(level)
-        return self._forecaster(*self._checked(user, service), level)
+        return self._forecaster(*self._checked_rows(user, service), level)
 
     def unclipped_score(self, user: Rows, service: Rows) -> Values:
-        """As `score`, without any clipping to the training range, which would make the best services tie."""
-        return self._unclipped_scorer(*self._checked(user, service))
+        """Predicts without clipping to the measured range, where the best services would tie.
+
+        Args:
+            user: Each pair's row among the users; see `rows`.
+            service: Each pair's row among the services.
+
+        Returns:
+            Values to rank by, with a column per attribute.
+
+        Raises:
+            InputError: If a row is out of range.
+        """
+        return self._unclipped_scorer(*self._checked_rows(user, service))
 
     @cached_property
     def _predictor_data(self) -> Measurements:
@@ -233,29 +405,31 @@ class Model:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return self._completed(self.predictor.scorer(self.state, self._predictor_data))
+        return self._with_gained_availability(self.predictor.scorer(self.state, self._predictor_data))
 
     @cached_property
     def _unclipped_scorer(self) -> Scorer:
         if not isinstance(self.predictor, HasRawScores):
             return self._scorer
-        return self._completed(self.predictor.unclipped_scorer(self.state, self._predictor_data))
+        return self._with_gained_availability(
+            self.predictor.unclipped_scorer(self.state, self._predictor_data)
+        )
 
     @cached_property
     def _forecaster(self) -> Forecaster:
-        forecaster = self._able(HasDistribution, "give intervals").forecaster(
+        forecaster = self._predictor_with(HasDistribution, "give intervals").forecaster(
             self.state, self._predictor_data
         )
         return forecaster_with_availability(forecaster, self.data) if self.gained_availability else forecaster
 
-    def _completed(self, scorer: Scorer) -> Scorer:
+    def _with_gained_availability(self, scorer: Scorer) -> Scorer:
         return scorer_with_availability(scorer, self.data) if self.gained_availability else scorer
 
     @cached_property
     def _vectors(self) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service depth"]]:
-        return self._able(HasVectors, "give vectors").vectors(self.state, self._predictor_data)
+        return self._predictor_with(HasVectors, "give vectors").vectors(self.state, self._predictor_data)
 
-    def _able(self, ability: Callable[..., Ability], action: str) -> Ability:
+    def _predictor_with(self, ability: Callable[..., Ability], action: str) -> Ability:
         protocol = cast(type, ability)
         if not self.has(protocol):
             raise InputError(
@@ -263,9 +437,10 @@ class Model:
             )
         return cast(Ability, self.predictor)
 
-    def _checked(self, user: Rows, service: Rows) -> tuple[Rows, Rows]:
-        """JAX would answer for a row out of range, with another node's values."""
-        user, service = np.asarray(user), np.asarray(service)
+    def _checked_rows(self, user: Rows, service: Rows) -> tuple[Rows, Rows]:
+        """Refuses a row that is out of range, for which JAX would answer with another node's values."""
+        user = np.asarray(user)
+        service = np.asarray(service)
         for side, rows, nodes in (("user", user, self.data.users), ("service", service, self.data.services)):
             if len(rows) and not 0 <= rows.min() <= rows.max() < len(nodes):
                 raise InputError(f"{side} rows must lie between 0 and {len(nodes) - 1}")
@@ -274,27 +449,14 @@ class Model:
     def _tables(self, pairs: AskedPairs, level: float) -> Iterator[pd.DataFrame]:
         # A model keeps its compiled scorer, so it is replaced only for the sake of newcomers.
         model = self if pairs.data is self.data else replace(self, data=pairs.data)
-        return (
-            model._table(pairs.user[span], pairs.service[span], level) for span in _spans(len(pairs.user))
-        )
+        batches = in_batches(len(pairs.user))
+        return (model._table(pairs.user[batch], pairs.service[batch], level) for batch in batches)
 
     def _table(self, user: Rows, service: Rows, level: float) -> pd.DataFrame:
-        if self.has(HasDistribution):
-            parts = dict(
-                zip(("", "_mean", "_low", "_high"), self.forecast(user, service, level), strict=True)
-            )
-        else:
-            parts = {"": self.score(user, service)}
-        parts["_measured"] = self.data.lookup(user, service)
-        names = list(enumerate(self.data.attribute_names))
-        columns: list[tuple[str, Any]] = [
-            ("user", self.data.users.ids.array.take(user)),
-            ("service", self.data.services.ids.array.take(service)),
-            *((name, parts[""][:, a]) for a, name in names),
-            *((name + end, values[:, a]) for a, name in names for end, values in parts.items() if end),
-            ("cold", self.data.cold_sides(user, service)),
-        ]
-        return pd.DataFrame(deduplicate_names(columns))
+        predicted = (
+            self.forecast(user, service, level) if self.has(HasDistribution) else self.score(user, service)
+        )
+        return prediction_table(self.data, user, service, predicted)
 
 
 def fit(
@@ -310,10 +472,25 @@ def fit(
     """Fits a model to measurements.
 
     Args:
-        model: A built-in name, `package:Name`, or a predictor of your own.
+        data: What `read`, `simulate` or `split` returned.
+        model: A built-in name such as "jqsp-plus", `package:Name`, or a predictor of your own.
+        seed: The source of all randomness.
         devices: How many devices share each training step.
-        progress: Called after each validation with the share done and the newest history entry.
+        progress: Called after each validation, with the fraction done and the newest history entry.
         **settings: The model's settings, such as `effort="quick"`.
+
+    Returns:
+        The fitted model.
+
+    Raises:
+        InputError: If the model or a setting is unknown, a value is out of range, or there is too little
+            data.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> model = jq.fit(jq.read("data/probes.csv"), "upcc", neighbours=5)
+        >>> model.predictor.neighbours
+        5
     """
     if not isinstance(data, Measurements):
         raise InputError(f"fit takes measurements, not a {type(data).__name__}; pass it through `read` first")
@@ -330,16 +507,31 @@ def fit(
 
 
 def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = None) -> Model:
-    """Opens a saved model. It imports no code that the file names, so pass any `predictor` of your own."""
+    """Opens a model that `Model.save` wrote, in this release or an earlier one.
+
+    Args:
+        path: The model file.
+        predictor: The predictor of your own that it was fitted with, if any. A file holds no code, and
+            loading never imports code that a file names.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If the file is no model, is damaged or is too new, or if `predictor` is not the one that
+            it was fitted with.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> jq.fit(jq.read("data/probes.csv"), "imean").save("qos.jqsp")
+        >>> jq.load("qos.jqsp").data.attribute_names
+        ('rt', 'tp', 'availability')
+    """
     parts, origin = read_model(path, predictor)
     return Model(*parts, origin)
 
 
 def check_level(level: float) -> None:
+    """Raises an `InputError` unless the level of an interval lies between 0 and 1."""
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, such as 0.9, not {level}")
-
-
-def _spans(total: int) -> Iterator[Rows]:
-    for start in range(0, max(total, 1), _PAIRS_PER_TABLE):
-        yield np.arange(start, min(start + _PAIRS_PER_TABLE, total))

@@ -95,7 +95,8 @@ class Failures:
     @cached_property
     def _outcome_means(self) -> Float[np.ndarray, "service 2"]:
         """Each service's mean availability, and the fraction of its users who are in an outage."""
-        outcomes, services = self.data.outcomes, len(self.data.services)
+        outcomes = self.data.outcomes
+        services = len(self.data.services)
         if outcomes is None:
             return np.full((services, 2), np.nan)
         per_pair = np.column_stack([outcomes.availability, outcomes.latest_failures >= _OUTAGE])

@@ -53,7 +53,7 @@ def test_hold_out_names_the_number_of_pairs_that_is_enough():
         ({"density": 5}, "between 0 and 1"),
         ({"density": 0.001}, "none to train on"),
         ({"density": 0.9}, "none to test on"),
-        ({"test": 0.2, "seed": -1}, "seed must be"),
+        ({"test": 0.2, "seed": -1}, "seed must lie"),
     ],
 )
 def test_impossible_splits(options, message):

@@ -1,5 +1,8 @@
 """What every model must do."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +12,12 @@ from small_models import EVERY_MODEL, SETTINGS, small_split
 
 import jqsp_jax as jq
 from jqsp_jax.models.interface import HasDistribution, HasVectors, Updatable
+
+# The small settings, with just enough training to learn. The length of training compiles nothing new.
+_LONGER = {"steps": 400, "passes": 30, "epochs": 60}
+LEARNING = {
+    name: {key: _LONGER.get(key, value) for key, value in small.items()} for name, small in SETTINGS.items()
+}
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +38,40 @@ def test_predictions_keep_the_order_and_ids_of_the_pairs(model, pairs):
     assert ("rt_low" in predicted) == model.has(HasDistribution)
     assert (predicted.cold == "").all()
     assert predicted.rt_measured.isna().all()
+
+
+def test_a_model_learns_who_is_slow(model):
+    """A constant predictor fails this. One user and one service in two are ten times slower."""
+    data = model.data
+    slowness = 10.0 ** (data.user % 2 + data.service % 2)
+    planted = replace(data, values=np.column_stack([slowness, 100 / slowness]))
+    test = small_split()[1]
+    predicted = jq.fit(planted, model.name, **LEARNING[model.name]).score(test.user, test.service)
+    slow_sides = test.user % 2 + test.service % 2
+    slowest, fastest = (predicted[slow_sides == count].mean(axis=0) for count in (2, 0))
+    assert slowest[0] > 2 * fastest[0]
+    assert fastest[1] > 2 * slowest[1]
+
+
+def test_an_update_counts_and_equals_a_fit_where_nothing_is_trained(model):
+    if not model.has(Updatable):
+        pytest.skip("this model cannot be updated")
+    train, test = small_split()
+    slow = test.frame().assign(rt=lambda pairs: 5 * pairs.rt)
+    updated = model.update(slow)
+    assert updated.predict(slow).rt_measured.tolist() == slow.rt.tolist()
+    assert updated.predict(slow).rt.mean() > 1.1 * model.predict(slow).rt.mean()
+    assert len(model.data) == len(train)
+    if not model.state:
+        whole = jq.fit(jq.read(pd.concat([train.frame(), slow])), model.predictor)
+        pd.testing.assert_frame_equal(updated.predict(), whole.predict())
+
+
+def test_several_threads_can_use_one_model(model, pairs):
+    fresh = replace(model)  # with nothing cached yet
+    with ThreadPoolExecutor(4) as pool:
+        for predicted in pool.map(fresh.predict, [pairs] * 4):
+            pd.testing.assert_frame_equal(predicted, model.predict(pairs))
 
 
 def test_every_pair_is_predicted_and_measured_ones_show_their_value(model):

@@ -149,7 +149,8 @@ def _with_ids(table: Table, schema: Schema, questions: list[Question]) -> Schema
             )
         return table.column(name)
 
-    user, service = find("user", schema.user), find("service", schema.service)
+    user = find("user", schema.user)
+    service = find("service", schema.service)
     if user is not None and user == service:
         raise InputError(f"{table.name}: column {user!r} cannot hold both the users and the services")
     return replace(schema, user=user, service=service)
