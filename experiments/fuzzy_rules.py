@@ -3,7 +3,7 @@
     python experiments/fuzzy_rules.py FOLDER [slump parkinsons wine housing mv] [--seed N]
 
 FOLDER holds the files that docs/rules.md lists. Prints RMSE in each target's units, averaged over five
-folds and then over the tasks. The peers need scikit-learn, and fit each task alone.
+folds and then over the tasks. The baselines need scikit-learn, and fit each task alone.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from jqsp_jax.explanation.fuzzy.search import search_rules
 
 FOLDS = 5
-TARGETS = {"slump": 7.9, "parkinsons": 8.6, "wine": 0.695, "housing": 3.5, "mv": 0.25}
+RMSE_GOALS = {"slump": 7.9, "parkinsons": 8.6, "wine": 0.695, "housing": 3.5, "mv": 0.25}
 
 Problem = tuple[pd.DataFrame, pd.DataFrame]
 """Inputs, and a column of targets per task that is NaN outside the task's rows."""
@@ -55,18 +55,20 @@ def mv(folder: Path) -> Problem:
     return coded.loc[:, "x1":"x10"], table.pivot(columns="x8", values="y")
 
 
-def rules(seed: int, inputs: pd.DataFrame, targets: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+def fuzzy_rules(seed: int, inputs: pd.DataFrame, targets: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
     return search_rules(inputs, targets, seed=seed, tolerance=1e-3).best.predict(test)
 
 
-def each_alone(
-    peer: Callable, inputs: pd.DataFrame, targets: pd.DataFrame, test: pd.DataFrame
+def single_task(
+    make_regressor: Callable, inputs: pd.DataFrame, targets: pd.DataFrame, test: pd.DataFrame
 ) -> pd.DataFrame:
-    fitted = {task: peer().fit(inputs[y.notna()], y.dropna()) for task, y in targets.items()}
+    """Predicts `test` with a separate scikit-learn regressor for each task."""
+    fitted = {task: make_regressor().fit(inputs[y.notna()], y.dropna()) for task, y in targets.items()}
     return pd.DataFrame({task: model.predict(test) for task, model in fitted.items()}, test.index)
 
 
 def cross_validated_rmse(method: Callable, inputs: pd.DataFrame, targets: pd.DataFrame) -> float:
+    """The RMSE of `method(inputs, targets, test)`, averaged over the folds and the tasks."""
     fold = np.zeros(len(inputs), int)
     for rows in targets.notna().to_numpy().T:
         fold[rows] = np.random.default_rng(0).permutation(rows.sum()) % FOLDS
@@ -78,9 +80,9 @@ def cross_validated_rmse(method: Callable, inputs: pd.DataFrame, targets: pd.Dat
 
 
 PROBLEMS = {problem.__name__: problem for problem in (slump, parkinsons, wine, housing, mv)}
-PEERS = {
-    "ridge": partial(each_alone, lambda: make_pipeline(StandardScaler(), RidgeCV())),
-    "random forest": partial(each_alone, lambda: RandomForestRegressor(100, random_state=0)),
+BASELINES = {
+    "ridge": partial(single_task, lambda: make_pipeline(StandardScaler(), RidgeCV())),
+    "random forest": partial(single_task, lambda: RandomForestRegressor(100, random_state=0)),
 }
 
 
@@ -90,16 +92,16 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="the data sets to run; all by default")
     parser.add_argument("--seed", type=int, default=0, help="of the rules' search and clusters")
     arguments = parser.parse_args()
-    methods = {"fuzzy rules": partial(rules, arguments.seed)} | PEERS
-    if strangers := set(arguments.names) - set(PROBLEMS):
-        parser.error(f"unknown data set {min(strangers)!r}; choose from: {', '.join(PROBLEMS)}")
+    methods = {"fuzzy rules": partial(fuzzy_rules, arguments.seed)} | BASELINES
+    if unknown := set(arguments.names) - set(PROBLEMS):
+        parser.error(f"unknown data set {min(unknown)!r}; choose from: {', '.join(PROBLEMS)}")
     print(f"| Data | {' | '.join(methods)} | target |\n|{'---|' * (len(methods) + 2)}")
     for name in arguments.names or PROBLEMS:
         problem = PROBLEMS[name](arguments.folder)
         scores = [cross_validated_rmse(method, *problem) for method in methods.values()]
-        verdict = "met" if scores[0] <= TARGETS[name] else "missed"
+        verdict = "met" if scores[0] <= RMSE_GOALS[name] else "missed"
         cells = " | ".join(f"{score:.3f}" for score in scores)
-        print(f"| {name} | {cells} | {TARGETS[name]}, {verdict} |", flush=True)
+        print(f"| {name} | {cells} | {RMSE_GOALS[name]}, {verdict} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ PACKAGE = Path(jq.__file__).parent
 LAYERS = [
     {"drafts", "errors", "readers", "text"},
     {"compile_cache", "files", "memory", "validation"},
-    {"storage", "settings"},
+    {"plotting", "storage", "settings"},
     {"core"},
     {"io"},
     {"ingest"},

@@ -24,7 +24,9 @@ from jqsp_jax.files import check_output
     show_default=True,
     help="Explain the model, or describe the data that it was fitted on.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Decides the pairs drawn.")
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, show_default=True, help="Decides which pairs are sampled."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--plot", metavar="FILE", help="Also draw the rules, as PNG, SVG or PDF.")
 @predictor_option
@@ -42,10 +44,10 @@ def explain(
     plot: str | None,
     predictor: str | None,
 ) -> None:
-    """Sum up a model in a few rules, or explain one prediction.
+    """Summarise a model in a few IF-THEN rules, or explain one prediction.
 
-    The rules are in the units of the measurements, and come with their R² on held-out pairs. For one pair,
-    this shows which inputs move its prediction, and the measurements that bear on it most directly.
+    The rules imitate the model, and the output says how well they do. For one user and service, it shows
+    which inputs make the prediction higher or lower, and the most closely related measurements.
     """
     if (user is None) != (service is None):
         raise click.UsageError("give both --user and --service to explain one prediction, or neither")
@@ -68,12 +70,11 @@ def explain(
         whole = explanation.to_dict() | ({"pair": pair.to_dict()} if pair else {})
         click.echo(json.dumps(whole, indent=2))
         return
-    for place, section in enumerate(
-        describe_pair(explanation, pair) if pair else describe_rules(explanation)
-    ):
-        if place:
+    blocks = describe_pair(explanation, pair) if pair else describe_rules(explanation)
+    for number, block in enumerate(blocks):
+        if number > 0:
             click.echo()
-        for line in section.lines:
+        for line in block.lines:
             click.echo(printable(line))
-        if section.table is not None:
-            print_table(section.table)
+        if block.table is not None:
+            print_table(block.table)

@@ -1,219 +1,157 @@
-"""Rules that stand in for a QoS model, and what they say about one pair. Everything is in real units."""
+"""The result of `explain`: rules that imitate a QoS model, and how closely they do."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.special import comb
 
 from jqsp_jax.core.column_names import Side
-from jqsp_jax.explanation.fuzzy.scaling import NORMAL_TERCILE
-from jqsp_jax.explanation.fuzzy.tsk_model import FuzzyRules, Rule
-from jqsp_jax.explanation.nearest_measurements import closest_measurements
-from jqsp_jax.explanation.pair_inputs import Input, pair_inputs
-from jqsp_jax.explanation.units import Scale, attribute_scales, real, to_scale
+from jqsp_jax.explanation.attribute_scale import AttributeScale, ScaleKind
+from jqsp_jax.explanation.fuzzy.tsk_model import FuzzyRules
+from jqsp_jax.explanation.nearest_measurements import nearest_measurements
+from jqsp_jax.explanation.pair_explanation import PairExplanation, nan_as_none, shapley_values
+from jqsp_jax.explanation.pair_inputs import RuleInput, pair_inputs
+from jqsp_jax.explanation.qos_rules import QosRule, qos_rules
 from jqsp_jax.models.model import Model
 
-ByAttribute = dict[str, float]
-
-
-@dataclass(frozen=True)
-class Condition:
-    """One input's part in a rule.
-
-    Attributes:
-        level: "low", "medium" or "high"; for a yes-or-no input also "no" or "yes".
-        around, low, high: The rule's centre, and one standard deviation of its Gaussian to either side,
-            within the input's range.
-        effect: What the rule's output does when the input takes a `step`. On a log scale, a step or an
-            effect is a factor; otherwise it is a difference.
-    """
-
-    input: str
-    level: str
-    around: float
-    low: float
-    high: float
-    step: float
-    effect: ByAttribute
-
-
-@dataclass(frozen=True)
-class QosRule:
-    """IF the `conditions` hold THEN each attribute is about `then`. It covers `share` of the pairs."""
-
-    number: int
-    share: float
-    conditions: list[Condition]
-    then: ByAttribute
-
-
-@dataclass(frozen=True)
-class PairExplanation:
-    """Why one pair gets its prediction. Factors stand for differences on a log scale, as in `Condition`.
-
-    Attributes:
-        cold: Which of "user" and "service" have no measurement.
-        predicted, by_rules, measured: The model's value, the rules' and, where there is one, the measured.
-        missed: The attributes on which the rules are further from the model than on nine in ten held-out
-            pairs, so that they explain this prediction poorly.
-        typical: What the rules give when every input is at its median.
-        inputs: Each `input` with its `value`, its `typical` value and its `effect`. Together the effects
-            lead from `typical` to `by_rules` exactly.
-        rules: Each `rule` with its `firing` and its `output` for this pair.
-        measurements: Those that lie closest to the pair.
-    """
-
-    user: str
-    service: str
-    cold: list[str]
-    predicted: ByAttribute
-    by_rules: ByAttribute
-    measured: ByAttribute
-    missed: list[str]
-    typical: ByAttribute
-    inputs: list[dict[str, Any]]
-    rules: list[dict[str, Any]]
-    measurements: pd.DataFrame
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
-        return vars(self) | {"measurements": _plain(self.measurements).to_dict("records")}
+_ROUNDING_VARIANCE = 1e-12  # relative to the mean square; below it, an attribute counts as constant
+# The rules miss a pair if their error is above this quantile of the held-out errors. Where the rules are
+# almost exact, that is too small to mention, so the error must also exceed a part of the attribute's spread.
+_MISS_QUANTILE = 0.9
+_MISS_DEVIATIONS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """What `explain` returns.
+    """A few rules that imitate a model, as `explain` returns them.
+
+    The last four attributes are on the scale of the rules, where times and rates are logarithms. The methods
+    answer in the units of the measurements.
 
     Attributes:
-        of: "predictions" or "measurements".
-        system: The rules on their own scales, on which times and rates are logs.
-        quantiles: Each input's least, median and greatest value, on its scale.
-        held_out, reproduced: The targets of the held-out pairs and the rules' values, on the same scales.
+        model: The model that is explained.
+        of: What the rules were fitted to: "predictions" or "measurements".
+        inputs: The inputs that the rules use.
+        system: The fitted rules, with a task for each attribute.
+        medians: The median of each input. Together they make the typical pair.
+        held_out: The targets of the pairs that were held out for testing.
+        reproduced: The rules' values for the same pairs.
     """
 
     model: Model
-    of: str
-    inputs: tuple[Input, ...]
+    of: Literal["predictions", "measurements"]
+    inputs: tuple[RuleInput, ...]
     system: FuzzyRules
-    quantiles: Float[np.ndarray, "3 input"]
+    medians: Float[np.ndarray, " input"]
     held_out: pd.DataFrame
     reproduced: pd.DataFrame
 
+    @cached_property
+    def attribute_scale(self) -> AttributeScale:
+        """The conversion between the units of the measurements and the scale of the rules."""
+        return AttributeScale(self.model.data)
+
     @property
-    def scales(self) -> dict[str, Scale]:
-        return attribute_scales(self.model.data)
+    def scales(self) -> dict[str, ScaleKind]:
+        """For each attribute, whether the rules see it on a "log" or a "linear" scale."""
+        return dict(self.attribute_scale.kinds)
 
     @property
     def fidelity(self) -> pd.DataFrame:
-        """By attribute, over the held-out `pairs`: `r2` on its scale, and the `median_error`.
+        """How well the rules fit the held-out pairs, with a row for each attribute.
 
-        That error is a factor on a log scale. R² is NaN where the target does not vary.
+        The columns are the number of `pairs`, `r2` on the attribute's scale, and the `median_error`, which is
+        a factor on a log scale. R² is NaN where the target does not vary.
         """
-        errors, variance = self.reproduced - self.held_out, self.held_out.var(ddof=0)
-        varies = variance > 1e-12 * self.held_out.pow(2).mean()
+        errors = self.reproduced - self.held_out
+        variance = self.held_out.var(ddof=0)
+        varies = variance > _ROUNDING_VARIANCE * self.held_out.pow(2).mean()
         columns = {
             "pairs": errors.count(),
             "r2": 1 - errors.pow(2).mean() / variance.where(varies),
-            "median_error": pd.Series(self._real(errors.abs().median().to_numpy())),
+            "median_error": pd.Series(self.attribute_scale.by_attribute(errors.abs().median().to_numpy())),
         }
         return pd.DataFrame(columns).rename_axis("attribute")
 
     def rules(self) -> list[QosRule]:
-        return [self._readable(rule) for rule in self.system.rules()]
+        """Returns the rules, each with its `number`, `share`, `conditions` and `then`."""
+        return qos_rules(self.system, self.inputs, self.attribute_scale)
 
     def pair(self, user: object, service: object, measurements: int = 8) -> PairExplanation:
-        """Explains one prediction, and lists up to `measurements` that bear on it."""
+        """Explains one prediction.
+
+        Args:
+            user: The user's id.
+            service: The service's id.
+            measurements: The largest number of related measurements to list.
+
+        Returns:
+            The prediction, the effect of each input on it, the weight of each rule, and related measurements.
+
+        Raises:
+            InputError: If the model does not know an id.
+        """
         data = self.model.data
-        users, services = self.model.rows("user", [user]), self.model.rows("service", [service])
-        offers = pair_inputs(data, users, services)
-        middle, point = self.quantiles[1], np.concatenate([offers[one]() for one in self.inputs])
-        typical, by_rules = self.system.predict(np.stack([middle, point])).to_numpy()
-        parts = [self.system.explain(point, task).rules for task in self.system.tasks]
-        outputs = np.column_stack([part["output"] for part in parts])
-        own = data.lookup(users, services)[0].tolist()
+        scale = self.attribute_scale
+        users = self.model.rows("user", [user])
+        services = self.model.rows("service", [service])
+        rows: dict[Side, int] = {"user": users[0], "service": services[0]}
+
+        available = pair_inputs(data, users, services)
+        point = np.concatenate([available[rule_input]() for rule_input in self.inputs])
+        typical, by_rules = self.system.predict(np.stack([self.medians, point])).to_numpy()
         predicted = self.model.score(users, services)
-        ends: dict[Side, int] = {"user": users[0], "service": services[0]}
-        inputs = zip(self.inputs, point, middle, _shapley(self.system, middle, point), strict=True)
+        measured = zip(data.attribute_names, data.lookup(users, services)[0].tolist(), strict=True)
         return PairExplanation(
             user=data.users.ids[users[0]],
             service=data.services.ids[services[0]],
-            cold=[side for side, row in ends.items() if self.model.cold(side)[row]],
+            cold=[side for side, row in rows.items() if self.model.cold(side)[row]],
             predicted=dict(zip(data.attribute_names, predicted[0].tolist(), strict=True)),
-            by_rules=self._real(by_rules),
-            measured={name: x for name, x in zip(data.attribute_names, own, strict=True) if not np.isnan(x)},
-            missed=self._missed(to_scale(predicted, data)[0] - by_rules),
-            typical=self._real(typical),
-            inputs=[
-                {"input": one.name, "value": real(x, one.scale), "typical": real(usual, one.scale)}
-                | {"effect": self._real(effect)}
-                for one, x, usual, effect in inputs
-            ],
-            rules=[
-                {"rule": row + 1, "firing": firing, "output": self._real(outputs[row])}
-                for row, firing in enumerate(parts[0]["firing"])
-            ],
-            measurements=closest_measurements(data, users[0], services[0], measurements),
+            by_rules=scale.by_attribute(by_rules),
+            measured={name: value for name, value in measured if not np.isnan(value)},
+            missed=self._missed(scale.transform(predicted)[0] - by_rules),
+            typical=scale.by_attribute(typical),
+            inputs=self._input_effects(point),
+            rules=self._rule_outputs(point),
+            measurements=nearest_measurements(data, users[0], services[0], measurements),
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
+        """Returns the rules, their inputs and their fidelity as plain values, ready for JSON."""
         return {
             "model": self.model.name,
             "of": self.of,
             "scales": self.scales,
-            "fidelity": _plain(self.fidelity).to_dict("index"),
-            "inputs": [asdict(one) for one in self.inputs],
+            "fidelity": nan_as_none(self.fidelity).to_dict("index"),
+            "inputs": [{"name": one.name, "meaning": one.meaning, "scale": one.scale} for one in self.inputs],
             "rules": [asdict(rule) for rule in self.rules()],
         }
 
-    def _readable(self, rule: Rule) -> QosRule:
-        slopes, centre = pd.DataFrame(rule.slopes), pd.Series(rule.centre)
-        conditions = []
-        columns = zip(self.inputs, *self.system.input_scaling, *self.quantiles[::2], strict=True)
-        for one, mean, deviation, least, greatest in columns:
-            around, spread = rule.centre[one.name], rule.spread[one.name]
-            step = {"log": np.log(2), "flag": 1.0, "linear": 10 ** np.floor(np.log10(deviation))}[one.scale]
-            low, high = max(around - spread, least), min(around + spread, greatest)
-            numbers = {"around": around, "low": low, "high": high, "step": step}
-            in_units = {name: real(x, one.scale) for name, x in numbers.items()}
-            level = _level(around, mean, deviation, one.scale)
-            conditions.append(
-                Condition(one.name, level, effect=self._real(slopes.loc[one.name] * step), **in_units)
-            )
-        then = pd.Series(rule.intercepts) + centre @ slopes
-        return QosRule(rule.number, rule.share, conditions, self._real(then))
+    def _input_effects(self, point: Float[np.ndarray, " input"]) -> list[dict[str, Any]]:
+        effects = shapley_values(self.system, self.medians, point)
+        return [
+            {
+                "input": rule_input.name,
+                "value": rule_input.in_units(point[column]),
+                "typical": rule_input.in_units(self.medians[column]),
+                "effect": self.attribute_scale.by_attribute(effects[column]),
+            }
+            for column, rule_input in enumerate(self.inputs)
+        ]
 
-    def _missed(self, gaps: Float[np.ndarray, " attribute"]) -> list[str]:
-        usual = (self.reproduced - self.held_out).abs().quantile(0.9)
-        # Where the rules are all but exact, their largest errors are still too small to mention.
-        limits = np.maximum(usual, 0.1 * self.system.target_scaling.scale)
-        return [name for name, gap, limit in zip(self.scales, gaps, limits, strict=True) if abs(gap) > limit]
+    def _rule_outputs(self, point: Float[np.ndarray, " input"]) -> list[dict[str, Any]]:
+        tables = [self.system.explain(point, attribute).rules for attribute in self.scales]
+        outputs = np.column_stack([table["output"] for table in tables])
+        firing = tables[0]["firing"]  # the same for every attribute
+        return [
+            {"rule": row + 1, "firing": strength, "output": self.attribute_scale.by_attribute(outputs[row])}
+            for row, strength in enumerate(firing)
+        ]
 
-    def _real(self, values: Any) -> ByAttribute:
-        return {name: real(x, scale) for (name, scale), x in zip(self.scales.items(), values, strict=True)}
-
-
-def _level(centre: float, mean: float, deviation: float, scale: Scale) -> str:
-    """By deviations from the mean. Most reliabilities are 1, so terciles would call 0.98 low."""
-    if abs(centre - mean) <= NORMAL_TERCILE * deviation:
-        return "medium"
-    if scale == "flag" and (centre > mean) == (centre > 0.5):
-        return "yes" if centre > mean else "no"
-    return "high" if centre > mean else "low"
-
-
-def _shapley(system: FuzzyRules, start: np.ndarray, end: np.ndarray) -> Float[np.ndarray, "input task"]:
-    """Each input's part in the change from `start` to `end`, averaged over all orders of moving them."""
-    count = len(start)
-    moved = np.indices([2] * count).reshape(count, -1).T.astype(bool)
-    outputs = system.predict(np.where(moved, end, start)).to_numpy()
-    others = moved.sum(axis=1, keepdims=True) - moved
-    return np.asarray((np.where(moved, 1, -1) / (count * comb(count - 1, others))).T @ outputs)
-
-
-def _plain(table: pd.DataFrame) -> pd.DataFrame:
-    """JSON has no NaN."""
-    return table.astype(object).where(table.notna(), None)
+    def _missed(self, errors: Float[np.ndarray, " attribute"]) -> list[str]:
+        usual = (self.reproduced - self.held_out).abs().quantile(_MISS_QUANTILE).to_numpy()
+        is_missed = np.abs(errors) > np.maximum(usual, _MISS_DEVIATIONS * self.system.target_scale.spread)
+        return [name for name, missed in zip(self.scales, is_missed, strict=True) if missed]

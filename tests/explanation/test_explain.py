@@ -91,7 +91,8 @@ def test_each_input_gets_its_own_factor_of_one_prediction(law):
 def test_noise_shows_as_low_fidelity_and_is_said():
     explanation = explain(fit(read(probes()), PowerLaw(noise=50)), rules=2)
     assert explanation.fidelity.r2["rt"] < 0.05
-    assert "rough guide" in next(describe_rules(explanation)).lines[-1]
+    _, fidelity, *_ = describe_rules(explanation)
+    assert "rough guide" in fidelity.lines[-1]
 
 
 def test_a_pair_that_the_rules_miss_is_flagged(law):

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from jqsp_jax.datasets.simulator import simulate
-from jqsp_jax.explanation.leave_one_out import typical
-from jqsp_jax.explanation.nearest_measurements import closest_measurements
+from jqsp_jax.explanation.attribute_scale import AttributeScale
+from jqsp_jax.explanation.leave_one_out import group_statistic
+from jqsp_jax.explanation.nearest_measurements import nearest_measurements
 from jqsp_jax.explanation.pair_inputs import pair_inputs
-from jqsp_jax.explanation.units import real, to_scale
 from jqsp_jax.reading import read
 
 PROBES = pd.DataFrame(
@@ -48,8 +48,8 @@ def data():
 
 
 def inputs_of(data, user, service):
-    offers = pair_inputs(data, data.users.rows([user]), data.services.rows([service]))
-    return {one.name: real(compute()[0], one.scale) for one, compute in offers.items()}
+    available = pair_inputs(data, data.users.rows([user]), data.services.rows([service]))
+    return {one.name: one.in_units(compute()[0]) for one, compute in available.items()}
 
 
 @given(st.lists(st.tuples(st.integers(-1, 3), st.sampled_from([0, 1, 1, 2.5, 70, np.nan])), min_size=1))
@@ -62,7 +62,7 @@ def test_typical_values_match_a_plain_loop(rows):
             for key, row in zip(wanted, own, strict=True)
         ]
         expected = [pd.Series(values[group], dtype=float).dropna().agg(statistic) for group in groups]
-        assert_allclose(typical(statistic, keys, values.astype(float), wanted, own), expected)
+        assert_allclose(group_statistic(statistic, keys, values.astype(float), wanted, own), expected)
 
 
 def test_inputs_worked_by_hand(data):
@@ -92,11 +92,11 @@ def test_no_input_depends_on_the_pairs_own_value():
 
 
 def test_a_predicted_time_below_zero_still_has_a_log(data):
-    assert_allclose(to_scale(np.array([[-3.0], [0.5]]), data), np.log([[1], [0.5]]))
+    assert_allclose(AttributeScale(data).transform(np.array([[-3.0], [0.5]])), np.log([[1], [0.5]]))
 
 
 def closest(data, user, service):
-    return closest_measurements(data, data.users.rows([user])[0], data.services.rows([service])[0])
+    return nearest_measurements(data, data.users.rows([user])[0], data.services.rows([service])[0])
 
 
 def test_the_closest_measurements_come_first(data):

@@ -43,9 +43,9 @@ def test_starting_centres_are_distinct_rows():
     assert sorted(starting_centres(points, 3, seed=0)[:, 0]) == [0, 1, 9]
 
 
-def test_dictionary_near_and_far():
+def test_design_matrix_near_and_far():
     expected = [[0.268941, 0.134471, 0.731059, 0.365529], [0, 0, 1, 1000]]
-    assert_allclose(TWO_RULES.dictionary(np.array([[0.5], [1000]])), expected, atol=1e-5)
+    assert_allclose(TWO_RULES.design_matrix(np.array([[0.5], [1000]])), expected, atol=1e-5)
 
 
 def test_proximal_steps():
@@ -91,7 +91,7 @@ def test_tasks_with_their_own_rows():
 
 def test_no_penalty_is_least_squares():
     solution = solved(alpha=0, beta=0)
-    expected = np.linalg.lstsq(TWO_RULES.dictionary(POINTS), TARGETS)[0]
+    expected = np.linalg.lstsq(TWO_RULES.design_matrix(POINTS), TARGETS)[0]
     assert_allclose(solution.shared + solution.specific, expected, atol=1e-6)
 
 

@@ -1,7 +1,9 @@
 """Fuzzy rules on plain tables."""
 
 import logging
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,11 +11,12 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
+from jqsp_jax.core.scale import Scale
 from jqsp_jax.errors import InputError
+from jqsp_jax.explanation import fuzzy
 from jqsp_jax.explanation.fuzzy.antecedents import Antecedents
 from jqsp_jax.explanation.fuzzy.config import RuleConfig
 from jqsp_jax.explanation.fuzzy.fitting import fit_rules
-from jqsp_jax.explanation.fuzzy.scaling import Scaling
 from jqsp_jax.explanation.fuzzy.search import search_rules
 from jqsp_jax.explanation.fuzzy.solver import solve, squared_loss
 from jqsp_jax.explanation.fuzzy.tsk_model import load_rules
@@ -81,8 +84,8 @@ def test_a_worked_explanation(system):
         system,
         inputs=("x",),
         tasks=("a", "b", "c"),
-        input_scaling=Scaling(np.zeros(1), np.ones(1)),
-        target_scaling=Scaling(np.zeros(3), np.ones(3)),
+        input_scale=Scale.of(points),
+        target_scale=Scale.of(targets),
         antecedents=antecedents,
         solution=solve(squared_loss(antecedents, points, targets), config),
         shares=np.full(2, 0.5),
@@ -216,7 +219,7 @@ def test_warnings(warned, settings, words):
         (X, Y, {"alpha": -1}, "alpha cannot be -1"),
         (X, Y, {"beta": -1}, "beta cannot be -1"),
         (X, Y, {"growth": 1}, "growth cannot be 1"),
-        (X, Y, {"schedule": "fast"}, "balanced, paper"),
+        (X, Y, {"schedule": "fast"}, "'balanced' or 'paper'"),
         (X, Y, {"rule": 3}, "did you mean 'rules'"),
     ],
 )
@@ -244,3 +247,16 @@ def test_mistakes_in_fitting(inputs, targets, settings, words):
 def test_mistakes_in_use(system, call, words):
     with pytest.raises(InputError, match=words):
         call(system)
+
+
+def test_settings_are_checked_when_constructed_directly():
+    with pytest.raises(InputError, match="fuzzifier cannot be 1"):
+        RuleConfig(fuzzifier=1)
+
+
+def test_the_regressor_imports_nothing_about_qos():
+    general = r"explanation\.fuzzy\.|core\.(scale|seeds) |errors |files |settings |storage "
+    padding = r"graph\.padding |graph\.\w+ import padded, padded_size$"
+    for file in Path(fuzzy.__file__).parent.glob("*.py"):
+        imports = re.findall(r"^ *from jqsp_jax\.(.*)", file.read_text("utf-8"), re.MULTILINE)
+        assert [line for line in imports if not re.match(f"{general}|{padding}", line)] == []

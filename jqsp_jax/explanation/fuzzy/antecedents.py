@@ -1,4 +1,4 @@
-"""The IF parts: how strongly each rule fires, and the features in which the system is linear."""
+"""The IF parts of the rules: their firing strengths, and the design matrix that follows from them."""
 
 from typing import NamedTuple
 
@@ -11,26 +11,32 @@ from jaxtyping import Float
 from jqsp_jax.explanation.fuzzy.float64 import in_float64
 from jqsp_jax.graph.padding import in_chunks
 
-_CHUNK = 512
+_ROWS_PER_CHUNK = 512  # rows are padded to this size, so that one compiled program serves every table
 
 
 class Antecedents(NamedTuple):
-    """A Gaussian per rule and input, in standard units. The widths are variances."""
+    """A Gaussian membership function for each rule and input, on standardised inputs.
+
+    Attributes:
+        centres: The means of the Gaussians.
+        widths: Their variances.
+    """
 
     centres: Float[np.ndarray, "rule input"]
     widths: Float[np.ndarray, "rule input"]
 
     def firing(self, points: Float[np.ndarray, "row input"]) -> Float[np.ndarray, "row rule"]:
-        """Each row sums to 1."""
-        return np.asarray(in_chunks(lambda rows: _firing(rows, self), points, size=_CHUNK))
+        """Computes the normalised firing strength of each rule. Each row sums to 1."""
+        return np.asarray(in_chunks(lambda rows: _firing(rows, self), points, size=_ROWS_PER_CHUNK))
 
-    def dictionary(self, points: Float[np.ndarray, "row input"]) -> Float[np.ndarray, "row term"]:
-        """A row is [f₁·(1, x), f₂·(1, x), ...], where fₖ is the firing of rule k."""
+    def design_matrix(self, points: Float[np.ndarray, "row input"]) -> Float[np.ndarray, "row term"]:
+        """Computes Φ, in which the model is linear: a row is [f₁·(1, x), f₂·(1, x), ...] for firing f."""
         terms = self.firing(points)[:, :, None] * with_intercept(points)[:, None, :]
         return np.asarray(terms.reshape(len(points), -1))
 
 
 def with_intercept(points: Float[np.ndarray, "row input"]) -> Float[np.ndarray, "row 1+input"]:
+    """Puts a column of ones before the inputs."""
     return np.column_stack([np.ones(len(points)), points])
 
 
