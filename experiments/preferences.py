@@ -12,7 +12,10 @@ import pandas as pd
 from jqsp_jax.selection.preferences import Net, make_net, reweight, violations
 
 VALUES = ("a", "b", "c")
-OFFER, CHOICES, TRIALS = 10, 20, 200
+OFFER_SIZE = 10  # the services in one offer
+CHOICES = 20  # the offers that a net learns from
+TRIALS = 200  # the new offers that it is tested on
+# The accuracy that each method should reach without noise, by the number of attributes.
 TARGETS = {
     "linear": {3: 0.93, 6: 0.81, 10: 0.72},
     "backprop": {3: 0.95, 6: 0.88, 10: 0.82},
@@ -20,7 +23,7 @@ TARGETS = {
 
 
 def random_net(rng: np.random.Generator, size: int) -> Net:
-    """Three values an attribute, up to two earlier attributes as parents, and gaps of 1 to 3."""
+    """Draws a net. An attribute has three values, up to two earlier ones as parents, and gaps of 1 to 3."""
     attributes = {}
     for axis, weight in enumerate(rng.dirichlet(np.ones(size))):
         parents = [f"x{parent}" for parent in rng.permutation(axis)[: rng.integers(min(axis, 2) + 1)]]
@@ -36,25 +39,28 @@ def random_net(rng: np.random.Generator, size: int) -> Net:
     return make_net({"attributes": attributes})
 
 
-def one_user(size: int, user: int, methods: list[str]) -> list[dict[str, object]]:
-    """The user's true weights are independent of the stated ones, and the rules are right."""
+def simulate_user(size: int, user: int, methods: list[str]) -> list[dict[str, object]]:
+    """Measures each method for one user, whose rules are right and whose stated weights are random."""
     rng = np.random.default_rng([size, user])
-    net, truth = random_net(rng, size), rng.dirichlet(np.ones(size))
-    ids = np.arange((CHOICES + TRIALS) * OFFER).reshape(-1, OFFER)
+    net = random_net(rng, size)
+    true_weights = rng.dirichlet(np.ones(size))
+    ids = np.arange((CHOICES + TRIALS) * OFFER_SIZE).reshape(-1, OFFER_SIZE)
     services = pd.DataFrame(rng.choice(VALUES, (ids.size, size)), columns=list(net.weights))
-    found = violations(net, services).to_numpy()[ids]
-    true_scores = found @ truth
+    offer_violations = violations(net, services).to_numpy()[ids]
+    true_scores = offer_violations @ true_weights
     is_best = true_scores <= true_scores.min(axis=1, keepdims=True) + 1e-9
 
     def accuracy(scorer: Net) -> float:
-        picks = scorer.scores(found[CHOICES:]).argmin(axis=1)
+        picks = scorer.scores(offer_violations[CHOICES:]).argmin(axis=1)
         return float(is_best[CHOICES:][np.arange(TRIALS), picks].mean())
 
-    seen = services.head(CHOICES * OFFER).reset_index(names="service")
+    seen = services.head(CHOICES * OFFER_SIZE).reset_index(names="service")
     rows = [{"attributes": size, "noise": 0.0, "method": "stated", "accuracy": accuracy(net)}]
     for noise in (0.0, 0.1):
         at_random = rng.random(CHOICES) < noise
-        picks = np.where(at_random, rng.integers(OFFER, size=CHOICES), true_scores[:CHOICES].argmin(axis=1))
+        picks = np.where(
+            at_random, rng.integers(OFFER_SIZE, size=CHOICES), true_scores[:CHOICES].argmin(axis=1)
+        )
         log = [(offered[pick], offered) for offered, pick in zip(ids[:CHOICES], picks, strict=True)]
         for method in methods:
             adjusted = reweight(net, seen, choices=log, method=method).net
@@ -69,7 +75,7 @@ def one_user(size: int, user: int, methods: list[str]) -> list[dict[str, object]
 @click.option("--network", is_flag=True, help="Also measure the network method, which takes longer.")
 def main(users: int, network: bool) -> None:
     methods = ["linear", "backprop", *(["network"] if network else [])]
-    rows = [row for size in (3, 6, 10) for user in range(users) for row in one_user(size, user, methods)]
+    rows = [row for size in (3, 6, 10) for user in range(users) for row in simulate_user(size, user, methods)]
     groups = pd.DataFrame(rows).groupby(["noise", "attributes", "method"], sort=False)["accuracy"]
     table = groups.agg(accuracy="mean", standard_error="sem").reset_index()
     table["target"] = [

@@ -15,21 +15,25 @@ import pandas as pd
 import jqsp_jax as jq
 from jqsp_jax.models.registry import MODELS
 
-SHORTLIST, DRAWS = 10, 100
+SHORTLIST = 10  # the services on one shortlist
+DRAWS = 100  # the shortlists drawn for each user
 
 
 def places(model):
     """Each service's place in each user's ranking."""
-    users, services = model.data.users, model.data.services
+    users = model.data.users
+    services = model.data.services
     ranking = jq.recommend(model, k=len(services), by="rt", include_measured=False)
     place = np.full((len(users), len(services)), np.inf)
     place[users.rows(ranking["user"]), services.rows(ranking["service"])] = ranking["rank"]
     return place
 
 
-def outcome(place, truth, seed):
+def first_choice_quality(place, truth, seed):
     """The mean true value of the first choice. The seed alone fixes the shortlists."""
-    random, overall, shortlisted = np.random.default_rng(seed), [], []
+    random = np.random.default_rng(seed)
+    overall = []
+    shortlisted = []
     for order, values in zip(place, truth, strict=True):
         offered = np.flatnonzero(~np.isnan(values))
         if len(offered):
@@ -49,14 +53,17 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
 
-    data, results = jq.read(options.folder), []
+    data = jq.read(options.folder)
+    results = []
     for seed in range(options.seeds):
         train, test = jq.split(data, density=options.density, seed=seed)
         truth = np.full((len(data.users), len(data.services)), np.nan)
         truth[test.user, test.service] = test.values[:, data.attribute("rt")]
-        results.append({"model": "best possible", **outcome(truth, truth, seed)})
+        results.append({"model": "best possible", **first_choice_quality(truth, truth, seed)})
         for name in dict.fromkeys(["imean", *options.models.split(",")]):
-            results.append({"model": name, **outcome(places(jq.fit(train, name, seed=seed)), truth, seed)})
+            results.append(
+                {"model": name, **first_choice_quality(places(jq.fit(train, name, seed=seed)), truth, seed)}
+            )
             print(f"seed {seed}:", *results[-1].values(), flush=True)
 
     means = pd.DataFrame(results).groupby("model", sort=False).mean()

@@ -9,7 +9,7 @@ import pytest
 import jqsp_jax as jq
 from jqsp_jax.models.baselines.means import ServiceMean
 from jqsp_jax.models.interface import Forecast
-from jqsp_jax.selection.preferences.validation import make_net
+from jqsp_jax.selection.preferences import make_net
 
 LOG = pd.DataFrame({"user": list("aab"), "service": list("xyx"), "rt": [1, 5, 3.0]})
 

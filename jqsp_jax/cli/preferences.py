@@ -14,12 +14,15 @@ from jqsp_jax.files import check_output
 
 if TYPE_CHECKING:
     from jqsp_jax.selection.preferences import Adjustment, Net
-    from jqsp_jax.selection.preferences.adjustment import Method
+    from jqsp_jax.selection.preferences.adjustment import AdjustmentMethod
 
+# Without -o or --json, longer lists are cut, so that they do not flood the terminal.
 _PRINTED_SERVICES = 1000
 _PRINTED_CONFLICTS = 20
 
-_encoding = click.option("--encoding", help="Of the tables, if it is not detected, such as cp1252.")
+_encoding_option = click.option(
+    "--encoding", help="The tables' text encoding, if it is detected wrongly, such as cp1252."
+)
 
 
 @click.command()
@@ -27,7 +30,7 @@ _encoding = click.option("--encoding", help="Of the tables, if it is not detecte
 @click.argument("candidates")
 @click.option("-k", type=click.IntRange(min=1), help="Keep only this many of the best.")
 @table_output_option
-@_encoding
+@_encoding_option
 def select(net: str, candidates: str, k: int | None, output: str | None, encoding: str | None) -> None:
     """Rank a table of services by a preference net.
 
@@ -37,8 +40,9 @@ def select(net: str, candidates: str, k: int | None, output: str | None, encodin
     from jqsp_jax.selection import preferences
 
     check_table_output(output, [net, candidates])
-    # One more than is printed tells that the list goes on.
-    wanted = k if k or output else _PRINTED_SERVICES + 1
+    wanted = k
+    if k is None and not output:
+        wanted = _PRINTED_SERVICES + 1  # one more than is printed tells whether the list goes on
     ranked = preferences.select(preferences.load_net(net), candidates, wanted, encoding=encoding)
     if output is not None:
         write_table(ranked, None if output == "-" else output)
@@ -64,9 +68,9 @@ def select(net: str, candidates: str, k: int | None, output: str | None, encodin
     type=click.Choice(["linear", "backprop", "network"]),
     help="By default linear for a ranking and backprop for choices. network fits what no weights can.",
 )
-@click.option("--seed", default=0, show_default=True, help="Of the network's starting point.")
+@click.option("--seed", default=0, show_default=True, help="The seed of the network's initial parameters.")
 @click.option("--service-column", help="The candidates' id column, if its name does not tell.")
-@_encoding
+@_encoding_option
 @click.option(
     "--json", "as_json", is_flag=True, help="Print the report as JSON, with up to 100,000 pairs a list."
 )
@@ -76,7 +80,7 @@ def reweight(
     ranking: str | None,
     choices: str | None,
     output: str,
-    method: Method | None,
+    method: AdjustmentMethod | None,
     seed: int,
     service_column: str | None,
     encoding: str | None,
@@ -109,6 +113,7 @@ def reweight(
 
 
 def _print_report(start: Net, adjustment: Adjustment) -> None:
+    """Prints the weights and the conflicts, before and after the adjustment of the net `start`."""
     import pandas as pd
 
     weights = {"stated": start.stated}

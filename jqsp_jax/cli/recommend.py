@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
+import jqsp_jax as jq
 from jqsp_jax.cli.options import (
     check_table_output,
     level_option,
@@ -22,16 +23,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from jqsp_jax.models.model import Model
+    from jqsp_jax.selection.ranking import GoodEnd
 
-_k = click.option("-k", type=click.IntRange(min=1), default=5, show_default=True, help="How many to list.")
-_by = click.option("--by", metavar="ATTRIBUTE", help="What to rank by; by default the first attribute.")
-_best = click.option(
+_k_option = click.option(
+    "-k", type=click.IntRange(min=1), default=5, show_default=True, help="How many to list."
+)
+_by_option = click.option(
+    "--by", metavar="ATTRIBUTE", help="What to rank by; by default the first attribute."
+)
+_best_option = click.option(
     "--best",
     type=click.Choice(["lowest", "highest"]),
     help="The good end, if the attribute's name does not tell.",
 )
-_among = click.option("--among", metavar="TABLE", help="Choose only from the services in this table.")
-_voters = click.option(
+_among_option = click.option("--among", metavar="TABLE", help="Choose only from the services in this table.")
+_voters_option = click.option(
     "--voters", type=click.IntRange(min=1), default=20, show_default=True, help="How many users vote."
 )
 
@@ -40,11 +46,11 @@ _voters = click.option(
 @model_argument
 @click.option("--user", metavar="ID", multiple=True, help="Whom to recommend for; may be repeated.")
 @click.option("--all-users", is_flag=True, help="Recommend for every user, as CSV unless -o says otherwise.")
-@_k
-@_by
-@_best
+@_k_option
+@_by_option
+@_best_option
 @click.option("--prefer", metavar="NET", help="Rank by a preference net, and not by one attribute.")
-@_among
+@_among_option
 @click.option("--pessimistic", is_flag=True, help="Rank by the bad end of each interval.")
 @level_option
 @click.option(
@@ -53,94 +59,152 @@ _voters = click.option(
     help="Whether services that the user has measured compete. By default they do, except for ratings.",
 )
 @click.option("--vote", is_flag=True, help="Let the most similar users vote.")
-@_voters
+@_voters_option
 @table_output_option
 @context_options
 @predictor_option
-def recommend(user: tuple[str, ...], all_users: bool, vote: bool, **given: Any) -> None:
+def recommend(
+    model_path: str,
+    user: tuple[str, ...],
+    all_users: bool,
+    k: int,
+    by: str | None,
+    best: GoodEnd | None,
+    prefer: str | None,
+    among: str | None,
+    pessimistic: bool,
+    level: float,
+    include_measured: bool | None,
+    vote: bool,
+    voters: int,
+    output: str | None,
+    users: str | None,
+    services: str | None,
+    encoding: str | None,
+    predictor: str | None,
+) -> None:
     """List the best services for a user.
 
-    A newcomer needs only a row in a table given with --users.
+    A new user needs only a row in a table given with --users.
     """
     if bool(user) == all_users:
         raise click.UsageError("give either --user ID or --all-users")
-    if (vote or given["prefer"]) and len(user) != 1:
+    if (vote or prefer) and len(user) != 1:
         raise click.UsageError("--prefer and --vote take exactly one --user")
-    _refuse(*(("prefer", "pessimistic", "level") if vote else ("voters",)), beside="--vote", present=vote)
-    if given["prefer"]:
-        _refuse("by", "best", beside="--prefer", present=True)
+    if vote:
+        _refuse_options(["prefer", "pessimistic", "level"], "with --vote")
+    else:
+        _refuse_options(["voters"], "without --vote")
+    if prefer:
+        _refuse_options(["by", "best"], "with --prefer")
+    check_table_output(output, [model_path, among, prefer, users, services])
 
-    from jqsp_jax.selection.recommending import recommend_preferred, stream_recommendations
-    from jqsp_jax.selection.similarity import liked_by_similar
-
-    model, shared = _open(given), _pick(given, "k among include_measured encoding")
+    model = jq.load(model_path, predictor).described(users, services, encoding=encoding)
     tables: Iterable[pd.DataFrame]
     if vote:
-        tables = [liked_by_similar(model, user[0], **shared, **_pick(given, "by best voters"))]
-    elif given["prefer"]:
-        options = shared | _pick(given, "pessimistic level")
-        tables = [recommend_preferred(model, user[0], given["prefer"], brief=not given["output"], **options)]
-    else:
-        tables = stream_recommendations(
-            model, user or None, **shared, **_pick(given, "by best pessimistic level")
+        table = jq.liked_by_similar(
+            model,
+            user[0],
+            k,
+            voters=voters,
+            by=by,
+            best=best,
+            among=among,
+            include_measured=include_measured,
+            encoding=encoding,
         )
-    _show(model, tables, given["output"] or ("-" if all_users else None))
+        tables = [table]
+    elif prefer:
+        table = jq.recommend_preferred(
+            model,
+            user[0],
+            prefer,
+            k,
+            among=among,
+            pessimistic=pessimistic,
+            level=level,
+            include_measured=include_measured,
+            brief=not output,
+            encoding=encoding,
+        )
+        tables = [table]
+    else:
+        tables = jq.stream_recommendations(
+            model,
+            None if all_users else user,
+            k,
+            by=by,
+            best=best,
+            among=among,
+            pessimistic=pessimistic,
+            level=level,
+            include_measured=include_measured,
+            encoding=encoding,
+        )
+    if all_users and not output:
+        output = "-"
+    _show(model, tables, output)
 
 
 @click.command()
 @model_argument
 @click.option("--service", metavar="ID", help="List the services that behave like this one.")
 @click.option("--user", metavar="ID", help="List the users who are served like this one.")
-@_k
-@_among
+@_k_option
+@_among_option
 @click.option(
     "--also-liked", is_flag=True, help="List what else is best for the users whom the service suits best."
 )
-@_by
-@_best
-@_voters
+@_by_option
+@_best_option
+@_voters_option
 @table_output_option
 @context_options
 @predictor_option
-def similar(service: str | None, user: str | None, also_liked: bool, **given: Any) -> None:
-    """List similar services or users, by the cosine of their vectors."""
+def similar(
+    model_path: str,
+    service: str | None,
+    user: str | None,
+    k: int,
+    among: str | None,
+    also_liked: bool,
+    by: str | None,
+    best: GoodEnd | None,
+    voters: int,
+    output: str | None,
+    users: str | None,
+    services: str | None,
+    encoding: str | None,
+    predictor: str | None,
+) -> None:
+    """List similar services or users, by the cosine of their embeddings."""
     if (service is None) == (user is None):
         raise click.UsageError("give either --service ID or --user ID")
-    _refuse(
-        *(("user",) if also_liked else ("by", "best", "voters")), beside="--also-liked", present=also_liked
-    )
-
-    from jqsp_jax.selection import similarity
-
-    model, shared = _open(given), _pick(given, "k among encoding")
     if also_liked:
-        table = similarity.also_liked(model, str(service), **shared, **_pick(given, "by best voters"))
+        _refuse_options(["user"], "with --also-liked")
     else:
-        table = similarity.similar(model, service=service, user=user, **shared)
-    _show(model, [table], given["output"])
+        _refuse_options(["by", "best", "voters"], "without --also-liked")
+    check_table_output(output, [model_path, among, users, services])
+
+    model = jq.load(model_path, predictor).described(users, services, encoding=encoding)
+    if also_liked and service is not None:
+        table = jq.also_liked(
+            model, service, k, voters=voters, by=by, best=best, among=among, encoding=encoding
+        )
+    else:
+        table = jq.similar(model, service=service, user=user, k=k, among=among, encoding=encoding)
+    _show(model, [table], output)
 
 
-def _refuse(*names: str, beside: str, present: bool) -> None:
-    """An option that would have no effect is a mistake."""
+def _refuse_options(names: list[str], condition: str) -> None:
+    """Refuses any of these options that was given, since it would have no effect under `condition`."""
     for name in names:
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"--{name} cannot be used {'with' if present else 'without'} {beside}")
-
-
-def _pick(given: dict[str, Any], names: str) -> dict[str, Any]:
-    return {name: given[name] for name in names.split()}
-
-
-def _open(given: dict[str, Any]) -> Model:
-    from jqsp_jax.models.model import load
-
-    check_table_output(
-        given["output"], map(given.get, ("model_path", "among", "prefer", "users", "services"))
-    )
-    return load(given["model_path"], given["predictor"]).described(**_pick(given, "users services encoding"))
+            raise click.UsageError(f"--{name} cannot be used {condition}")
 
 
 def _show(model: Model, tables: Iterable[pd.DataFrame], output: str | None) -> None:
+    """Writes the tables to `output`, where `-` is standard output, or else prints them."""
     import pandas as pd
 
     from jqsp_jax.io.writing import write_table

@@ -1,4 +1,4 @@
-"""Whom and what a query is about: from ids, descriptions and tables to rows, and from rows to columns."""
+"""The users and services of a query: from ids, descriptions and tables to rows, and from rows to labels."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -18,72 +18,97 @@ from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 
-Subject = str | int | Mapping[str, Any]
-"""An id, or a newcomer's cells by context column, such as `{"country": "Japan"}`."""
+NodeRef = str | int | Mapping[str, Any]
+"""A user or a service: its id, or the context of a new one, such as `{"country": "Japan"}`."""
 
-Among = Source | Iterable[str | int] | None
-"""Service ids, or a table with a column of them. None is every service."""
+Candidates = Source | Iterable[str | int] | None
+"""Service ids, or a table with a column of them. None stands for every service."""
 
-Columns = list[tuple[str, Any]]
-"""Part of a result, whose names may yet clash."""
+ResultColumns = list[tuple[str, Any]]
+"""The names and cells of some columns of a result. Two of the names may be equal."""
 
 
 def check_count(name: str, value: int) -> None:
+    """Raises an `InputError` unless the argument `name` is 1 or more."""
     if value < 1:
         raise InputError(f"{name} must be 1 or more, not {value}")
 
 
-def locate(model: Model, side: Side, subjects: Subject | Iterable[str | int]) -> tuple[Model, Rows]:
-    """The rows of `subjects`, in a model that knows them."""
-    if not isinstance(subjects, Mapping):
-        several = isinstance(subjects, Iterable) and not isinstance(subjects, str)
-        return model, model.rows(side, subjects if several else [subjects])  # type: ignore[arg-type]
-    nodes = model.data.nodes(side)
-    for column in subjects:
-        if normalise(column) not in map(normalise, nodes.context.columns):
-            raise unknown(f"{side} context column", column, nodes.context.columns)
-    names = ("newcomer" + (f"-{number}" if number > 1 else "") for number in count(1))
-    name = next(name for name in names if name not in nodes.ids)
-    table = pd.DataFrame([{model.data.schema.id_column(side): name, **subjects}])
-    model = model.described(users=table) if side == "user" else model.described(services=table)
-    return model, model.rows(side, [name])
+def locate(model: Model, side: Side, nodes: NodeRef | Iterable[str | int]) -> tuple[Model, Rows]:
+    """Finds users or services in a model, after adding any that is given by its context.
+
+    Returns:
+        A model that knows the nodes, and their rows in it.
+    """
+    if isinstance(nodes, Mapping):
+        return _add_new_node(model, side, nodes)
+    if isinstance(nodes, Iterable) and not isinstance(nodes, str):
+        return model, model.rows(side, nodes)
+    return model, model.rows(side, [nodes])
 
 
-def locate_one(model: Model, side: Side, subject: Subject) -> tuple[Model, int]:
-    model, rows = locate(model, side, subject)
+def locate_one(model: Model, side: Side, node: NodeRef) -> tuple[Model, int]:
+    """Finds exactly one user or service, and returns a model that knows it and its row."""
+    model, rows = locate(model, side, node)
     if len(rows) != 1:
         raise InputError(f"this query takes one {side} at a time, not {len(rows)}")
     return model, int(rows[0])
 
 
-def candidates(model: Model, among: Among, encoding: str | None = None) -> tuple[Rows, pd.DataFrame]:
-    """The services to choose from, ascending and each once, and any other columns of their table."""
+def read_candidates(model: Model, among: Candidates, encoding: str | None) -> tuple[Rows, pd.DataFrame]:
+    """Finds the services to choose from.
+
+    Returns:
+        Their rows, ascending and each once, and any other columns of their table, indexed by those rows.
+    """
     if among is None:
-        every = np.arange(len(model.data.services))
-        return every, pd.DataFrame(index=every)
+        every_row = np.arange(len(model.data.services))
+        return every_row, pd.DataFrame(index=every_row)
     if isinstance(among, str | os.PathLike | pd.DataFrame):
-        table = read_table(among, encoding=encoding, stated=model.data.schema.file.for_other_tables())
-        column = table.find(model.data.schema.id_column("service")) or find_id_column(table, "service")
-        codes, texts = read_ids(table, column)
-        if (missing := model.data.services.rows(texts) < 0).any():
-            place = table.where(int(missing[codes].argmax()))
-            raise unknown_ids(
-                model.data.services, "service", list(texts[missing]), place, ", or drop its row"
-            )
-        ids = pd.Series(texts[codes])
-        others = [name for name in table.columns if name != column and not names_a_secret(name)]
-        cells = pd.DataFrame({name: table.text(name) for name in others}, ids.index)
+        ids, other_columns = _read_candidate_table(model, among, encoding)
     else:
         ids = pd.Series(list(among), dtype=object)
-        cells = pd.DataFrame(index=ids.index)
+        other_columns = pd.DataFrame(index=ids.index)
     if ids.empty:
         raise InputError("there is no service to choose among; list at least one")
-    rows, first = np.unique(model.rows("service", ids), return_index=True)
-    return rows, cells.iloc[first].set_axis(rows)
+    rows, first_mention = np.unique(model.rows("service", ids), return_index=True)
+    return rows, other_columns.iloc[first_mention].set_axis(rows)
 
 
-def naming(model: Model, side: Side, rows: Rows) -> Columns:
-    """Columns that say who these are: the id, and a title or an address if there is one."""
+def label_columns(model: Model, side: Side, rows: Rows) -> ResultColumns:
+    """The columns that identify nodes in a result: the id, and a title or an address if there is one."""
     nodes = model.data.nodes(side)
-    labels = [(name, text.array.take(rows)) for name, text in list(nodes.texts().items())[:1]]
-    return [(side, nodes.ids[rows]), *labels]
+    first_text = list(nodes.texts().items())[:1]
+    return [(side, nodes.ids[rows]), *((name, text.array.take(rows)) for name, text in first_text)]
+
+
+def _add_new_node(model: Model, side: Side, context: Mapping[str, Any]) -> tuple[Model, Rows]:
+    """Adds a node with this context, under the id `newcomer` or the first free variant of that."""
+    nodes = model.data.nodes(side)
+    for column in context:
+        if normalise(column) not in map(normalise, nodes.context.columns):
+            raise unknown(f"{side} context column", column, nodes.context.columns)
+    names = (f"newcomer-{number}" if number > 1 else "newcomer" for number in count(1))
+    name = next(name for name in names if name not in nodes.ids)
+    table = pd.DataFrame([{model.data.schema.id_column(side): name, **context}])
+    model = model.described(users=table) if side == "user" else model.described(services=table)
+    return model, model.rows(side, [name])
+
+
+def _read_candidate_table(
+    model: Model, source: Source, encoding: str | None
+) -> tuple["pd.Series[str]", pd.DataFrame]:
+    """Reads each row's service id, and the other columns except those that hold secrets."""
+    schema = model.data.schema
+    table = read_table(source, encoding=encoding, stated=schema.file.for_other_tables())
+    id_column = find_id_column(table, "service", known_as=schema.id_column("service"))
+    codes, distinct_ids = read_ids(table, id_column)
+    is_unknown = model.data.services.rows(distinct_ids) < 0
+    if is_unknown.any():
+        place = table.where(int(is_unknown[codes].argmax()))
+        raise unknown_ids(
+            model.data.services, "service", list(distinct_ids[is_unknown]), place, ", or drop its row"
+        )
+    ids = pd.Series(distinct_ids[codes])
+    others = [name for name in table.columns if name != id_column and not names_a_secret(name)]
+    return ids, pd.DataFrame({name: table.text(name) for name in others}, ids.index)

@@ -1,4 +1,9 @@
-"""How good a service is for a user: the one rule behind every recommendation."""
+"""The one ranking rule behind every recommendation and vote.
+
+1. The value of a pair is its measurement, or else its prediction. A pessimistic ranking takes the bad end
+   of the prediction interval in place of the prediction. See `Estimates.expected`.
+2. Services that fail come after those that work, and the values decide the rest. See `best_first`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,98 +14,194 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.attributes import Attribute
-from jqsp_jax.errors import InputError
-from jqsp_jax.models.interface import Rows
+from jqsp_jax.errors import InputError, argument
+from jqsp_jax.models.interface import Forecast, Rows, Values
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.failures import Failures, Severity
 
-Best = Literal["lowest", "highest"]
-_PAIRS_AT_ONCE = 1 << 18
+GoodEnd = Literal["lowest", "highest"]
+"""Which values of an attribute are the good ones."""
 
-
-def leaves_out_measured(attribute: Attribute, include_measured: bool | None) -> bool:
-    """By default a measured service competes, and an item that was rated is not offered again."""
-    return attribute.kind == "rating" if include_measured is None else not include_measured
-
-
-class Standing(NamedTuple):
-    """A grid of users by services. `cost` is lower for a better service, whichever way the attribute runs."""
-
-    cost: Float[np.ndarray, "user service"]
-    measured: Bool[np.ndarray, "user service"]
-    severity: Int[np.ndarray, "user service"]
-
-    def order(self, barred: Bool[np.ndarray, "user service"] | bool = False) -> Int[np.ndarray, "user place"]:
-        """Each user's services, best first; then the failing ones, then the `barred`. Ties keep order."""
-        return np.lexsort((self.cost, (self.severity + len(Severity) * barred).astype(np.int8)))
+# The size of one grid of scores, which bounds the memory of a ranking for all users.
+_PAIRS_PER_GRID = 2**18
 
 
 @dataclass(frozen=True)
-class Judge:
+class Estimates:
+    """What a model knows about some pairs.
+
+    Attributes:
+        measurements: The measured values; NaN where there is none.
+        predictions: The predicted values.
+        forecast: The prediction intervals, if they were asked for.
+    """
+
+    measurements: Values
+    predictions: Values
+    forecast: Forecast | None = None
+
+    @classmethod
+    def of(
+        cls, model: Model, user: Rows, service: Rows, level: float | None = None, *, clip: bool = True
+    ) -> "Estimates":
+        """Looks up and predicts pairs.
+
+        Args:
+            model: A fitted model.
+            user: Each pair's user.
+            service: Each pair's service.
+            level: The level of the prediction intervals, or None if none are needed.
+            clip: Whether a model may clip predictions without intervals to the range of its training data.
+        """
+        measurements = model.data.lookup(user, service)
+        if level is not None:
+            forecast = model.forecast(user, service, level)
+            return cls(measurements, forecast.point, forecast)
+        score = model.score if clip else model.unclipped_score
+        return cls(measurements, score(user, service))
+
+    @cached_property
+    def is_measured(self) -> Bool[np.ndarray, "pair attribute"]:
+        """Which values were measured."""
+        return np.asarray(~np.isnan(self.measurements))
+
+    def expected(
+        self,
+        attribute: int,
+        *,
+        pessimistic: bool = False,
+        lower_is_better: bool | None = None,
+        trust_measurements: bool = True,
+    ) -> Float[np.ndarray, " pair"]:
+        """The value to expect of each pair: its measurement, or else its prediction.
+
+        Args:
+            attribute: The position of the attribute.
+            pessimistic: Take the bad end of the prediction interval in place of the prediction.
+            lower_is_better: The direction of the attribute. Without one, an interval has no bad end.
+            trust_measurements: If false, measured pairs get their prediction too.
+        """
+        predictions = self.predictions
+        if pessimistic and lower_is_better is not None:
+            assert self.forecast is not None, "pessimism needs estimates with a level"
+            predictions = self.forecast.high if lower_is_better else self.forecast.low
+        if not trust_measurements:
+            return predictions[:, attribute]
+        return np.where(
+            self.is_measured[:, attribute], self.measurements[:, attribute], predictions[:, attribute]
+        )
+
+
+def best_first(severity: Int[np.ndarray, "*grid"], *costs: np.ndarray) -> Int[np.ndarray, "*grid"]:
+    """Sorts the last axis by the severity of failures, and then by each cost in turn. Ties keep order."""
+    return np.lexsort((*reversed(costs), severity))
+
+
+def excludes_measured(attribute: Attribute, include_measured: bool | None) -> bool:
+    """Whether measured services are left out. By default, only items that were already rated are."""
+    return attribute.kind == "rating" if include_measured is None else not include_measured
+
+
+class ScoreGrid(NamedTuple):
+    """How good each of some services is for each of some users.
+
+    Attributes:
+        cost: The expected value, negated if higher is better, so that a lower cost is always better.
+        is_measured: Whether the pair has a measurement of the attribute.
+        severity: How badly the service fails for the user, as a `Severity`.
+    """
+
+    cost: Float[np.ndarray, "user service"]
+    is_measured: Bool[np.ndarray, "user service"]
+    severity: Int[np.ndarray, "user service"]
+
+    def order(
+        self, is_excluded: Bool[np.ndarray, "user service"] | bool = False
+    ) -> Int[np.ndarray, "user place"]:
+        """Each user's services, best first. Excluded services come after even the failing ones."""
+        severity = np.where(is_excluded, self.severity + len(Severity), self.severity)
+        return best_first(severity, self.cost)
+
+
+@dataclass(frozen=True)
+class Ranker:
     """Ranks pairs by one attribute.
 
     Attributes:
-        by: The attribute; by default the first whose direction is known.
-        best: Which end is good, where the attribute's name does not tell or to overrule it.
-        pessimistic: Rank by the bad end of the interval of this `level`, and not by the prediction.
-        trust_measurements: A measured pair is ranked by its measurement.
+        model: A fitted model.
+        by: The name of the attribute; by default the first whose direction is known.
+        best: Which end is good. It overrules what the attribute's name says.
+        pessimistic: Rank by the bad end of the prediction interval, and not by the prediction.
+        level: The level of that interval.
+        trust_measurements: Rank a measured pair by its measurement.
     """
 
     model: Model
     by: str | None = None
-    best: Best | None = None
+    best: GoodEnd | None = None
     pessimistic: bool = False
     level: float = 0.9
     trust_measurements: bool = True
 
     @cached_property
-    def attribute(self) -> int:
+    def position(self) -> int:
+        """The position of the attribute among those of the model."""
         data = self.model.data
         if self.by is not None:
             return data.attribute(self.by)
-        return next((a for a, each in enumerate(data.attributes) if each.lower_is_better is not None), 0)
+        for position, attribute in enumerate(data.attributes):
+            if attribute.lower_is_better is not None:
+                return position
+        return 0
 
     @property
-    def name(self) -> str:
-        return self.model.data.attribute_names[self.attribute]
-
-    @property
-    def is_rating(self) -> bool:
-        return self.model.data.attributes[self.attribute].kind == "rating"
+    def attribute(self) -> Attribute:
+        """The attribute to rank by."""
+        return self.model.data.attributes[self.position]
 
     @cached_property
     def lower_is_better(self) -> bool:
-        if self.best not in (None, "lowest", "highest"):
-            raise InputError(f"best is 'lowest' or 'highest', not {self.best!r}")
-        known = self.model.data.attributes[self.attribute].lower_is_better
-        if self.best is None and known is None:
+        """The direction of the ranking."""
+        if self.best is not None:
+            if self.best not in ("lowest", "highest"):
+                raise InputError(f"best is 'lowest' or 'highest', not {self.best!r}")
+            return self.best == "lowest"
+        if self.attribute.lower_is_better is None:
             raise InputError(
-                f"the name {self.name!r} does not tell which end is good; give --best lowest or highest"
+                f"the name {self.attribute.name!r} does not tell which end is good; "
+                f"give {argument('best', 'lowest')} or {argument('best', 'highest')}"
             )
-        return bool(known) if self.best is None else self.best == "lowest"
-
-    def standing(self, users: Rows, services: Rows) -> Standing:
-        """Every one of `services` for every one of `users`."""
-        user, service = np.repeat(users, len(services)), np.tile(services, len(users))
-        measurements = self.model.data.lookup(user, service)
-        if self.pessimistic:
-            forecast = self.model.forecast(user, service, self.level)
-            predictions, bad_end = forecast.point, forecast.high if self.lower_is_better else forecast.low
-        else:
-            predictions = bad_end = self.model.unclipped_score(user, service)
-        value, measured = bad_end[:, self.attribute], ~np.isnan(measurements[:, self.attribute])
-        if self.trust_measurements:
-            value = np.where(measured, measurements[:, self.attribute], value)
-        severity = self.failures.severity(user, service, predictions, measurements)
-        parts = value if self.lower_is_better else -value, measured, severity
-        return Standing(*(part.reshape(len(users), len(services)) for part in parts))
-
-    def standings(self, users: Rows, services: Rows) -> Iterator[tuple[Rows, Standing]]:
-        """As `standing`, a few users at a time, so that memory does not grow with the number of users."""
-        step = max(1, _PAIRS_AT_ONCE // max(1, len(services)))
-        for start in range(0, max(1, len(users)), step):
-            yield users[start : start + step], self.standing(users[start : start + step], services)
+        return self.attribute.lower_is_better
 
     @cached_property
     def failures(self) -> Failures:
+        """What the model's data says about failed calls."""
         return Failures(self.model.data)
+
+    def grids(self, users: Rows, services: Rows) -> Iterator[tuple[Rows, ScoreGrid]]:
+        """Scores every service for every user, and yields a few users at a time with their grid."""
+        users_per_grid = max(1, _PAIRS_PER_GRID // max(1, len(services)))
+        for start in range(0, max(1, len(users)), users_per_grid):
+            some_users = users[start : start + users_per_grid]
+            yield some_users, self._grid(some_users, services)
+
+    def _grid(self, users: Rows, services: Rows) -> ScoreGrid:
+        user = np.repeat(users, len(services))
+        service = np.tile(services, len(users))
+        # Clipping would make the best services tie.
+        level = self.level if self.pessimistic else None
+        estimates = Estimates.of(self.model, user, service, level, clip=False)
+        value = estimates.expected(
+            self.position,
+            pessimistic=self.pessimistic,
+            lower_is_better=self.lower_is_better,
+            trust_measurements=self.trust_measurements,
+        )
+        cost = value if self.lower_is_better else -value
+        severity = self.failures.severity(user, service, estimates.predictions, estimates.measurements)
+        shape = (len(users), len(services))
+        return ScoreGrid(
+            cost=cost.reshape(shape),
+            is_measured=estimates.is_measured[:, self.position].reshape(shape),
+            severity=severity.reshape(shape),
+        )

@@ -1,178 +1,293 @@
-"""The best services for a user, from any model."""
+"""The best services for a user, from any model: by one attribute, or by a preference net."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from jqsp_jax.core.column_names import deduplicate_names, normalise, unused_name
 from jqsp_jax.files import PathLike
-from jqsp_jax.models.interface import HasDistribution, Rows, Values
+from jqsp_jax.models.interface import HasDistribution, Rows
 from jqsp_jax.models.model import Model
-from jqsp_jax.selection import preferences
 from jqsp_jax.selection.failures import Failures, Severity
 from jqsp_jax.selection.query import (
-    Among,
-    Columns,
-    Subject,
-    candidates,
+    Candidates,
+    NodeRef,
+    ResultColumns,
     check_count,
+    label_columns,
     locate,
     locate_one,
-    naming,
+    read_candidates,
 )
-from jqsp_jax.selection.ranking import Best, Judge, leaves_out_measured
+from jqsp_jax.selection.ranking import Estimates, GoodEnd, Ranker, best_first, excludes_measured
+
+if TYPE_CHECKING:
+    from jqsp_jax.selection.preferences import Net
 
 
 def recommend(
-    model: Model, user: Subject | Iterable[str | int] | None = None, k: int = 5, **options: Any
+    model: Model,
+    user: NodeRef | Iterable[str | int] | None = None,
+    k: int = 5,
+    *,
+    by: str | None = None,
+    best: GoodEnd | None = None,
+    among: Candidates = None,
+    pessimistic: bool = False,
+    level: float = 0.9,
+    include_measured: bool | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """The best `k` services for one user, several or all. See `stream_recommendations` for the `options`.
+    """Lists the best services for one user, for several, or for all.
+
+    A service is ranked by the user's own measurement if there is one, and otherwise by the prediction.
+    Services that mostly fail come last, however fast they are.
+
+    Args:
+        model: A fitted model.
+        user: An id, several ids, the context of a new user such as `{"country": "Japan"}`, or None for all.
+        k: How many services to list for each user.
+        by: The attribute to rank by; by default the first whose direction is known.
+        best: "lowest" or "highest", if the attribute's name does not tell which end is good.
+        among: The services to choose from: ids, or a table with a column of them. By default, all.
+        pessimistic: Rank by the bad end of the prediction interval, and not by the prediction.
+        level: The level of the prediction intervals.
+        include_measured: Whether to list services that the user has measured. By default they are listed,
+            except for ratings.
+        encoding: The text encoding of the table `among`, if it is detected wrongly.
 
     Returns:
         A row per recommendation: `user`, `rank`, `service`, the attribute's value, and its `source`, which is
-        "measured" or "predicted". Then come the interval of a prediction, if the model gives one;
-        the user's own measured `availability` and `mostly_fails`, if the data tells; and `cold`.
+        "measured" or "predicted". Then come the prediction interval, if the model gives one; the user's own
+        measured `availability` and `mostly_fails`, if the data records failures; and `cold`, which says
+        whether the user or the service has no measurements.
+
+    Raises:
+        InputError: If an id or the attribute is unknown, or the attribute's direction is. Also if
+            `pessimistic` is set and the model gives no intervals.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
+        >>> jq.recommend(model, "probe-00", k=2)[["rank", "service", "rt", "source"]].round(2)
+           rank service    rt    source
+        0     1  api-35  0.24  measured
+        1     2  api-29  0.25  measured
     """
-    return pd.concat(stream_recommendations(model, user, k, **options), ignore_index=True)
+    tables = stream_recommendations(
+        model,
+        user,
+        k,
+        by=by,
+        best=best,
+        among=among,
+        pessimistic=pessimistic,
+        level=level,
+        include_measured=include_measured,
+        encoding=encoding,
+    )
+    return pd.concat(tables, ignore_index=True)
 
 
 def stream_recommendations(
     model: Model,
-    user: Subject | Iterable[str | int] | None = None,
+    user: NodeRef | Iterable[str | int] | None = None,
     k: int = 5,
     *,
     by: str | None = None,
-    best: Best | None = None,
-    among: Among = None,
+    best: GoodEnd | None = None,
+    among: Candidates = None,
     pessimistic: bool = False,
     level: float = 0.9,
     include_measured: bool | None = None,
     encoding: str | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """As `recommend`, in tables for a few users at a time. Memory does not grow with the number of users.
+    """Yields the best services for a few users at a time, so that memory does not grow with their number.
 
     Args:
-        user: An id, several ids, a newcomer's context such as `{"country": "Japan"}`, or None for every user.
+        model: A fitted model.
+        user: An id, several ids, the context of a new user such as `{"country": "Japan"}`, or None for all.
+        k: How many services to list for each user.
         by: The attribute to rank by; by default the first whose direction is known.
-        best: "lowest" or "highest", where the attribute's name does not tell.
-        among: The candidates: service ids, or a table with a column of them.
-        pessimistic: Rank by the bad end of the interval of this `level`.
-        include_measured: Whether services that the user has measured compete, by their measurement. By
-            default they do, except for ratings.
-        encoding: Of the table `among`, if it is not detected.
+        best: "lowest" or "highest", if the attribute's name does not tell which end is good.
+        among: The services to choose from: ids, or a table with a column of them. By default, all.
+        pessimistic: Rank by the bad end of the prediction interval, and not by the prediction.
+        level: The level of the prediction intervals.
+        include_measured: Whether to list services that the user has measured. By default they are listed,
+            except for ratings.
+        encoding: The text encoding of the table `among`, if it is detected wrongly.
+
+    Yields:
+        Consecutive parts of the table that `recommend` returns.
+
+    Raises:
+        InputError: In the same cases as `recommend`, when the first table is asked for.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
+        >>> sum(len(table) for table in jq.stream_recommendations(model, k=2)) / len(model.data.users)
+        2.0
     """
     check_count("k", k)
-    model, users = (model, np.arange(len(model.data.users))) if user is None else locate(model, "user", user)
-    services, _ = candidates(model, among, encoding)
-    judge = Judge(model, by, best, pessimistic, level)
-    leave_out = leaves_out_measured(model.data.attributes[judge.attribute], include_measured)
-    for rows, standing in judge.standings(users, services):
-        barred = standing.measured & leave_out
-        top = standing.order(barred)[:, :k]
-        row, place = np.nonzero(~np.take_along_axis(barred, top, axis=1))
-        chosen = top[row, place]
+    if user is None:
+        users = np.arange(len(model.data.users))
+    else:
+        model, users = locate(model, "user", user)
+    services, _ = read_candidates(model, among, encoding)
+    ranker = Ranker(model, by, best, pessimistic, level)
+    exclude_measured = excludes_measured(ranker.attribute, include_measured)
+    for some_users, grid in ranker.grids(users, services):
+        is_excluded = grid.is_measured & exclude_measured
+        top = grid.order(is_excluded)[:, :k]
+        row, place = np.nonzero(~np.take_along_axis(is_excluded, top, axis=1))
+        column = top[row, place]
+        pair_user = some_users[row]
+        pair_service = services[column]
         columns = [
-            ("user", model.data.users.ids[rows[row]]),
+            ("user", model.data.users.ids[pair_user]),
             ("rank", place + 1),
-            *naming(model, "service", services[chosen]),
-            *_values(judge, rows[row], services[chosen]),
-            *_failure_columns(judge, rows[row], services[chosen], standing.severity[row, chosen]),
-            ("cold", model.data.cold_sides(rows[row], services[chosen])),
+            *label_columns(model, "service", pair_service),
+            *_value_columns(ranker, pair_user, pair_service),
+            *_failure_columns(ranker, pair_user, pair_service, grid.severity[row, column]),
+            ("cold", model.data.cold_sides(pair_user, pair_service)),
         ]
         yield pd.DataFrame(deduplicate_names(columns))
 
 
+def _value_columns(ranker: Ranker, user: Rows, service: Rows) -> ResultColumns:
+    """The attribute's value, its source, and the interval of each value that is a prediction."""
+    level = ranker.level if ranker.model.has(HasDistribution) else None
+    estimates = Estimates.of(ranker.model, user, service, level)
+    name = ranker.attribute.name
+    is_measured = estimates.is_measured[:, ranker.position]
+    columns: ResultColumns = [
+        (name, estimates.expected(ranker.position)),
+        ("source", pd.array(np.where(is_measured, "measured", "predicted"), dtype="str")),
+    ]
+    if estimates.forecast is not None:
+        for suffix, end in (("low", estimates.forecast.low), ("high", estimates.forecast.high)):
+            columns.append((f"{name}_{suffix}", np.where(is_measured, np.nan, end[:, ranker.position])))
+    return columns
+
+
+def _failure_columns(
+    ranker: Ranker, user: Rows, service: Rows, severity: Int[np.ndarray, " pair"]
+) -> ResultColumns:
+    """The columns `availability` and `mostly_fails`, as far as the data records failures."""
+    columns: ResultColumns = []
+    if ranker.model.data.outcomes is not None and ranker.attribute.name != "availability":
+        columns.append(("availability", ranker.failures.availability(user, service)))
+    if ranker.failures.are_known:
+        columns.append(("mostly_fails", severity > Severity.WORKS))
+    return columns
+
+
 def recommend_preferred(
     model: Model,
-    user: Subject,
-    net: preferences.Net | PathLike,
+    user: NodeRef,
+    net: "Net | PathLike",
     k: int = 5,
     *,
-    among: Among = None,
+    among: Candidates = None,
     pessimistic: bool = False,
     level: float = 0.9,
     include_measured: bool | None = None,
     brief: bool = False,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """The best `k` services by a preference net. The other arguments are those of `stream_recommendations`.
+    """Lists the best services for a user by a preference net.
 
-    The net may read every attribute of the model, measured or else predicted, every context column of the
-    services, and the other columns of a table given as `among`. `measured` lists the measured values.
-    `brief` leaves out the context columns that the net does not read.
+    The net may read every attribute of the model (the measurement, or else the prediction), the other
+    columns of a table given as `among`, and the context of the services. Services that mostly fail come last.
+
+    Args:
+        model: A fitted model.
+        user: An id, or the context of a new user, such as `{"country": "Japan"}`.
+        net: A preference net, or the path of its file.
+        k: How many services to list.
+        among: The services to choose from: ids, or a table with a column of them. By default, all.
+        pessimistic: Give the net the bad end of each prediction interval in place of the prediction.
+        level: The level of those intervals.
+        include_measured: Whether to list services that the user has measured. By default they are listed,
+            except for ratings.
+        brief: Leave out the context columns that the net does not read.
+        encoding: The text encoding of the table `among`, if it is detected wrongly.
+
+    Returns:
+        A row per service: `user`, `rank`, `service`, every attribute, `measured` (the names of the measured
+        attributes), `mostly_fails` if the data records failures, `cold`, the columns of `among` and of the
+        context, and the net's `score` and `reasons`.
+
+    Raises:
+        InputError: If an id is unknown, the net has a mistake, or it reads a column that does not exist.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> model = jq.fit(jq.read("data/probes.csv", services="data/services.csv"), "imean")
+        >>> best = jq.recommend_preferred(model, "probe-00", "data/preferences.toml", k=1)
+        >>> best[["service", "country", "score"]]
+          service         country  score
+        0  api-75  United Kingdom    0.2
     """
-    check_count("k", k)
-    net = net if isinstance(net, preferences.Net) else preferences.load_net(net)
-    model, row = locate_one(model, "user", user)
-    data, (services, extra) = model.data, candidates(model, among, encoding)
-    barring = [leaves_out_measured(attribute, include_measured) for attribute in data.attributes]
-    fresh = np.isnan(data.lookup(np.full_like(services, row), services)[:, barring]).all(axis=1)
-    services, users = services[fresh], np.full(fresh.sum(), row)
+    from jqsp_jax.selection import preferences  # it imports pydantic, which `recommend` does not need
 
+    check_count("k", k)
+    if not isinstance(net, preferences.Net):
+        net = preferences.load_net(net)
+    model, row = locate_one(model, "user", user)
+    data = model.data
+    services, candidate_columns = read_candidates(model, among, encoding)
+    services = _without_excluded(model, row, services, include_measured)
+    users = np.full(len(services), row)
+    estimates = Estimates.of(model, users, services, level if pessimistic else None)
     context = data.services.context.iloc[services].set_axis(services)
     if brief:
-        context = context.loc[
-            :, context.columns.map(normalise).isin([normalise(name) for name in net.columns])
-        ]
-    values, measured, severity = _expected(model, users, services, pessimistic, level)
-    table = pd.DataFrame(values, services, data.attribute_names)
+        read_by_net = [normalise(name) for name in net.columns]
+        context = context.loc[:, context.columns.map(normalise).isin(read_by_net)]
+
+    # The table that the net ranks. It finds the caller's columns by name, so the added ones give way.
+    table = _expected_values(model, estimates, pessimistic).set_axis(services)
     table.insert(0, "service", data.services.ids[services])
-    # The net finds the user's columns by name, so ours give way.
-    taken = {*table, *extra, *context}
-    fails, whose = unused_name("mostly_fails", taken), unused_name("user", taken)
-    names = np.array(data.attribute_names)
-    table[unused_name("measured", taken)] = [", ".join(names[which]) for which in measured]
-    if severity is not None:
-        table[fails] = severity
+    taken = {*table, *candidate_columns, *context}
+    attribute_names = np.array(data.attribute_names)
+    table[unused_name("measured", taken)] = [
+        ", ".join(attribute_names[mask]) for mask in estimates.is_measured
+    ]
+    failures = Failures(data)
+    fails_column = unused_name("mostly_fails", taken)
+    if failures.are_known:
+        severity = failures.severity(users, services, estimates.predictions, estimates.measurements)
+        table[fails_column] = severity
     table[unused_name("cold", taken)] = data.cold_sides(users, services)
-    for described in (extra, context):
-        table = table.join(described.drop(columns=table.columns, errors="ignore"))
+    for more_columns in (candidate_columns, context):
+        table = table.join(more_columns.drop(columns=table.columns, errors="ignore"))
 
     ranked = preferences.select(net, table) if len(table) else table.assign(rank=0, score=0.0, reasons="")
-    if severity is not None:
-        ranked = ranked.sort_values(fails, kind="stable").astype({fails: bool})
-    ranked = ranked.head(k)
-    ranked = ranked.assign(**{whose: data.users.ids[row]}, rank=np.arange(1, len(ranked) + 1))
-    return ranked[[whose, "rank", *ranked.columns.drop([whose, "rank"])]].reset_index(drop=True)
+    if failures.are_known:
+        ranked = ranked.iloc[best_first(ranked[fails_column].to_numpy())].astype({fails_column: bool})
+    ranked = ranked.head(k).drop(columns="rank").reset_index(drop=True)
+    ranked.insert(0, "rank", np.arange(1, len(ranked) + 1))
+    ranked.insert(0, unused_name("user", taken), data.users.ids[row])
+    return ranked
 
 
-def _expected(
-    model: Model, user: Rows, service: Rows, pessimistic: bool, level: float
-) -> tuple[Values, Bool[np.ndarray, "pair attribute"], Int[np.ndarray, " pair"] | None]:
-    """The values to expect, which of them were measured, and how badly each pair fails, if that is known."""
-    data, failures = model.data, Failures(model.data)
-    measurements, predictions = data.lookup(user, service), np.array(model.score(user, service))
-    severity = failures.severity(user, service, predictions, measurements) if failures.are_known else None
-    if pessimistic:
-        forecast = model.forecast(user, service, level)
-        for a, attribute in enumerate(data.attributes):
-            if attribute.lower_is_better is not None:
-                predictions[:, a] = (forecast.high if attribute.lower_is_better else forecast.low)[:, a]
-    measured = ~np.isnan(measurements)
-    return np.where(measured, measurements, predictions), measured, severity
+def _without_excluded(model: Model, user: int, services: Rows, include_measured: bool | None) -> Rows:
+    """Drops the services that are excluded because the user has measured one of their attributes."""
+    excluding = [excludes_measured(attribute, include_measured) for attribute in model.data.attributes]
+    measurements = model.data.lookup(np.full_like(services, user), services)
+    return np.asarray(services[np.isnan(measurements[:, excluding]).all(axis=1)])
 
 
-def _failure_columns(judge: Judge, user: Rows, service: Rows, severity: Int[np.ndarray, " pair"]) -> Columns:
-    columns: Columns = []
-    if judge.model.data.outcomes is not None and judge.name != "availability":
-        columns.append(("availability", judge.failures.availability(user, service)))
-    if judge.failures.are_known:
-        columns.append(("mostly_fails", severity > Severity.WORKS))
-    return columns
-
-
-def _values(judge: Judge, user: Rows, service: Rows) -> Columns:
-    model, a, name = judge.model, judge.attribute, judge.name
-    measurement = model.data.lookup(user, service)[:, a]
-    measured, interval = ~np.isnan(measurement), {}
-    if model.has(HasDistribution):
-        predicted, _, low, high = model.forecast(user, service, judge.level)
-        ends = {f"{name}_low": low, f"{name}_high": high}
-        interval = {column: np.where(measured, np.nan, end[:, a]) for column, end in ends.items()}
-    else:
-        predicted = model.score(user, service)
-    source = pd.array(np.where(measured, "measured", "predicted"), dtype="str")
-    return [(name, np.where(measured, measurement, predicted[:, a])), ("source", source), *interval.items()]
+def _expected_values(model: Model, estimates: Estimates, pessimistic: bool) -> pd.DataFrame:
+    """The value to expect of each pair, with a column per attribute."""
+    columns = {
+        attribute.name: estimates.expected(
+            position, pessimistic=pessimistic, lower_is_better=attribute.lower_is_better
+        )
+        for position, attribute in enumerate(model.data.attributes)
+    }
+    return pd.DataFrame(columns)

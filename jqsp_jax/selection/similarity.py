@@ -1,145 +1,92 @@
-"""Similar users and services, and what a group of users votes for."""
-
-from dataclasses import replace
+"""The nearest neighbours of a user or a service, by the cosine similarity of embeddings."""
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.core.column_names import Side, deduplicate_names
-from jqsp_jax.errors import InputError
+from jqsp_jax.errors import InputError, argument
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
-from jqsp_jax.selection.failures import Severity
-from jqsp_jax.selection.query import Among, Subject, candidates, check_count, locate_one, naming
-from jqsp_jax.selection.ranking import Best, Judge, leaves_out_measured
+from jqsp_jax.selection.query import (
+    Candidates,
+    NodeRef,
+    check_count,
+    label_columns,
+    locate_one,
+    read_candidates,
+)
 
 
 def similar(
     model: Model,
     *,
-    service: Subject | None = None,
-    user: Subject | None = None,
+    service: NodeRef | None = None,
+    user: NodeRef | None = None,
     k: int = 5,
-    among: Among = None,
+    among: Candidates = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """The `k` services, or users, whose vectors have the highest cosine with this one's.
+    """Lists the services, or the users, whose embeddings have the highest cosine similarity with one.
 
     Args:
-        service, user: One of the two: an id, or a newcomer's context such as `{"country": "Japan"}`.
-        among: The services to choose from: ids, or a table with a column of them.
-        encoding: Of that table, if it is not detected.
+        model: A fitted model that has embeddings, such as `jqsp-plus`, `two-tower` or `pmf`.
+        service: The service to compare with: an id, or the context of a new service.
+        user: The user to compare with: an id, or a context such as `{"country": "Japan"}`.
+        k: How many to list.
+        among: The services to choose from: ids, or a table with a column of them. By default, all.
+        encoding: The text encoding of the table `among`, if it is detected wrongly.
+
+    Returns:
+        A row per neighbour, nearest first: `rank`, `service` or `user`, `cosine`, and `cold`, which marks
+        a neighbour without measurements. The node itself is not listed.
+
+    Raises:
+        InputError: Unless exactly one of `service` and `user` is given. Also if an id is unknown, or the
+            model has no embeddings.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> model = jq.fit(jq.read("data/probes.csv"), "pmf")
+        >>> neighbours = jq.similar(model, service="api-00", among=["api-00", "api-04", "api-09"])
+        >>> sorted(neighbours["service"]), neighbours["cosine"].is_monotonic_decreasing
+        (['api-04', 'api-09'], True)
     """
     check_count("k", k)
-    side: Side = "user" if service is None else "service"
-    subject = user if service is None else service
-    if subject is None or (service is not None and user is not None):
+    side: Side
+    if service is not None and user is None:
+        side = "service"
+        model, row = locate_one(model, side, service)
+        pool, _ = read_candidates(model, among, encoding)
+    elif user is not None and service is None:
+        if among is not None:
+            raise InputError(f"{argument('among')} lists services, so it cannot narrow similar users")
+        side = "user"
+        model, row = locate_one(model, side, user)
+        pool = np.arange(len(model.data.users))
+    else:
         raise InputError("give either a service or a user to compare with")
-    if side == "user" and among is not None:
-        raise InputError("--among lists services, so it cannot narrow similar users")
-    model, row = locate_one(model, side, subject)
-    pool = candidates(model, among, encoding)[0] if side == "service" else np.arange(len(model.data.users))
-    rows, cosine = _nearest(model, side, row, pool, k)
-    columns = [("rank", np.arange(1, len(rows) + 1)), *naming(model, side, rows), ("cosine", cosine)]
-    return pd.DataFrame(deduplicate_names([*columns, ("cold", np.where(model.cold(side)[rows], side, ""))]))
+
+    neighbours, cosine = nearest_neighbours(model, side, row, pool, k)
+    columns = [
+        ("rank", np.arange(1, len(neighbours) + 1)),
+        *label_columns(model, side, neighbours),
+        ("cosine", cosine),
+        ("cold", np.where(model.cold(side)[neighbours], side, "")),
+    ]
+    return pd.DataFrame(deduplicate_names(columns))
 
 
-def also_liked(
-    model: Model,
-    service: Subject,
-    k: int = 5,
-    *,
-    voters: int = 20,
-    by: str | None = None,
-    best: Best | None = None,
-    among: Among = None,
-    encoding: str | None = None,
-) -> pd.DataFrame:
-    """Those who like this also like: what else is best for the `voters` users whom `service` suits best.
-
-    Each of them votes for their best other service. Services are ordered by votes, then by the voters' mean.
-    The other arguments are those of `recommend`.
-    """
-    check_count("k", k)
-    check_count("voters", voters)
-    model, row = locate_one(model, "service", service)
-    judge = _ballot_judge(model, by, best)
-    parts = [standing for _, standing in judge.standings(np.arange(len(model.data.users)), np.array([row]))]
-    cost = np.concatenate([part.cost[:, 0] for part in parts])
-    severity = np.concatenate([part.severity[:, 0] for part in parts])
-    services = candidates(model, among, encoding)[0]
-    return _vote(judge, np.lexsort((cost, severity))[:voters], services[services != row], k)
-
-
-def liked_by_similar(
-    model: Model,
-    user: Subject,
-    k: int = 5,
-    *,
-    voters: int = 20,
-    by: str | None = None,
-    best: Best | None = None,
-    among: Among = None,
-    include_measured: bool | None = None,
-    encoding: str | None = None,
-) -> pd.DataFrame:
-    """What the `voters` users most similar to `user` vote for, as in `also_liked`."""
-    check_count("k", k)
-    check_count("voters", voters)
-    model, row = locate_one(model, "user", user)
-    judge = _ballot_judge(model, by, best)
-    neighbours, _ = _nearest(model, "user", row, np.arange(len(model.data.users)), voters)
-    if not len(neighbours):
-        raise InputError("the model knows no other user who could vote")
-    services = candidates(model, among, encoding)[0]
-    if leaves_out_measured(model.data.attributes[judge.attribute], include_measured):
-        own = model.data.lookup(np.full_like(services, row), services)
-        services = services[np.isnan(own[:, judge.attribute])]
-    return _vote(judge, neighbours, services, k)
-
-
-def _nearest(
+def nearest_neighbours(
     model: Model, side: Side, row: int, pool: Rows, k: int
-) -> tuple[Rows, Float[np.ndarray, " pair"]]:
-    vectors = np.asarray(model.vectors()[side == "service"], float)
-    length = np.linalg.norm(vectors, axis=1, keepdims=True)
-    directions = np.divide(vectors, length, out=np.zeros_like(vectors), where=length > 0)
+) -> tuple[Rows, Float[np.ndarray, " neighbour"]]:
+    """The `k` other nodes in `pool` that are nearest to the node `row`, and their cosine similarities."""
+    user_embeddings, service_embeddings = model.vectors()
+    embeddings = np.asarray(user_embeddings if side == "user" else service_embeddings, float)
+    length = np.linalg.norm(embeddings, axis=1, keepdims=True)
+    directions = np.divide(embeddings, length, out=np.zeros_like(embeddings), where=length > 0)
     others = pool[pool != row]
-    # Not a matrix product, whose rounding depends on the row: equal vectors must tie.
+    # Not a matrix product, whose rounding depends on the row: equal embeddings must tie.
     cosine = (directions[others] * directions[row]).sum(axis=1).clip(-1, 1)
     top = np.argsort(-cosine, kind="stable")[:k]
     return others[top], cosine[top]
-
-
-def _ballot_judge(model: Model, by: str | None, best: Best | None) -> Judge:
-    """Ratings come in a few steps, so measured ones would tie; predictions tell favourites apart."""
-    judge = Judge(model, by, best)
-    return replace(judge, trust_measurements=not judge.is_rating)
-
-
-def _vote(judge: Judge, voters: Rows, services: Rows, k: int) -> pd.DataFrame:
-    model = judge.model
-    votes, cost = np.zeros((2, len(services)))
-    reached = np.zeros((len(Severity), len(services)))  # how many voters see at least each severity
-    for _, standing in judge.standings(voters, services):
-        votes += np.bincount(standing.order()[:, :1].ravel(), minlength=len(services))
-        cost += standing.cost.sum(axis=0) / len(voters)
-        reached += [(standing.severity >= level).sum(axis=0) for level in Severity]
-    severity = (2 * reached[1:] > len(voters)).sum(axis=0)  # the worst that most voters see
-    top = np.lexsort((cost, -votes, severity))[:k]
-
-    # What is shown stays inside the training range, though the order comes from unclipped scores.
-    pairs = np.repeat(voters, len(top)), np.tile(services[top], len(voters))
-    values, measurements = model.score(*pairs), model.data.lookup(*pairs)
-    if judge.trust_measurements:
-        values = np.where(np.isnan(measurements), values, measurements)
-    columns = [
-        ("rank", np.arange(1, len(top) + 1)),
-        *naming(model, "service", services[top]),
-        ("votes", votes[top].astype(int)),
-        (judge.name, values[:, judge.attribute].reshape(len(voters), len(top)).mean(axis=0)),
-        *([("mostly_fails", severity[top] > Severity.WORKS)] if judge.failures.are_known else []),
-        ("cold", np.where(model.cold("service")[services[top]], "service", "")),
-    ]
-    return pd.DataFrame(deduplicate_names(columns))

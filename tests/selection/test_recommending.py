@@ -15,7 +15,8 @@ from jqsp_jax.models.interface import Forecast
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.preferences import load_net
 from jqsp_jax.selection.recommending import recommend, recommend_preferred, stream_recommendations
-from jqsp_jax.selection.similarity import also_liked, liked_by_similar, similar
+from jqsp_jax.selection.similarity import similar
+from jqsp_jax.selection.voting import also_liked, liked_by_similar
 
 USERS = np.array([[1, 0], [0.5, 1], [-1, 1]])
 ITEMS = np.array([[2.0, 0], [1, 1], [0, 3], [3, 1], [-1, 2]])
@@ -124,7 +125,7 @@ def test_the_direction_follows_the_attribute():
     assert ids(recommend(model, "me")) == "bdca"
     assert ids(recommend(model, "me", by="tp")) == "cbda"
     assert ids(recommend(model, "me", best="highest")) == "acdb"
-    with pytest.raises(InputError, match="--best lowest or highest"):
+    with pytest.raises(InputError, match="`best='lowest'` or `best='highest'`"):
         recommend(dot_model(name="price"), 1)
     assert ids(recommend(dot_model(name="price"), 1, 1, best="lowest")) == "0"
 

@@ -1,6 +1,7 @@
 """Which columns hold the ids of the users and of the services."""
 
 import re
+from collections.abc import Sequence
 
 from jqsp_jax.core.column_names import ID_NAMES, SIDES, Side, id_stem, normalise
 from jqsp_jax.core.schema import Schema
@@ -14,13 +15,25 @@ _RARER_ID_NAMES: dict[Side, str] = {
 }
 
 
-def find_id_column(table: Table, side: Side) -> str:
+def find_id_column(
+    table: Table, side: Side, *, known_as: str | None = None, generic_names: Sequence[str] = ()
+) -> str:
     """The one column that is named like the ids of `side`.
+
+    Args:
+        table: Any table.
+        side: Whose ids to find.
+        known_as: What an earlier table called the column. A column of this name wins.
+        generic_names: Normalised names such as `id`, which count if no column has a usual name of the side.
 
     Raises:
         InputError: If there is none, or there are several.
     """
+    if known_as is not None and (known := table.find(known_as)):
+        return known
     stems = {column: id_stem(column) for column in table.columns}
+    if set(stems.values()).isdisjoint(ID_NAMES[side]) and (generic := first_named(table, generic_names)):
+        return generic
     found = (
         [column for column, stem in stems.items() if stem == side]
         or [column for column, stem in stems.items() if stem in ID_NAMES[side]]
@@ -37,6 +50,11 @@ def find_id_column(table: Table, side: Side) -> str:
     )
 
 
+def first_named(table: Table, names: Sequence[str]) -> str | None:
+    """The column with the earliest of these normalised names, if there is one."""
+    return next((column for name in names for column in table.columns if normalise(column) == name), None)
+
+
 def find_remembered_ids(table: Table, schema: Schema) -> tuple[str, str]:
     """A later table's user and service columns: those of `schema`, or else those that results have."""
     remembered = schema.id_column("user"), schema.id_column("service")
@@ -44,7 +62,7 @@ def find_remembered_ids(table: Table, schema: Schema) -> tuple[str, str]:
         user, service = map(table.find, names)
         if user and service:
             return user, service
-    user, service = (table.find(schema.id_column(side)) or find_id_column(table, side) for side in SIDES)
+    user, service = (find_id_column(table, side, known_as=schema.id_column(side)) for side in SIDES)
     if user == service:
         raise InputError(f"{table.name} needs the two id columns {remembered[0]!r} and {remembered[1]!r}")
     return user, service

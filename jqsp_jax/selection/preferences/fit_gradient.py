@@ -1,4 +1,4 @@
-"""The two adjustments by back-propagation: into the weights, and through a network. They alone need JAX."""
+"""The `backprop` and `network` methods, which fit by gradient descent. Only they need JAX."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,19 +10,22 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from jqsp_jax.selection.preferences.mlp_scorer import Network
-from jqsp_jax.selection.preferences.net import Violations, Weights
-from jqsp_jax.selection.preferences.pairs import Pairs, Tile
+from jqsp_jax.graph.build import padded
+from jqsp_jax.selection.preferences.mlp_scorer import MlpScorer
+from jqsp_jax.selection.preferences.net import Violations, WeightVector
+from jqsp_jax.selection.preferences.pattern_pairs import PatternPairs, Tile
 
+# These values are tuned choices. The temperature suits gaps of about 1 to 10.
 _TEMPERATURE = 0.1
-_PULL = 0.05
-_RATE = 0.05
+_REGULARISATION = 0.05  # the weight of the squared distance from the starting point
+_LEARNING_RATE = 0.05
 _WEIGHT_STEPS = 300
 _NETWORK_STEPS = 4000
-_UNITS = 15
-_NOISE = 0.1
+_HIDDEN_UNITS = 15  # as in the thesis of Jiang (2015)
+_INITIAL_NOISE = 0.1  # the standard deviation that sets the hidden units apart at the start
+_MIN_PADDED_ROWS = 256
 
-Params = dict[str, Any]
+MlpParams = dict[str, Any]
 
 
 @jax.custom_jvp
@@ -35,7 +38,10 @@ _softplus.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))
 
 
 def pair_loss(scores: Float[Array, " pattern"], tiles: Tile) -> Float[Array, ""]:
-    """Σ softplus(-margin / 0.1) over stacked tiles. A margin is how much lower the preferred one scores."""
+    """The pairwise logistic loss Σ softplus(-margin / 0.1), over stacked tiles.
+
+    The margin of a pair is how much lower its preferred pattern scores.
+    """
 
     @jax.checkpoint  # or the gradient would keep a number for every pair
     def of_tile(tile: Tile) -> Array:
@@ -54,103 +60,126 @@ def weight_loss(
 ) -> Float[Array, ""]:
     """The pairs' loss under the weights softmax(logits), plus 0.05 ‖weights - stated‖²."""
     weights = jax.nn.softmax(logits)
-    return pair_loss(violations @ weights, tiles) + _PULL * jnp.sum((weights - stated) ** 2)
+    return pair_loss(violations @ weights, tiles) + _REGULARISATION * jnp.sum((weights - stated) ** 2)
 
 
-def stacked(pairs: Pairs) -> Tile:
-    """The tiles along a new first axis, as the losses take them."""
+def stack_tiles(pairs: PatternPairs) -> Tile:
+    """Stacks the tiles along a new first axis, as the losses take them."""
     tiles = pairs.tiles
-    if tiles[0].other.shape[1] == 1:
-        tiles = [Tile(*map(_padded, tile)) for tile in tiles]
+    is_list = tiles[0].other.shape[1] == 1  # grids already share one shape
+    if is_list:
+        tiles = [Tile(*map(_pad_to_power_of_two, tile)) for tile in tiles]
     return Tile(*map(np.stack, zip(*tiles, strict=True)))
 
 
-def fit_weights(stated: Weights, pairs: Pairs) -> Weights:
-    """Descends `weight_loss` from the stated weights, by 300 full-batch Adam steps."""
-    data = stated, _padded(pairs.violations), stacked(pairs)
-    logits = np.asarray(_descend(weight_loss, _WEIGHT_STEPS, 1.0, np.log(stated), data), np.float64)
+def fit_weights(stated: WeightVector, pairs: PatternPairs) -> WeightVector:
+    """Minimises `weight_loss` by full-batch Adam, starting from the stated weights."""
+    data = stated, _pad_to_power_of_two(pairs.violations), stack_tiles(pairs)
+    fitted = _run_adam(weight_loss, np.log(stated), data, steps=_WEIGHT_STEPS, final_rate_fraction=1.0)
+    logits = np.asarray(fitted, np.float64)
     weights = np.exp(logits - logits.max())
     return np.asarray(weights / weights.sum())
 
 
-class _Units(NamedTuple):
-    """The network trains on inputs and scores of about 1, whatever the size of the gaps."""
+class _Magnitudes(NamedTuple):
+    """The typical sizes of a network's inputs and of its score.
 
-    inputs: Weights
+    The parameters are trained relative to these, so that they are about 1 whatever the size of the gaps.
+    """
+
+    inputs: WeightVector
     score: float
 
     @classmethod
-    def of(cls, stated: Weights, violations: Violations) -> "_Units":
+    def of(cls, stated: WeightVector, violations: Violations) -> "_Magnitudes":
         largest = abs(violations).max(axis=0)
         inputs = np.where(largest > 0, largest, 1.0)
         return cls(inputs, float(stated @ inputs))
 
-    def network(self, params: Params) -> Network:
-        hidden, output = params["hidden"] / self.inputs[:, None], params["output"] * self.score
-        return Network(hidden, params["biases"], output, params["offset"] * self.score)
+    def network(self, params: MlpParams) -> MlpScorer:
+        """The network that these relative parameters stand for."""
+        return MlpScorer(
+            hidden=params["hidden"] / self.inputs[:, None],
+            biases=params["biases"],
+            output=params["output"] * self.score,
+            offset=params["offset"] * self.score,
+        )
 
 
 def fit_network_to_scores(
-    stated: Weights, violations: Violations, targets: Float[np.ndarray, " pattern"], seed: int = 0
-) -> Network:
-    """A network whose scores have the least squared error against `targets`."""
-    rows = _padded(violations), _padded(targets), _padded(np.full(len(targets), 1 / len(targets)))
+    stated: WeightVector, violations: Violations, targets: Float[np.ndarray, " pattern"], seed: int = 0
+) -> MlpScorer:
+    """Fits a network whose scores have the least squared error against `targets`."""
+    row_weights = np.full(len(targets), 1 / len(targets))  # padding gets the weight 0
+    rows = tuple(map(_pad_to_power_of_two, (violations, targets, row_weights)))
     return _fit_network(_squared_error, stated, violations, rows, seed)
 
 
-def fit_network_to_pairs(stated: Weights, pairs: Pairs, seed: int = 0) -> Network:
-    """A network that scores the preferred pattern of each pair below the other, and stays near its start."""
-    rows = _padded(pairs.violations), stacked(pairs)
+def fit_network_to_pairs(stated: WeightVector, pairs: PatternPairs, seed: int = 0) -> MlpScorer:
+    """Fits a network that scores the preferred pattern of each pair below the other."""
+    rows = _pad_to_power_of_two(pairs.violations), stack_tiles(pairs)
     return _fit_network(_choice_loss, stated, pairs.violations, rows, seed)
 
 
 def _squared_error(
-    params: Params, _: Params, units: _Units, inputs: Array, targets: Array, shares: Array
+    params: MlpParams,
+    _: MlpParams,
+    magnitudes: _Magnitudes,
+    inputs: Array,
+    targets: Array,
+    row_weights: Array,
 ) -> Any:
-    return shares @ ((units.network(params)(inputs, jnp.tanh) - targets) / units.score) ** 2
+    """The mean squared error of the scores, relative to their typical size."""
+    return row_weights @ ((magnitudes.network(params)(inputs, jnp.tanh) - targets) / magnitudes.score) ** 2
 
 
-def _choice_loss(params: Params, start: Params, units: _Units, inputs: Array, tiles: Tile) -> Any:
-    scores = units.network(params)(inputs, jnp.tanh)
+def _choice_loss(
+    params: MlpParams, start: MlpParams, magnitudes: _Magnitudes, inputs: Array, tiles: Tile
+) -> Any:
+    """The pairwise loss, plus a penalty on the distance of the parameters from their start."""
+    scores = magnitudes.network(params)(inputs, jnp.tanh)
     drift = sum(jnp.sum((params[key] - start[key]) ** 2) for key in start)
-    return pair_loss(scores, tiles) + _PULL * drift
+    return pair_loss(scores, tiles) + _REGULARISATION * drift
 
 
 def _fit_network(
-    loss: Callable[..., Any], stated: Weights, violations: Violations, rows: tuple[Any, ...], seed: int
-) -> Network:
-    units = _Units.of(stated, violations)
+    loss: Callable[..., Any], stated: WeightVector, violations: Violations, rows: tuple[Any, ...], seed: int
+) -> MlpScorer:
+    """Minimises `loss(params, start, magnitudes, *rows)`, from a network that resembles the weighted sum."""
+    magnitudes = _Magnitudes.of(stated, violations)
     # Each unit starts near the stated weights, and bends at its own point of the range of scores.
-    noise = np.random.default_rng(seed).normal(0, _NOISE, (len(stated), _UNITS))
-    biases = np.linspace(-1, 0, _UNITS)
+    noise = np.random.default_rng(seed).normal(0, _INITIAL_NOISE, (len(stated), _HIDDEN_UNITS))
+    biases = np.linspace(-1, 0, _HIDDEN_UNITS)
     start = {
-        "hidden": (stated * units.inputs / units.score)[:, None] + noise - noise.mean(axis=1, keepdims=True),
+        "hidden": (stated * magnitudes.inputs / magnitudes.score)[:, None]
+        + noise
+        - noise.mean(axis=1, keepdims=True),
         "biases": biases,
-        "output": np.full(_UNITS, 1 / -np.tanh(biases).sum() / 2),
+        "output": np.full(_HIDDEN_UNITS, 1 / -np.tanh(biases).sum() / 2),
         "offset": np.array(0.5),
     }
-    params = _descend(loss, _NETWORK_STEPS, 0.0, start, (start, units, *rows))
-    return units.network({key: np.asarray(value, np.float64) for key, value in params.items()})
+    params = _run_adam(loss, start, (start, magnitudes, *rows), steps=_NETWORK_STEPS, final_rate_fraction=0.0)
+    return magnitudes.network({key: np.asarray(value, np.float64) for key, value in params.items()})
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _descend(
-    loss: Callable[..., Any], steps: int, last_rate: float, params: Any, data: tuple[Any, ...]
+@partial(jax.jit, static_argnames=("loss", "steps", "final_rate_fraction"))
+def _run_adam(
+    loss: Callable[..., Any], params: Any, data: tuple[Any, ...], *, steps: int, final_rate_fraction: float
 ) -> Any:
-    """Full-batch Adam, at a rate that falls to the share `last_rate` of its first value."""
-    optimiser = optax.adam(optax.cosine_decay_schedule(_RATE, steps, last_rate))
+    """Minimises `loss(params, *data)` by full-batch Adam, with a cosine decay of the learning rate."""
+    optimiser = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps, final_rate_fraction))
 
     def step(_: Array, state: tuple[Any, optax.OptState]) -> tuple[Any, optax.OptState]:
-        params, moments = state
-        updates, moments = optimiser.update(jax.grad(loss)(params, *data), moments)
-        return optax.apply_updates(params, updates), moments
+        params, optimiser_state = state
+        updates, optimiser_state = optimiser.update(jax.grad(loss)(params, *data), optimiser_state)
+        return optax.apply_updates(params, updates), optimiser_state
 
     # A GPU's default precision would blur the small margins between scores.
     with jax.default_matmul_precision("highest"):
         return jax.lax.fori_loop(0, steps, step, (params, optimiser.init(params)))[0]
 
 
-def _padded(rows: np.ndarray) -> np.ndarray:
-    """Adds rows of zeros up to a power of two, so that similar evidence shares one compiled program."""
-    size = max(256, 1 << (len(rows) - 1).bit_length())
-    return np.concatenate([rows, np.zeros((size - len(rows), *rows.shape[1:]), rows.dtype)])
+def _pad_to_power_of_two(rows: np.ndarray) -> np.ndarray:
+    """Adds rows of zeros up to a power of two, so that similar feedback shares one compiled program."""
+    size = max(_MIN_PADDED_ROWS, 1 << (len(rows) - 1).bit_length())
+    return padded(rows, size)

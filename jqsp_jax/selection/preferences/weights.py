@@ -1,74 +1,102 @@
-"""The stated weights: given directly, as ratios between attributes, or not at all."""
+"""The stated weights of a net: given directly, as ratios between attributes, or not at all."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from pydantic import StrictFloat
 
 from jqsp_jax.errors import InputError, listing, unknown
-from jqsp_jax.selection.preferences import fields
+from jqsp_jax.selection.preferences.error_places import errors_at
+from jqsp_jax.selection.preferences.field_types import Name, TomlTable
 
-# Ratios round a loop may be off by this share, so that 0.333 can stand for a third.
+# Ratios that form a loop may disagree by this fraction, so that 0.333 can stand for a third.
 _RATIO_TOLERANCE = 0.005
+# A sum this close to 1 is left alone. Dividing by it would move the last digits at every save and load.
+_SUM_ROUNDING_ERROR = 1e-12
 
 
-def stated_weights(attributes: Mapping[str, Mapping[str, Any]], importance: Any) -> dict[str, float]:
-    """Positive weights that sum to 1, from each attribute's `weight` or the net's `importance`."""
-    names = list(attributes)
-    weighted = [name for name in names if "weight" in attributes[name]]
-    if weighted and importance is not None:
-        raise InputError(f"attribute {weighted[0]!r}: it has a weight, and the net has importance; keep one")
+@dataclass(frozen=True)
+class RatioTable(TomlTable):
+    """An entry of `importance`: the attribute `more` weighs `times` as much as the attribute `less`."""
+
+    more: Name
+    less: Name
+    times: StrictFloat
+
+
+def stated_weights(
+    given: Mapping[str, float | None], importance: Sequence[RatioTable] | None
+) -> dict[str, float]:
+    """Works out weights that sum to 1. Without any weight or ratio, they are equal.
+
+    Args:
+        given: The `weight` of each attribute, or None where it has none.
+        importance: The ratios between attributes, if the net has that key.
+    """
+    weights = {name: weight for name, weight in given.items() if weight is not None}
     if importance is not None:
-        weights = _solve_ratios(names, fields.items(importance, "importance"))
-    elif weighted:
-        weights = np.array([_weight(name, attributes[name]) for name in names])
-    else:
-        weights = np.ones(len(names))
-    # Dividing weights that already sum to 1 would move their last digits at every save and load.
-    if abs(sum(weights.tolist()) - 1) > 1e-12:
-        weights = weights / weights.max()
-        weights = weights / weights.sum()
-    if not weights.all():
-        raise InputError(f"attribute {names[weights.argmin()]!r}: its weight vanishes beside the others'")
-    return dict(zip(names, weights.tolist(), strict=True))
+        if weights:
+            name = next(iter(weights))
+            raise InputError(f"attribute {name!r}: it has a weight, and the net has importance; keep one")
+        return summing_to_one(_solve_ratios(list(given), importance))
+    if not weights:
+        return summing_to_one(dict.fromkeys(given, 1.0))
+    for name in given:
+        if name not in weights:
+            raise InputError(f"attribute {name!r}: it has no weight; give one to every attribute, or to none")
+    return summing_to_one(weights)
 
 
-def _weight(name: str, attribute: Mapping[str, Any]) -> float:
-    with fields.inside(f"attribute {name!r}"):
-        if "weight" not in attribute:
-            raise InputError("it has no weight; give one to every attribute, or to none")
-        return fields.positive(attribute["weight"], "weight")
+def summing_to_one(weights: Mapping[str, float]) -> dict[str, float]:
+    """Scales weights so that their sum is 1, and refuses one that is then 0."""
+    names = list(weights)
+    vector = np.array(list(weights.values()))
+    if abs(sum(weights.values()) - 1) > _SUM_ROUNDING_ERROR:
+        vector = vector / vector.max()  # so that the sum cannot overflow
+        vector = vector / vector.sum()
+    if not vector.all():
+        raise InputError(f"attribute {names[vector.argmin()]!r}: its weight vanishes beside the others'")
+    return dict(zip(names, vector.tolist(), strict=True))
 
 
-def _solve_ratios(names: list[str], entries: list[Any]) -> np.ndarray:
-    """Joins the attributes into groups, a ratio at a time, so that the first contradiction can be named."""
-    logs, group = np.zeros(len(names)), np.arange(len(names))
-    for position, entry in enumerate(entries, 1):
-        with fields.inside(f"importance {position}"):
-            entry = fields.record(entry, required="more less times")
-            more, less = (_axis(fields.text(entry[key], key), names) for key in ("more", "less"))
-            times = fields.positive(entry["times"], f"times ({names[more]!r} over {names[less]!r})")
-            shortfall = math.log(times) - (logs[more] - logs[less])
+def _solve_ratios(names: list[str], ratios: Sequence[RatioTable]) -> dict[str, float]:
+    """Solves `log w[more] - log w[less] = log times` for the weights `w`.
+
+    It joins the attributes into connected groups one ratio at a time, so it can name the first contradiction.
+    """
+    log_weights = np.zeros(len(names))
+    group = np.arange(len(names))
+    for number, ratio in enumerate(ratios, 1):
+        with errors_at(f"importance {number}"):
+            more = _position(ratio.more, names)
+            less = _position(ratio.less, names)
+            if not 0 < ratio.times < math.inf:
+                raise InputError(
+                    f"times ({ratio.more!r} over {ratio.less!r}) must be positive and finite, "
+                    f"not {ratio.times:g}"
+                )
+            log_ratio_so_far = log_weights[more] - log_weights[less]
+            shortfall = math.log(ratio.times) - log_ratio_so_far
             if group[more] != group[less]:
                 joining = group == group[more]
-                logs[joining] += shortfall
+                log_weights[joining] += shortfall
                 group[joining] = group[less]
             elif abs(shortfall) > _RATIO_TOLERANCE:
                 raise InputError(
-                    f"{names[more]!r} at {times:g} times {names[less]!r} contradicts the ratios before it, "
-                    f"which give {np.exp(logs[more] - logs[less]):.4g}; change or remove one"
+                    f"{ratio.more!r} at {ratio.times:g} times {ratio.less!r} contradicts the ratios before "
+                    f"it, which give {np.exp(log_ratio_so_far):.4g}; change or remove one"
                 )
-    joined = group == np.bincount(group).argmax()
-    if not joined.all():
-        linked = listing(name for name, inside in zip(names, joined, strict=True) if inside)
-        raise InputError(
-            f"attribute {names[joined.argmin()]!r}: no importance connects it to {linked}; add a ratio"
-        )
-    return np.asarray(np.exp(logs - logs.max()))
+    in_largest_group = group == np.bincount(group).argmax()
+    if not in_largest_group.all():
+        unconnected = names[in_largest_group.argmin()]
+        connected = listing(name for name, is_in in zip(names, in_largest_group, strict=True) if is_in)
+        raise InputError(f"attribute {unconnected!r}: no importance connects it to {connected}; add a ratio")
+    return dict(zip(names, np.exp(log_weights - log_weights.max()).tolist(), strict=True))
 
 
-def _axis(name: str, names: list[str]) -> int:
+def _position(name: str, names: list[str]) -> int:
     if name not in names:
         raise unknown("attribute", name, names)
     return names.index(name)

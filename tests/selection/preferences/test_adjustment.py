@@ -18,9 +18,9 @@ from jqsp_jax.selection.preferences import (
     select,
     violations,
 )
-from jqsp_jax.selection.preferences.fit_gradient import fit_network_to_scores, stacked, weight_loss
+from jqsp_jax.selection.preferences.fit_gradient import fit_network_to_scores, stack_tiles, weight_loss
 from jqsp_jax.selection.preferences.fit_qp import is_feasible, nearest_weights
-from jqsp_jax.selection.preferences.pairs import Pairs
+from jqsp_jax.selection.preferences.pattern_pairs import PatternPairs
 
 
 def ids(digits):
@@ -38,7 +38,7 @@ def differences(net, stores, order):
 def as_pairs(rows):
     """Pairs with these differences: each prefers a pattern with no violation."""
     pairs = np.array([(0, other) for other in range(1, len(rows) + 1)])
-    return Pairs.listed(np.vstack([0 * rows[0], rows]), pairs, np.ones(len(rows), int))
+    return PatternPairs.listed(np.vstack([0 * rows[0], rows]), pairs, np.ones(len(rows), int))
 
 
 def mixed(rows):
@@ -62,7 +62,7 @@ def test_the_loss_that_back_propagation_starts_from(storage, stores):
     rows, stated = mixed(differences(storage, stores, USERS_ORDER)), storage.weight_vector
     assert len(rows) == 11
     pairs = as_pairs(rows)
-    loss = weight_loss(np.log(stated), stated, pairs.violations, stacked(pairs))
+    loss = weight_loss(np.log(stated), stated, pairs.violations, stack_tiles(pairs))
     assert loss == pytest.approx(71.419526, abs=1e-4)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jqsp_jax.selection.preferences import load_net, save_net
-from jqsp_jax.selection.preferences.mlp_scorer import Network
+from jqsp_jax.selection.preferences.mlp_scorer import MlpScorer
 
 EXAMPLES = Path(__file__).parents[3] / "data"
 
@@ -31,7 +31,8 @@ def test_select_takes_a_table_with_no_rows(jqsp, files):
 
 def test_select_imports_no_jax_even_for_a_network(files, storage):
     save_net(
-        replace(storage, network=Network(np.ones((3, 2)), np.zeros(2), np.ones(2), np.array(0.0))), "net.toml"
+        replace(storage, network=MlpScorer(np.ones((3, 2)), np.zeros(2), np.ones(2), np.array(0.0))),
+        "net.toml",
     )
     command = [sys.executable, "-X", "importtime", "-m", "jqsp_jax", "select", "net.toml", "stores.csv"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -1,12 +1,14 @@
 import re
 from dataclasses import replace
+from types import MappingProxyType
 
 import numpy as np
 import pytest
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.selection.preferences import load_net, make_net, save_net
-from jqsp_jax.selection.preferences.mlp_scorer import Network
+from jqsp_jax.selection.preferences import Net, load_net, make_net, save_net
+from jqsp_jax.selection.preferences.mlp_scorer import MlpScorer
+from jqsp_jax.selection.preferences.preference import Preference, Rule
 
 EITHER = {"rules": [{"prefer": ["a", "b"]}]}
 LAST_RATIO = '{ more = "location", less = "provider", times = 5 },'
@@ -33,19 +35,19 @@ STORAGE_MISTAKES = [
     ),
     ('platform = "database"', 'platform = "db"', "'location': rule 2: unknown platform value 'db'"),
     ('["private", "public"]', '["private", "pubic"]', "'provider': rule 2: unknown value 'pubic'; did you"),
-    ('["private", "public"]', '["private", "private"]', "'provider': rule 2: prefer repeats 'private'"),
+    ('["private", "public"]', '["private", "private"]', "'provider': rule 2: prefer: it repeats 'private'"),
     ('["public", "private"]', '["public"]', "'provider': rule 1: prefer omits 'private'"),
-    ('["public", "private"]', "[]", "'provider': rule 1: prefer is empty"),
-    ('["public", "private"]', '"public"', "'provider': rule 1: prefer must be a list"),
+    ('["public", "private"]', "[]", "'provider': rule 1: prefer: it is empty"),
+    ('["public", "private"]', '"public"', "'provider': rule 1: prefer: it should be a list"),
     (
         'location = "beijing"',
         'location = "new_york"',
         "'provider': no rule applies when location = 'beijing'",
     ),
-    ('{ location = "beijing" }', '"beijing"', "'provider': rule 2: when must be a table"),
+    ('{ location = "beijing" }', '"beijing"', "'provider': rule 2: when: it should be a table"),
     ("by = [1]", "by = [-1]", "'location': rule 1: the gap -1 is negative"),
     ("by = [1]", "by = [1, 1]", "'location': rule 1: by needs .* 1, not 2"),
-    ("by = [1]", "by = [nan]", "'location': rule 1: by takes finite numbers"),
+    ("by = [1]", "by = [nan]", "'location': rule 1: by: it should be a finite number"),
     ("times = 5", "times = 0", "importance 2: .*'location' over 'provider'.* must be positive"),
     ("times = 5", "times = inf", "importance 2: .*'location' over 'provider'.* finite"),
     ('less = "provider"', 'less = "vendor"', "importance 2: unknown attribute 'vendor'"),
@@ -68,9 +70,12 @@ STORAGE_MISTAKES = [
     ),
 ]
 SPEED_MISTAKES = [
-    ("weight = 3", "weight = -3", "'rt': weight must be positive"),
-    ("weight = 3", "weight = nan", "'rt': weight takes finite numbers"),
-    ("weight = 3", 'weight = "3"', "'rt': weight takes finite numbers"),
+    ("weight = 3", "weight = -3", "'rt': weight: it should be greater than 0"),
+    ("weight = 3", "weight = nan", "'rt': weight: it should be a finite number"),
+    ("weight = 3", 'weight = "3"', "'rt': weight: it should be a number, not '3'"),
+    ("weight = 3", "weight = true", "'rt': weight: it should be a number, not True"),
+    ("rules = [{ prefer", "rules = [1, { prefer", "'rt': rule 1: it should be a table, not 1"),
+    ('tie_break = ["rt"', "tie_break = [0.5", "tie_break: it should be text in quotation marks, not 0.5"),
     ("weight = 1", "", "'country': it has no weight"),
     ("[0.5, 2.0]", "[2.0, 0.5]", "'rt': bins must increase"),
     ("[0.5, 2.0]", "[0.5, 0.5]", "'rt': bins must increase"),
@@ -90,6 +95,48 @@ def test_a_mistake_is_named_by_file_attribute_and_rule(tmp_path, texts, name, ol
     path.write_text(texts[name].replace(old, new, 1))
     with pytest.raises(InputError, match=f"^{re.escape(str(path))}.*{message}"):
         load_net(path)
+
+
+A_OVER_B = Rule({}, ("a", "b"), (1,))
+X = Preference("x", "x", ("a", "b"), (A_OVER_B,))
+
+
+def net_with_condition(**when):
+    y = Preference("y", "y", ("a", "b"), (replace(A_OVER_B, when=when),))
+    return Net({"x": X, "y": y}, {"x": 0.5, "y": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("construct", "message"),
+    [
+        (lambda: Rule({}, ("a", "a"), (1,)), "prefer: it repeats 'a'"),
+        (lambda: Rule({}, {"a", "b"}, (1,)), "prefer: it should be a list, not a set"),
+        (lambda: Rule({}, ("a", "b"), ()), "by needs .* 1, not 0"),
+        (lambda: Rule({}, ("a", "b"), (-1,)), "the gap -1 is negative"),
+        (lambda: replace(X, rules=()), "attribute 'x': it has no rule"),
+        (lambda: replace(X, values=("a", "b", "c")), "attribute 'x': rule 1: prefer omits 'c'"),
+        (lambda: replace(X, bins=(1, 2)), "attribute 'x': .* need 3 labels, not 2"),
+        (lambda: replace(X, other="c"), "attribute 'x': unknown other value 'c'"),
+        (lambda: Net({}, {}), "no attributes"),
+        (lambda: Net({"y": X}, {"y": 1}), "attribute 'y': its preference is named 'x'"),
+        (lambda: Net({"x": X}, {"y": 1}), "it weighs y, and the net has x"),
+        (lambda: Net({"x": X}, {"x": -1}), "weights: x: it should be greater than 0"),
+        (lambda: Net({"x": X}, {"x": 3}), "the weights sum to 3"),
+        (lambda: net_with_condition(z="a"), "attribute 'y': rule 1: unknown parent 'z'"),
+        (lambda: net_with_condition(y="a"), "attribute 'y': rule 1: .*cycle y -> y"),
+        (lambda: net_with_condition(x="a"), "attribute 'y': no rule applies when x = 'b'"),
+    ],
+)
+def test_the_parts_of_a_net_are_checked_when_constructed_directly(construct, message):
+    with pytest.raises(InputError, match=message):
+        construct()
+
+
+def test_lists_any_mapping_and_numpys_numbers_give_the_same_net():
+    direct = Net({"x": Preference("x", "x", ["a", "b"], [Rule({}, ["a", "b"], [1])])}, {"x": 1})
+    rule = MappingProxyType({"prefer": ["a", "b"], "by": [np.int64(1)]})
+    attribute = MappingProxyType({"weight": np.float32(2), "rules": [rule]})
+    assert direct == make_net(MappingProxyType({"attributes": MappingProxyType({"x": attribute})}))
 
 
 def test_a_missing_or_empty_file_is_named(tmp_path):
@@ -135,7 +182,7 @@ def test_a_legacy_encoding_is_refused_and_not_guessed(tmp_path, texts):
 
 def test_a_saved_net_reads_back_equal(tmp_path, storage, speed):
     rng = np.random.default_rng(0)
-    network = Network(*(rng.normal(size=shape) for shape in [(3, 4), 4, 4, ()]))
+    network = MlpScorer(*(rng.normal(size=shape) for shape in [(3, 4), 4, 4, ()]))
     odd = {
         'a "b".c': {"column": "[RT]", "bins": [1], "labels": ["ß", "=1"], "other": "?", "weight": 1e-7},
         "tls": {"rules": [{"when": {'a "b".c': "ß"}, "prefer": [True, 7], "by": [0]}, {"prefer": [7, True]}]},

@@ -10,11 +10,11 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.selection.preferences import load_net, reweight, save_net, select
-from jqsp_jax.selection.preferences.mlp_scorer import Network
+from jqsp_jax.selection.preferences.mlp_scorer import MlpScorer
 
 SAVED = Path(__file__).parent / "saved"
 FIRST, SECOND = ([f"sp{digit}" for digit in order] for order in ("14853276", "24"))
-NETWORK = Network(np.array([[1.0], [-2.0]]), np.zeros(1), np.ones(1), np.array(0.0))
+NETWORK = MlpScorer(np.array([[1.0], [-2.0]]), np.zeros(1), np.ones(1), np.array(0.0))
 
 
 def edit(path, old, new):
@@ -50,7 +50,7 @@ def test_the_users_text_survives_two_adjustments(jqsp, files, storage, stores, o
 
 
 def test_notes_among_the_learned_tables_survive_their_replacement(files):
-    network = Network(np.ones((3, 2)), np.zeros(2), np.ones(2), np.array(0.0))
+    network = MlpScorer(np.ones((3, 2)), np.zeros(2), np.ones(2), np.array(0.0))
     save_net(replace(load_net("net.toml"), network=network), "net.toml")
     net = load_net("net.toml")
     edit("net.toml", "[network]", "[network] # from March")

@@ -1,4 +1,4 @@
-"""Pairs of patterns, held so that a ranking's pairs, which grow with its square, need no list."""
+"""Pairs of patterns, stored as one bit each, since a ranking of n services has about n²/2 of them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from jqsp_jax.selection.preferences.net import TIE, Violations
+from jqsp_jax.selection.preferences.net import TIE_TOLERANCE, Violations
 
 # The differences of hashes that are sorted at once, to find the repeated ones.
 _HASHES_AT_ONCE = 2**19
@@ -30,6 +30,7 @@ class Tile(NamedTuple):
 
     @property
     def is_pair(self) -> Bool[np.ndarray, "row column"]:
+        """Which cells of the tile are pairs."""
         return np.unpackbits(self.bits, axis=1, count=self.other.shape[1]).view(bool)
 
     def gaps(self, values: np.ndarray) -> np.ndarray:
@@ -38,11 +39,12 @@ class Tile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pairs:
+class PatternPairs:
     """Pairs of a preferred pattern and another: one tile that lists them, or several grids of one shape.
 
     Attributes:
-        violations: Of each pattern. A pair's difference is the other's row minus the preferred one's.
+        violations: Each pattern's violations. A pair's *difference* is the other pattern's violations minus
+            the preferred one's, and its *margin* is the same for their scores.
         tiles: The pairs.
     """
 
@@ -52,19 +54,20 @@ class Pairs:
     @classmethod
     def listed(
         cls, violations: Violations, pairs: Int[np.ndarray, "pair 2"], counts: Int[np.ndarray, " pair"]
-    ) -> "Pairs":
-        """The given rows of a preferred pattern and another, each of which occurred `counts` times."""
+    ) -> "PatternPairs":
+        """Stores a list of pairs: rows of a preferred pattern and another, which occurred `counts` times."""
         bits = np.packbits(np.ones((len(pairs), 1), bool), axis=1)
         return cls(violations, [Tile(pairs[:, :1], pairs[:, 1:], bits, counts[:, None])])
 
     def __bool__(self) -> bool:
         return any(tile.bits.any() for tile in self.tiles)
 
-    def narrowest(
+    def most_violated(
         self, scores: Float[np.ndarray, " pattern"], below: float, count: int
     ) -> Float[np.ndarray, "pair attribute"]:
         """The differences of up to `count` pairs whose margins are the lowest, and under `below`."""
-        margins, pairs = [], []
+        margins = []
+        pairs = []
         for tile in self.tiles:
             gaps = np.where(tile.is_pair, tile.gaps(scores), np.inf)
             # One pair from each row is enough, and gives pairs that are less alike.
@@ -77,11 +80,12 @@ class Pairs:
         preferred, other = np.concatenate(pairs)[lowest[margin[lowest] < below]].T
         return np.asarray(self.violations[other] - self.violations[preferred])
 
-    def shortfall(
+    def squared_hinge_loss(
         self, scores: Float[np.ndarray, " pattern"], margin: float
     ) -> tuple[float, Float[np.ndarray, " pattern"]]:
         """Σ max(0, margin - the pair's margin)², with each pair counted once, and its gradient by score."""
-        total, gradient = 0.0, np.zeros(len(scores))
+        total = 0.0
+        gradient = np.zeros(len(scores))
         for tile in self.tiles:
             short = (margin + scores[tile.preferred]) - scores[tile.other]
             short *= tile.is_pair & (short > 0)
@@ -92,7 +96,7 @@ class Pairs:
         return total, gradient
 
     def sum_of_squares(self) -> float:
-        """Of all the differences' entries."""
+        """The sum of the squared entries of all the pairs' differences."""
         return float(
             sum(
                 np.sum(tile.gaps(axis) ** 2 * tile.is_pair)
@@ -101,8 +105,8 @@ class Pairs:
             )
         )
 
-    def distinct(self) -> "Pairs":
-        """One pair for each distinct difference."""
+    def distinct(self) -> "PatternPairs":
+        """Keeps one pair for each distinct difference."""
         if len(self.tiles) > 1:
             return self._distinct_by_hash()
         (tile,) = self.tiles
@@ -113,17 +117,19 @@ class Pairs:
         _set_bits(bits, *np.divmod(cells[first], tile.other.shape[1]))
         return replace(self, tiles=[tile._replace(bits=bits)])
 
-    def _distinct_by_hash(self) -> "Pairs":
+    def _distinct_by_hash(self) -> "PatternPairs":
+        """Finds the distinct differences of many tiles by their hashes, without holding the differences."""
         # The hash is linear, so that of a difference is the difference of its two patterns' hashes.
         factors = np.random.default_rng(0).integers(2**64, size=self.violations.shape[1], dtype=np.uint64)
-        hashes = (np.round(self.violations / TIE) % 2**63).astype(np.uint64) @ factors
+        hashes = (np.round(self.violations / TIE_TOLERANCE) % 2**63).astype(np.uint64) @ factors
         shape = (len(self.tiles), *self.tiles[0].is_pair.shape)
         bits = np.zeros((len(self.tiles), *self.tiles[0].bits.shape), np.uint8)
         # Each round takes one range of hashes, so that memory does not grow with the pairs.
         rounds = 2 + math.prod(shape) // _HASHES_AT_ONCE
         width = 2**64 // rounds + 1
         for start in range(0, 2**64, width):
-            keys, cells = [], []
+            keys = []
+            cells = []
             for position, tile in enumerate(self.tiles):
                 gaps = hashes[tile.other] - (hashes[tile.preferred] + np.uint64(start))
                 within = np.flatnonzero((gaps < min(width, 2**64 - start)) & tile.is_pair)
