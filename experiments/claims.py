@@ -6,14 +6,15 @@ lost when a paired t-test across the splits gives p < 0.05, Holm-corrected over 
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from jqsp_jax.evaluation.benchmark.report.markup import Section
-from jqsp_jax.evaluation.benchmark.statistics import holm, paired_p
+from jqsp_jax.evaluation.benchmark.report.typesetting import ReportTable
+from jqsp_jax.evaluation.benchmark.significance import holm_correction, paired_p_value
 
-ALPHA = 0.05
-CLOSE = 5.0  # percent
+SIGNIFICANCE_LEVEL = 0.05
+CLOSE_PERCENT = 5.0  # our reading of what the paper calls "close"
 BASELINES = ["uipcc", "pmf", "dnm"]
 ABLATIONS = ["mlp-anfm", "mgcn-mlp", "single-mgcn"]
 SWEEPS = {
@@ -32,40 +33,52 @@ class Evidence:
 
     @property
     def won(self):
-        return (self.p < ALPHA) & (self.gain > 0)
+        return (self.p < SIGNIFICANCE_LEVEL) & (self.gain > 0)
 
     @property
     def lost(self):
-        return (self.p < ALPHA) & (self.gain < 0)
+        return (self.p < SIGNIFICANCE_LEVEL) & (self.gain < 0)
 
 
 def compare(runs, first, second):
-    """`runs` has the columns model, attribute, density, seed, mae and rmse."""
+    """Compares two models in `runs`, which has the columns model, attribute, density, seed, mae and rmse."""
     long = runs.melt(["attribute", "density", "seed", "model"], ["mae", "rmse"], "metric", "error")
     errors = long.pivot(index=["attribute", "density", "metric", "seed"], columns="model", values="error")
     cells = [cell for _, cell in errors[[first, second]].groupby(["attribute", "density", "metric"])]
     gains = [100 * (1 - cell[first].mean() / cell[second].mean()) for cell in cells]
-    return Evidence(
-        np.array(gains), holm([paired_p((cell[first] - cell[second]).to_numpy()) for cell in cells])
-    )
+    p_values = [paired_p_value((cell[first] - cell[second]).to_numpy()) for cell in cells]
+    return Evidence(np.array(gains), holm_correction(p_values))
 
 
-# What a claim says of a comparison. Each rule gives (it holds, it is contradicted).
+class Finding(NamedTuple):
+    """What the evidence says of one comparison. Each of the four rules below gives one."""
+
+    holds: bool
+    contradicted: bool
+
+
 def beats(evidence):
-    return evidence.won.all(), evidence.lost.any()
+    return Finding(holds=evidence.won.all(), contradicted=evidence.lost.any())
 
 
 def mostly_beats(evidence):
-    return evidence.won.mean() > 0.5, evidence.lost.any()
+    return Finding(holds=evidence.won.mean() > 0.5, contradicted=evidence.lost.any())
 
 
 def is_close_to(evidence):
-    far = np.abs(evidence.gain) >= CLOSE
-    return not far.any(), (far & (evidence.p < ALPHA)).any()
+    far = np.abs(evidence.gain) >= CLOSE_PERCENT
+    return Finding(holds=not far.any(), contradicted=(far & (evidence.p < SIGNIFICANCE_LEVEL)).any())
 
 
 def does_not_beat(evidence):
-    return not np.isnan(evidence.p).any(), evidence.won.any()
+    return Finding(holds=not np.isnan(evidence.p).any(), contradicted=evidence.won.any())
+
+
+def verdict(findings):
+    """Judges a claim by the findings of all its comparisons."""
+    if any(finding.contradicted for finding in findings):
+        return "refuted"
+    return "confirmed" if all(finding.holds for finding in findings) else "within noise"
 
 
 def _lowest_at(setting, best):
@@ -98,15 +111,14 @@ SWEEP_CLAIMS = {
 
 def evidence_table(runs, claims):
     """One row per comparison. A claim whose models were not all run is left out."""
-    rows, models = [], set(runs["model"])
+    rows = []
+    models = set(runs["model"])
     for name, parts in claims.items():
         if not all({first, second} <= models for first, _, second in parts):
             continue
         evidence = [compare(runs, first, second) for first, _, second in parts]
-        holds, contradicted = np.transpose(
-            [rule(found) for (_, rule, _), found in zip(parts, evidence, strict=True)]
-        )
-        labels = [name, "refuted" if contradicted.any() else "confirmed" if holds.all() else "within noise"]
+        findings = [rule(found) for (_, rule, _), found in zip(parts, evidence, strict=True)]
+        labels = [name, verdict(findings)]
         for (first, rule, second), found in zip(parts, evidence, strict=True):
             counts = [found.won.sum(), found.lost.sum(), (~found.won & ~found.lost).sum()]
             gain = f"{found.gain.mean():+.1f}% ({found.gain.min():+.1f} to {found.gain.max():+.1f})"
@@ -116,8 +128,8 @@ def evidence_table(runs, claims):
             labels = ["", ""]
     note = (
         f"A cell is one attribute, density and metric (MAE or RMSE), over {runs['seed'].nunique()} splits. "
-        f"It is won or lost at p < {ALPHA} in a paired t-test, Holm-corrected over the row's cells. One cell "
-        f"against a claim refutes it. Close means within {CLOSE:g}%."
+        f"It is won or lost at p < {SIGNIFICANCE_LEVEL} in a paired t-test, Holm-corrected over the row's "
+        f"cells. One cell against a claim refutes it. Close means within {CLOSE_PERCENT:g}%."
     )
     header = ["Claim", "Verdict", "Comparison", "Won", "Lost", "Undecided", "Error lower by: mean (range)"]
-    return Section("Claims", header, rows, 3, note)
+    return ReportTable("Claims", header, rows, label_columns=3, note=note)

@@ -11,22 +11,27 @@ from claims import beats, compare, evidence_table
 from study_options import parse, show, stop_unless_complete
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark.report.markup import Section
-from jqsp_jax.evaluation.benchmark.report.sections import percent
-from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.evaluation.benchmark.report.tables import percent
+from jqsp_jax.evaluation.benchmark.report.typesetting import ReportTable
 
 
 def paired_table(runs, models):
+    """Each model's errors alone and jointly, with their difference and its p-value."""
     rows = []
     for model in models:
-        joint, alone = f"{model} joint", f"{model} alone"
+        joint = f"{model} joint"
+        alone = f"{model} alone"
         for (attribute, density), cell in runs.groupby(["attribute", "density"]):
-            means, found = cell.groupby("model")[["mae", "rmse"]].mean(), compare(cell, joint, alone)
+            means = cell.groupby("model")[["mae", "rmse"]].mean()
+            found = compare(cell, joint, alone)
             errors = ["{:#.4g} / {:#.4g}".format(*means.loc[way]) for way in (alone, joint)]
-            gain, p = "{:+.1f}% / {:+.1f}%".format(*found.gain), "{:.2g} / {:.2g}".format(*found.p)
+            gain = "{:+.1f}% / {:+.1f}%".format(*found.gain)
+            p = "{:.2g} / {:.2g}".format(*found.p)
             rows.append([model, attribute, percent(density), *errors, gain, p])
     header = ["Model", "Attribute", "Density", "Alone", "Joint", "Joint lower by", "p"]
-    return Section("Joint against separate training", header, rows, 3, "Cells are MAE / RMSE.")
+    return ReportTable(
+        "Joint against separate training", header, rows, label_columns=3, note="Cells are MAE / RMSE."
+    )
 
 
 def main():
@@ -40,7 +45,7 @@ def main():
     }
     # One folder for both, which may be that of paper_table.py: its joint runs are then reused.
     results = {
-        way: benchmark(data, arguments.output, separate=way == "alone", **options)
+        way: jq.benchmark(data, arguments.output, separate=way == "alone", **options)
         for way in ("joint", "alone")
     }
     stop_unless_complete(*results.values())

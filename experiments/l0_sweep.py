@@ -11,7 +11,7 @@ import jqsp_jax as jq
 
 
 def sweep(data, weights, density, runs):
-    """One row per weight: the mean, over splits, of the share of closed gates and of each test error."""
+    """One row per weight: the mean, over splits, of the fraction of closed gates and of each test error."""
     rows = []
     for l0 in weights:
         for seed in range(runs):
@@ -31,5 +31,4 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=2)
     options = parser.parse_args()
     table = sweep(jq.read(options.data), options.weights, options.density, options.runs)
-    for cells in [table.columns, ["---"] * table.shape[1], *table.map("{:.4g}".format).to_numpy()]:
-        print(f"| {' | '.join(cells)} |")
+    print(table.to_markdown(index=False, floatfmt=".4g"))

@@ -9,18 +9,17 @@ from claims import SWEEP_CLAIMS, SWEEPS, evidence_table
 from study_options import parse, show, stop_unless_complete
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark.report.sections import sweep
-from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.evaluation.benchmark.report.tables import sweep_table
 
 
 def main():
     arguments = parse(__doc__, "paper-sweeps", densities=[0.3])
     grid = {"models": ["jqsp"], "densities": arguments.densities, "sweep": SWEEPS}
-    results = benchmark(jq.read(arguments.data), arguments.output, **grid, **arguments.options)
+    results = jq.benchmark(jq.read(arguments.data), arguments.output, **grid, **arguments.options)
     stop_unless_complete(results)
     runs = results.sweeps.query("attribute == 'rt'")
     show(
-        sweep(results, "rt"),
+        sweep_table(results, "rt"),
         evidence_table(runs.assign(model=runs["setting"] + "=" + runs["value"]), SWEEP_CLAIMS),
     )
 

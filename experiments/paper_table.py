@@ -12,9 +12,8 @@ from study_options import PAPER_DENSITIES, parse, show, stop_unless_complete
 
 import jqsp_jax as jq
 from jqsp_jax.evaluation.benchmark.published import published_figures
-from jqsp_jax.evaluation.benchmark.report.markup import Section
-from jqsp_jax.evaluation.benchmark.report.sections import overview, percent, published
-from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.evaluation.benchmark.report.tables import overview_table, percent, published_table
+from jqsp_jax.evaluation.benchmark.report.typesetting import ReportTable
 
 MODELS = [*BASELINES, *ABLATIONS, "jqsp", "jqsp-no-l0", "jqsp-no-attention", "jqsp-plus"]
 PMF_PENALTIES = [0.3, 1, 2, 5, 10, 20, 40, 100, 200, 400, 800]
@@ -31,9 +30,8 @@ def gains(results):
     note = "C4: the paper states +28.94% for TP RMSE at 30%."
     if results.published.empty:
         note += " That is for the full set, so it is not testable on this data."
-    return Section(
-        "Gains of jqsp over dnm", ["Error", *map(percent, ours["density"].unique())], rows, 1, note
-    )
+    header = ["Error", *map(percent, ours["density"].unique())]
+    return ReportTable("Gains of jqsp over dnm", header, rows, note=note)
 
 
 def main():
@@ -42,15 +40,15 @@ def main():
     grid = {"models": arguments.models, "densities": arguments.densities}
     tuned = "pmf" in arguments.models and published_figures(data, PAPER_DENSITIES).empty
     grid["sweep"] = {"pmf.penalty": PMF_PENALTIES} if tuned else {}
-    results = benchmark(data, arguments.output, **grid, **arguments.options)
+    results = jq.benchmark(data, arguments.output, **grid, **arguments.options)
     stop_unless_complete(results)
-    show(*(overview(results, name) for name in data.attribute_names))
+    show(*(overview_table(results, name) for name in data.attribute_names))
     if tuned:
         print("PMF's penalty is chosen on validation pairs, for each split and attribute.\n")
     if {"jqsp", "dnm"} <= set(arguments.models):
         show(gains(results))
     if not results.published.empty:
-        show(*(published(results, name) for name in data.attribute_names))
+        show(*(published_table(results, name) for name in data.attribute_names))
     show(evidence_table(results.runs, TABLE_CLAIMS))
 
 

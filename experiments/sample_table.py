@@ -11,8 +11,7 @@ from pathlib import Path
 from study_options import parse, show, stop_unless_complete
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark.report.sections import cold, errors
-from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.evaluation.benchmark.report.tables import cold_table, errors_table
 from jqsp_jax.models.registry import MODELS
 
 # On one attribute, single-mgcn is jqsp.
@@ -21,15 +20,16 @@ EVERY_MODEL = [name for name in MODELS if name != "single-mgcn"]
 
 def main():
     arguments = parse(__doc__, "sample", runs=3, models=EVERY_MODEL)
-    folder, results = Path(arguments.data), {}
+    folder = Path(arguments.data)
+    results = {}
     context = {"users": folder / "userlist.txt", "services": folder / "wslist.txt"}
-    for name, weight in ("rt", "weight"), ("tp", None):
+    for name, weight in {"rt": "weight", "tp": None}.items():
         train = jq.read(folder / "train.csv.gz", attributes=[name], **context)
         test = jq.read(folder / f"test-{name}.csv.gz", weight=weight)
         output = Path(arguments.output, name)
-        results[name] = benchmark(train, output, test=test, models=arguments.models, **arguments.options)
+        results[name] = jq.benchmark(train, output, test=test, models=arguments.models, **arguments.options)
     stop_unless_complete(*results.values())
-    tables = [table(result, name) for name, result in results.items() for table in (errors, cold)]
+    tables = [table(result, name) for name, result in results.items() for table in (errors_table, cold_table)]
     show(*(table for table in tables if table.rows))
 
 

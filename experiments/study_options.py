@@ -4,7 +4,7 @@ import argparse
 import logging
 import sys
 
-from jqsp_jax.evaluation.benchmark.report.markup import to_markdown
+from jqsp_jax.evaluation.benchmark.report.typesetting import to_markdown
 
 PAPER_DENSITIES = [0.05, 0.1, 0.15, 0.2, 0.25, 0.3]
 
@@ -27,21 +27,22 @@ def parse(description, output, *, runs=5, densities=None, models=None):
     parser.add_argument("--reuse-stale", action="store_true", help="keep runs that other code made")
     arguments = parser.parse_args()
     arguments.options = {name: getattr(arguments, name) for name in ("runs", "jobs", "shard", "reuse_stale")}
-    arguments.options["settings"] = dict(text.partition("=")[::2] for text in arguments.set)
+    settings = [text.partition("=") for text in arguments.set]
+    arguments.options["settings"] = {key: value for key, _, value in settings}
     logging.basicConfig(format="%(message)s")
     logging.getLogger("jqsp_jax").setLevel(logging.INFO)
     return arguments
 
 
 def stop_unless_complete(*results):
-    """A shard that finishes before the others has no tables to print."""
+    """Ends a shard that finishes before the others, since it has no tables to print."""
     if any(result.missing for result in results):
         sys.exit()
 
 
-def show(*sections):
-    for section in sections:
-        print(to_markdown(section))
+def show(*tables):
+    for table in tables:
+        print(to_markdown(table))
 
 
 def _list_of(kind, separator=","):

@@ -13,8 +13,13 @@ import jqsp_jax as jq
 
 
 @dataclass(frozen=True)
-class LogBiases:
-    """value = exp(centre + user's bias + service's bias), fitted by alternating ridge regression."""
+class LogBiases(jq.Settings):
+    """value = exp(centre + user's bias + service's bias), fitted by alternating ridge regression.
+
+    Attributes:
+        shrinkage: The ridge penalty, which pulls the bias of a node with few measurements towards 0.
+        passes: How often both sides are fitted in turn.
+    """
 
     shrinkage: float = 1.0
     passes: int = 10
@@ -26,7 +31,8 @@ class LogBiases:
         centre = logs.mean(axis=0, where=seen)
 
         def biases(node, count, residual):
-            total, size = np.zeros((2, count, len(centre)))
+            total = np.zeros((count, len(centre)))
+            size = np.zeros_like(total)
             np.add.at(total, node, residual * seen)
             np.add.at(size, node, seen)
             return total / (size + self.shrinkage)
@@ -38,7 +44,7 @@ class LogBiases:
         return jq.Fit({"centre": centre, "users": users, "services": services})
 
     def scorer(self, state, data):
-        # Newcomers may have been appended since the fit. They get a bias of 0.
+        # New users and services may have been appended since the fit. They get a bias of 0.
         users = np.pad(state["users"], [(0, len(data.users) - len(state["users"])), (0, 0)])
         services = np.pad(state["services"], [(0, len(data.services) - len(state["services"])), (0, 0)])
         return lambda user, service: np.exp(state["centre"] + users[user] + services[service])

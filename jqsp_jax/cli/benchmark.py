@@ -27,10 +27,10 @@ def _parse_shard(ctx: click.Context, option: click.Parameter, text: str | None) 
 
 
 def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    rivals = [text.partition("=") for text in texts]
-    if not all(map(all, rivals)):
+    parts = [text.partition("=") for text in texts]
+    if not all(name and folder for name, _, folder in parts):
         raise click.BadParameter("write each as NAME=FOLDER")
-    return {name: folder for name, _, folder in rivals}
+    return {name: folder for name, _, folder in parts}
 
 
 @click.command()
@@ -43,7 +43,10 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
     "[default: umean,imean,uipcc,pmf,dnm,jqsp,jqsp-plus]",
 )
 @click.option(
-    "--densities", metavar="D,E", callback=_parse_densities, help="Training shares.  [default: 0.05,0.1]"
+    "--densities",
+    metavar="D,E",
+    callback=_parse_densities,
+    help="Fractions of all pairs to train on.  [default: 0.05,0.1]",
 )
 @click.option(
     "--test", "tests", multiple=True, metavar="TABLE", help="Train on all of DATA, and test on this."
@@ -110,18 +113,20 @@ def benchmark(
     does only what is new.
     """
     import jqsp_jax as jq
-    from jqsp_jax.evaluation.benchmark import run as bench
+    from jqsp_jax.evaluation.benchmark.main import DEFAULT_MODELS
     from jqsp_jax.evaluation.benchmark.report.writing import check_inputs
 
     check_inputs(output, [data, *tests, reading["users"], reading["services"]], export_splits=export_splits)
     measurements = jq.read(data, weight=None if tests else weight, **reading)
-    results = bench.benchmark(
+    test_data = [
+        jq.read_more(test, measurements, weight=weight, encoding=reading["encoding"]) for test in tests
+    ]
+    results = jq.benchmark(
         measurements,
         output,
-        models=bench.DEFAULT_MODELS if models is None else _listed(models),
+        models=DEFAULT_MODELS if models is None else _listed(models),
         densities=densities,
-        test=[jq.read_more(test, measurements, weight=weight, encoding=reading["encoding"]) for test in tests]
-        or None,
+        test=test_data or None,
         runs=runs,
         seed=seed,
         settings=settings,

@@ -45,7 +45,7 @@ def _end() -> NoReturn:
         drafts.discard_all()
         # A worker that is still starting does not yet watch for its parent's end.
         for worker in getattr(sys.modules.get("multiprocessing"), "active_children", list)():
-            worker.kill()
+            worker.terminate()
         with suppress(OSError):
             cursor = _SHOW_CURSOR if os.isatty(_STANDARD_ERROR) else b""
             os.write(_STANDARD_ERROR, cursor + b"\nAborted!\n")

@@ -34,11 +34,11 @@ def print_results(results: Results, output: str | None) -> None:
         results: What the benchmark found.
         output: The folder that the report was written to, if it was.
     """
-    from jqsp_jax.evaluation.benchmark.report.markup import to_frame
-    from jqsp_jax.evaluation.benchmark.report.sections import sections
+    from jqsp_jax.evaluation.benchmark.report.tables import report_tables
+    from jqsp_jax.evaluation.benchmark.report.typesetting import to_frame
 
-    for section in sections(results):
-        print_table(to_frame(section), section.title)
-        click.echo(f"{printable(section.note)}\n")
+    for table in report_tables(results):
+        print_table(to_frame(table), table.title)
+        click.echo(f"{printable(table.note)}\n")
     if output is not None:
         click.echo(printable(f"Wrote the tables and plots to {output}; start with report.md"), err=True)

@@ -1,11 +1,10 @@
-"""Scoring a model, and the benchmark.
+"""Measuring how well models predict.
 
-metrics, statistics   the measures, and the paired tests
-scoring               `evaluate`: one fitted model on one test table
-benchmark             `benchmark`: fills the grid (see `grid`) and gathers it into `Results`
-stored                `report`: the `Results` of a folder as it is
-results, published    the figures as DataFrames: ours, and those in print
-sections, markup      what each table of the report shows, and its Markdown and LaTeX
-plots, report         the figures, and the report's files
-ledger, adoption      which files of a folder the benchmark wrote, and so may replace
+Read the modules in this order:
+
+- `metrics`: the error measures, on plain arrays.
+- `held_out`: test pairs, numbered like the training data.
+- `protocol`: which test values are warm and which are cold, and the one function that scores predictions.
+- `scoring`: `evaluate`, which scores one fitted model on one test table.
+- `benchmark/`: `benchmark` and `report`, which compare many models on many splits.
 """

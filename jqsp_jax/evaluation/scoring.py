@@ -1,4 +1,4 @@
-"""Scoring one fitted model on test measurements."""
+"""`evaluate`: scoring one fitted model on test measurements."""
 
 import logging
 from dataclasses import replace
@@ -8,93 +8,114 @@ import pandas as pd
 
 from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.errors import InputError, listing
-from jqsp_jax.evaluation.metrics import errors, interval_quality
-from jqsp_jax.files import PathLike
+from jqsp_jax.errors import InputError, argument, listing
+from jqsp_jax.evaluation.held_out import HeldOutPairs
+from jqsp_jax.evaluation.protocol import score_predictions
 from jqsp_jax.ingest.context import with_nodes
-from jqsp_jax.models.interface import HasDistribution, Values
+from jqsp_jax.io.formats import Source
+from jqsp_jax.models.interface import HasDistribution
 from jqsp_jax.models.model import Model, check_level
 from jqsp_jax.reading import read_more
 
 logger = logging.getLogger(__name__)
+_WARM_AND_COLD = ["warm_mae", "warm_rmse", "cold_mae", "cold_rmse"]
 
 
 def evaluate(
     model: Model,
-    test: PathLike | pd.DataFrame | Measurements,
+    test: Source | Measurements,
     *,
     weight: str | None = None,
     level: float = 0.9,
-    users: PathLike | pd.DataFrame | None = None,
-    services: PathLike | pd.DataFrame | None = None,
+    users: Source | None = None,
+    services: Source | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """The errors of `model` on `test`, with one row for each attribute that `test` measures.
+    """Measures the errors of a model on test data.
+
+    A test value is *cold* if its user or its service has no training value of that attribute, and *warm*
+    otherwise. `mae` and the other errors cover both kinds, whereas those of `benchmark` cover only the warm.
 
     Args:
-        weight: The column that says how much each pair counts. `Measurements` bring their own weights.
+        model: A fitted model.
+        test: A table that is read like the training data, or measurements. Attributes that the model does
+            not have are ignored.
+        weight: The column that says how much each pair counts. Measurements bring their own weights.
         level: The level of the intervals whose coverage and width are reported.
-        users, services: Context tables that describe newcomers.
+        users: A context table that describes new users, so that their pairs can be scored.
+        services: A context table that describes new services.
+        encoding: The encoding of the text files, if it is detected wrongly.
 
     Returns:
-        `pairs` (how many were scored), `mae`, `rmse`, `nmae`, `mre` and `npre`; `coverage` and `width`
-        if the model has a distribution; `cold`, the scored pairs whose user or service had no
-        measurement; and `unknown`, the pairs skipped because the model has never heard of an id.
+        A row for each attribute that `test` measures. The columns are `pairs` (how many were scored),
+        `mae`, `rmse`, `nmae`, `mre` and `npre`; `coverage` and `width` if the model gives intervals; `cold`
+        (how many scored pairs were cold); and `unknown` (how many were skipped because of an unknown id).
+        If any pair is cold, `warm_mae`, `warm_rmse`, `cold_mae` and `cold_rmse` follow.
+
+    Raises:
+        InputError: If no test pair can be scored, or if `level` is not between 0 and 1.
+
+    Example:
+        >>> import pandas as pd
+        >>> import jqsp_jax as jq
+        >>> train = pd.DataFrame({"user": ["a", "a", "b"], "service": ["x", "y", "x"], "rt": [1.0, 5.0, 3.0]})
+        >>> test = pd.DataFrame({"user": ["b"], "service": ["y"], "rt": [4.5]})
+        >>> scores = jq.evaluate(jq.fit(jq.read(train), "imean"), test)
+        >>> scores[["pairs", "mae", "cold"]]
+                   pairs  mae  cold
+        attribute
+        rt             1  0.5     0
     """
     check_level(level)
     model = model.described(users, services, encoding=encoding)
     if not isinstance(test, Measurements):
         test = read_more(test, model.data, weight=weight, encoding=encoding)
-        if not len(test):
-            raise InputError(f"the test data has no measured value of {listing(model.data.attribute_names)}")
-        newcomers = [test.nodes(side).newcomers(model.data.nodes(side)) for side in SIDES]
-        if any(newcomers):
-            model = replace(model, data=with_nodes(model.data, *newcomers))
+        model = _with_described_nodes(model, test)
     elif weight is not None and test.weight is None:
-        raise InputError(f"these measurements hold no weights; read them with weight={weight!r}")
+        raise InputError(f"these measurements hold no weights; read them with {argument('weight', weight)}")
 
-    all_truth = values_like(model.data, test)
-    user = model.data.users.rows(test.users.ids)[test.user]
-    service = model.data.services.rows(test.services.ids)[test.service]
-    known = (user >= 0) & (service >= 0)
-    if np.isnan(all_truth[known]).all():
+    all_pairs = HeldOutPairs.of(test, model.data)
+    pairs = all_pairs.take(all_pairs.has_known_ids)
+    if np.isnan(all_pairs.values).all():
+        raise InputError(f"the test data has no measured value of {listing(model.data.attribute_names)}")
+    if np.isnan(pairs.values).all():
         raise InputError(
             "no test pair has both a user and a service that the model knows; check the ids, or describe "
-            "newcomers in context tables"
+            "the new users and services in context tables"
         )
-    user, service, truth = user[known], service[known], all_truth[known]
-    weights = np.ones(len(user)) if test.weight is None else test.weight[known]
-    if seen := (~np.isnan(model.data.lookup(user, service) + truth)).any(axis=1).sum():
-        logger.warning(f"{seen:,} test pairs were also trained on, so the errors are too low.")
+    _warn_of_training_pairs(model.data, test, pairs)
 
-    forecast = model.forecast(user, service, level) if model.has(HasDistribution) else None
-    predicted = model.score(user, service) if forecast is None else forecast.point
-    cold = model.cold("user")[user] | model.cold("service")[service]
-    table = {}
-    for column, name in enumerate(model.data.attribute_names):
-        if not (measured := np.count_nonzero(~np.isnan(all_truth[:, column]))):
-            continue
-        rows = np.flatnonzero(~np.isnan(truth[:, column]))
-        true = truth[rows, column]
-        scores = errors(true, predicted[rows, column], weights[rows])
-        if forecast is not None:
-            low, high = forecast.low[rows, column], forecast.high[rows, column]
-            scores |= interval_quality(true, low, high, weights[rows])
-        table[name] = {
-            "pairs": len(rows),
-            **scores,
-            "cold": cold[rows].sum(),
-            "unknown": measured - len(rows),
-        }
-    return pd.DataFrame.from_dict(table, orient="index").rename_axis("attribute")
+    forecast = model.forecast(pairs.user, pairs.service, level) if model.has(HasDistribution) else None
+    predicted = model.score(pairs.user, pairs.service) if forecast is None else forecast.point
+    scores = score_predictions(model.data, pairs, predicted, forecast, include_cold=True, with_ndcg=False)
+
+    table = pd.DataFrame.from_dict(scores, orient="index").rename_axis("attribute")
+    table = table.rename(columns={"cold_pairs": "cold"})
+    measured = np.count_nonzero(~np.isnan(all_pairs.values), axis=0)
+    table.insert(list(table).index("cold") + 1, "unknown", measured - table["pairs"])
+    if not table["cold"].any():
+        table = table.drop(columns=_WARM_AND_COLD)
+    return table.drop(index=table.index[measured == 0])
 
 
-def values_like(like: Measurements, test: Measurements) -> Values:
-    """The values of `test` under the attributes of `like`, matched by name; NaN where it lacks one."""
-    if not set(like.attribute_names) & set(test.attribute_names):
-        raise InputError(
-            f"the test data measure {listing(test.attribute_names)}, and the training data "
-            f"{listing(like.attribute_names)}; they need an attribute in common"
-        )
-    frame = pd.DataFrame(test.values, columns=list(test.attribute_names))
-    return frame.reindex(columns=list(like.attribute_names)).to_numpy(float)
+def _with_described_nodes(model: Model, test: Measurements) -> Model:
+    """Adds to the model the new users and services whose context the test table holds."""
+    newcomers = [test.nodes(side).newcomers(model.data.nodes(side)) for side in SIDES]
+    return replace(model, data=with_nodes(model.data, *newcomers)) if any(newcomers) else model
+
+
+def _warn_of_training_pairs(train: Measurements, test: Measurements, pairs: HeldOutPairs) -> None:
+    """Warns if test values were also trained on. Later calls of a training pair are a fair test."""
+    in_both = ~np.isnan(train.lookup(pairs.user, pairs.service)) & ~np.isnan(pairs.values)
+    count = in_both.any(axis=1).sum()
+    if count and not _is_later(test, train):
+        logger.warning(f"{count:,} test pairs were also trained on, so the errors are too low.")
+
+
+def _is_later(test: Measurements, train: Measurements) -> bool:
+    """Tells whether every test call has a time, and is later than every training call.
+
+    A training call with no time counts as early, as it does in `split`.
+    """
+    end_of_training = np.nanmax(train.calls.time, initial=-np.inf)
+    return bool((test.calls.time > end_of_training).all())

@@ -13,10 +13,10 @@ from small_models import SETTINGS
 from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark.model_specs import make_entries
+from jqsp_jax.evaluation.benchmark.main import benchmark
+from jqsp_jax.evaluation.benchmark.model_specs import resolve_models
 from jqsp_jax.evaluation.benchmark.published import published_figures
-from jqsp_jax.evaluation.benchmark.run import benchmark
-from jqsp_jax.evaluation.benchmark.workers import gpu_places
+from jqsp_jax.evaluation.benchmark.workers import gpu_environments
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models.model import fit
 from jqsp_jax.models.registry import MODELS
@@ -134,7 +134,7 @@ def test_a_lone_model_density_or_test_table_needs_no_list(data, bench, tmp_path)
 def test_a_label_keeps_a_models_gains_and_published_figures(bench, monkeypatch):
     official = pd.DataFrame({"attribute": "rt", "density": 0.4, "model": ["upcc"], "mae": 7.0, "source": ""})
     monkeypatch.setattr(
-        "jqsp_jax.evaluation.benchmark.run.published_figures", lambda data, densities: official
+        "jqsp_jax.evaluation.benchmark.main.published_figures", lambda data, densities: official
     )
     monkeypatch.setitem(MODELS, "dnm", MODELS["umean"])
     monkeypatch.delitem(MODELS, "umean")
@@ -148,10 +148,10 @@ def test_a_label_keeps_a_models_gains_and_published_figures(bench, monkeypatch):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_built_in_models_say_what_they_learn_from(data, name):
-    (entry,) = make_entries([name], data, {}, {}, context=True, separate=False)
+    (entry,) = resolve_models([name], data, {}, {}, context=True, separate=False)
     alone = ("umean", "imean", "upcc", "ipcc", "uipcc", "pmf", "two-tower", "single-mgcn")
-    assert entry.recipe.joint == (name not in alone)
-    assert entry.recipe.context == (name in ("dnm", "two-tower", "jqsp-plus"))
+    assert entry.spec.joint == (name not in alone)
+    assert entry.spec.context == (name in ("dnm", "two-tower", "jqsp-plus"))
 
 
 @pytest.mark.slow
@@ -206,7 +206,7 @@ def test_an_outside_rival_joins_through_files(bench, tmp_path):
         ({"models": []}, "at least one model"),
         ({"sweep": {"valeu": [1]}}, "did you mean 'value'"),
         ({"sweep": {"value": []}}, "list of values"),
-        ({"sweep": {"value": [1, "many"]}}, "finite number"),
+        ({"sweep": {"value": [1, "many"]}}, "value cannot be 'many'.* a number"),
         ({"settings": {"pmf.rank": 1}}, "unknown model 'pmf'"),
         ({"densities": [0.4, 1.5]}, "density"),
         ({"runs": 0}, "runs must be 1 or more"),
@@ -240,6 +240,6 @@ def test_published_figures_need_the_full_set(data):
 
 
 def test_jobs_take_the_visible_gpus_in_turn():
-    assert [place["CUDA_VISIBLE_DEVICES"] for place in gpu_places(3, 2, "4,6")] == ["4", "6", "4"]
-    assert [place["CUDA_VISIBLE_DEVICES"] for place in gpu_places(2, 4, None)] == ["0", "1"]
-    assert gpu_places(2, 0, None) == [{}, {}]
+    assert [place["CUDA_VISIBLE_DEVICES"] for place in gpu_environments(3, 2, "4,6")] == ["4", "6", "4"]
+    assert [place["CUDA_VISIBLE_DEVICES"] for place in gpu_environments(2, 4, None)] == ["0", "1"]
+    assert gpu_environments(2, 0, None) == [{}, {}]

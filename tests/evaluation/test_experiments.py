@@ -1,5 +1,7 @@
 """The scripts of the paper's study, and the verdicts that they reach."""
 
+import json
+import re
 import runpy
 import sys
 from importlib import import_module
@@ -8,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_rel
 
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.models.jqsp.predictor import Jqsp
@@ -25,9 +28,28 @@ def script(monkeypatch, capsys, tmp_path):
     def run(name, *options, data=tmp_path / "io.parquet"):
         monkeypatch.setattr(sys, "argv", [name, str(data), "-o", str(tmp_path), "--runs=2", *options])
         runpy.run_path(str(EXPERIMENTS / name))["main"]()
-        return capsys.readouterr().out
+        return re.sub(" +", " ", capsys.readouterr().out)
 
     return run
+
+
+def assert_claim_follows_from(runs, shown, first, second):
+    """Checks the printed row of "first beats second" against SciPy's t-test of the runs."""
+    gains, p_values = [], []
+    for _, group in runs.sort_values("seed").groupby("attribute"):
+        for metric in ("mae", "rmse"):
+            ours, theirs = (group.loc[group["model"] == model, metric] for model in (first, second))
+            gains.append(100 * (1 - ours.mean() / theirs.mean()))
+            p_values.append(ttest_rel(ours, theirs).pvalue)
+    won = lost = 0
+    for rank, (p, gain) in enumerate(sorted(zip(p_values, gains, strict=True))):
+        if p * (len(gains) - rank) >= 0.05:  # Holm's method stops at the first test that fails
+            break
+        won += gain > 0
+        lost += gain < 0
+    verdict = "refuted" if lost else "confirmed" if won == len(gains) else "within noise"
+    counts = f"{won} | {lost} | {len(gains) - won - lost}"
+    assert f"| {verdict} | {first} beats {second} | {counts} | {np.mean(gains):+.1f}% (" in shown
 
 
 @pytest.mark.parametrize(
@@ -66,7 +88,7 @@ def test_the_main_table_tunes_pmf_on_other_data(script, tmp_path, monkeypatch):
     shown = script("paper_table.py", "--models=uipcc,pmf", "--densities=0.4", "--set=iterations=20")
     runs = pd.read_csv(tmp_path / "runs.csv").query("model == 'pmf' and attribute == 'rt'")
     assert f"{runs['mae'].mean():.4f}" in shown
-    assert "pmf beats uipcc" in shown
+    assert_claim_follows_from(pd.read_csv(tmp_path / "runs.csv"), shown, "pmf", "uipcc")
     assert runs["chosen"].str.startswith("penalty=").all()
 
 
@@ -89,11 +111,17 @@ def test_the_sweeps_reach_the_verdicts_of_a_known_landscape(script, monkeypatch)
 
 
 @pytest.mark.slow
-def test_the_joint_training_script(script):
+def test_the_joint_training_script(script, tmp_path):
     shown = script("joint_training.py", "--models=jqsp", "--densities=0.4", *TINY_JQSP)
     alone, joint = next(line for line in shown.splitlines() if "| rt |" in line).split("|")[4:6]
     assert alone != joint
-    assert "jqsp joint beats jqsp alone" in shown
+    runs = pd.DataFrame(
+        {"model": "jqsp joint" if run["joint"] else "jqsp alone", "seed": run["seed"], "attribute": name}
+        | scores
+        for run in (json.loads(file.read_text()) for file in tmp_path.glob("runs/*.json"))
+        for name, scores in run["result"]["scores"].items()
+    )
+    assert_claim_follows_from(runs, shown, "jqsp joint", "jqsp alone")
 
 
 @pytest.mark.real_data

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ttest_rel
 
-from jqsp_jax.evaluation.benchmark.statistics import holm, paired_p
-from jqsp_jax.evaluation.metrics import errors, ndcg, quantiles
+from jqsp_jax.evaluation.benchmark.significance import holm_correction, paired_p_value
+from jqsp_jax.evaluation.metrics import errors, ndcg, weighted_quantiles
 
 
 def test_the_official_example():
@@ -18,7 +18,7 @@ def test_the_official_example():
 @given(st.lists(st.floats(0, 100), min_size=1, max_size=20), st.floats(0.01, 50))
 def test_equal_weights_give_numpys_quantiles(values, weight):
     levels = [0, 0.5, 0.9, 1]
-    found = quantiles(np.array(values), levels, np.full(len(values), weight))
+    found = weighted_quantiles(np.array(values), levels, np.full(len(values), weight))
     assert found == pytest.approx(np.quantile(values, levels), abs=1e-9)
 
 
@@ -55,10 +55,10 @@ def test_equal_predictions_rank_as_a_random_order_would():
 
 def test_the_paired_test_is_scipys():
     a, b = np.random.default_rng(0).normal(size=(2, 6))
-    assert paired_p(a - b) == pytest.approx(ttest_rel(a, b).pvalue)
-    assert np.isnan([paired_p(np.array([0.3])), paired_p(np.full(5, 0.3))]).all()
+    assert paired_p_value(a - b) == pytest.approx(ttest_rel(a, b).pvalue)
+    assert np.isnan([paired_p_value(np.array([0.3])), paired_p_value(np.full(5, 0.3))]).all()
 
 
 def test_holm_by_hand():
-    corrected = holm([0.04, np.nan, 0.01, 0.03, 0.005])
+    corrected = holm_correction([0.04, np.nan, 0.01, 0.03, 0.005])
     assert corrected == pytest.approx([0.06, np.nan, 0.03, 0.06, 0.02], nan_ok=True)

@@ -9,8 +9,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark import store
-from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.evaluation.benchmark import job_runner
+from jqsp_jax.evaluation.benchmark.main import benchmark
 from jqsp_jax.reading import read
 
 DATA = Path(__file__).parent / "saved/data.csv"
@@ -51,7 +51,7 @@ def files_of(folder):
     ],
 )
 def test_a_file_in_the_way_is_refused_before_any_training(bench, tmp_path, name, monkeypatch):
-    monkeypatch.delattr(store, "run_trial")
+    monkeypatch.delattr(job_runner, "fit_and_score")
     file = put(tmp_path / name)
     with pytest.raises(InputError, match=f"{file.name}, which .* another output folder"):
         bench(models=["pmf", "jqsp-plus"], sweep={"rank": [1, 2]}, export_splits=True)
@@ -85,13 +85,13 @@ def test_its_own_files_are_replaced_or_removed_until_they_are_edited(bench, tmp_
 
 
 def test_a_file_that_appears_during_training_is_kept(bench, tmp_path, monkeypatch):
-    run_trial = store.run_trial
+    fit_and_score = job_runner.fit_and_score
 
     def interfering(*arguments, **options):
         put(tmp_path / "report.tex")
-        return run_trial(*arguments, **options)
+        return fit_and_score(*arguments, **options)
 
-    monkeypatch.setattr(store, "run_trial", interfering)
+    monkeypatch.setattr(job_runner, "fit_and_score", interfering)
     with pytest.raises(InputError, match=r"report\.tex"):
         bench()
     assert (tmp_path / "report.tex").read_text() == "mine"

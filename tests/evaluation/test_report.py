@@ -1,5 +1,6 @@
 """The report and the command."""
 
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass, replace
@@ -11,21 +12,27 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import rc_context
+from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
-from jqsp_jax.evaluation.benchmark.report.markup import (
-    Best,
-    Section,
+from jqsp_jax.evaluation.benchmark.main import benchmark
+from jqsp_jax.evaluation.benchmark.report.plots import STYLE, figures, training_curves
+from jqsp_jax.evaluation.benchmark.report.tables import (
+    errors_table,
+    overview_table,
+    published_table,
+    report_tables,
+)
+from jqsp_jax.evaluation.benchmark.report.typesetting import (
+    BoldText,
+    ReportTable,
     latex_document,
     to_frame,
     to_latex,
     to_markdown,
 )
-from jqsp_jax.evaluation.benchmark.report.plots import STYLE, figures, training_curves
-from jqsp_jax.evaluation.benchmark.report.sections import errors, overview, published, sections
-from jqsp_jax.evaluation.benchmark.run import benchmark
 from jqsp_jax.models.baselines.means import UserMean
 from jqsp_jax.models.interface import Forecast
 
@@ -57,41 +64,70 @@ def results(data, tmp_path_factory):
     return benchmark(data, tmp_path_factory.mktemp("runs"), models=models, report=False, **options)
 
 
+def unpadded(text):
+    return re.sub(" +", " ", text)
+
+
 def test_text_stays_text():
-    section = Section("a & b", ["Model", "MAE"], [[AWKWARD, Best("1 ± 2")], ["<i>\nx", "3"]])
-    assert r"| \_\[a\]\|\$\\b\$ 5% | **1 ± 2** |" + "\n" + r"| \<i\> x | 3 |" in to_markdown(section)
-    assert r"\_{[}a]\textbar{}\$\textbackslash{}b\$ 5\% & \textbf{1 $\pm$ 2} \\" in to_latex(section)
+    table = ReportTable("a & b", ["Model", "MAE"], [[AWKWARD, BoldText("1 ± 2")], ["<i>\nx", "3"]])
+    assert r"| \_\[a\]\|\$\\b\$ 5% | **1 ± 2** |" + "\n" + r"| \<i\> x | 3 |" in unpadded(to_markdown(table))
+    assert r"\_{[}a]\textbar{}\$\textbackslash{}b\$ 5\% & \textbf{1 $\pm$ 2} \\" in unpadded(to_latex(table))
 
 
 def test_figures_line_up_and_signs_and_greek_are_typeset():
-    section = Section("t", ["Model", "Gains"], [["λ--a", "-10.5%"], ["b", "+1%"]])
-    assert to_frame(section)["Gains"].tolist() == ["-10.5%", "   +1%"]
-    assert r"$\lambda$-{}-a & $-$10.5\% \\" in to_latex(section)
+    table = ReportTable("t", ["Model", "Gains"], [["λ--a", "-10.5%"], ["b", "+1%"]])
+    assert to_frame(table)["Gains"].tolist() == ["-10.5%", "   +1%"]
+    assert r"$\lambda$-{}-a & $-$10.5\% \\" in unpadded(to_latex(table))
 
 
-LONG = Section(
+LONG = ReportTable(
     AWKWARD, ["Density", "Model"], [[f"d{d}", f"m{m} Ω µ é"] for d in range(5) for m in range(20)], 2
 )
 
 
 def test_a_long_table_breaks_between_its_groups():
-    floats = to_latex(LONG).split(r"\end{table*}")[:-1]
+    floats = unpadded(to_latex(LONG)).split(r"\end{table*}")[:-1]
     assert [[part.count(f"d{d} &") for d in range(5)] for part in floats] == [
         [20, 20, 0, 0, 0],
         [0, 0, 20, 20, 0],
         [0, 0, 0, 0, 20],
     ]
-    assert [part.count("& m") for part in to_latex(LONG._replace(labels=1)).split("continued")] == [
+    assert [part.count(r"\midrule") for part in floats] == [2, 2, 1]
+    assert [part.count("& m") for part in to_latex(LONG._replace(label_columns=1)).split("continued")] == [
         42,
         42,
         16,
     ]
 
 
+def test_the_latex_is_well_formed_and_holds_every_cell(results):
+    """Unlike the next test, this one needs no pdflatex."""
+    tables = report_tables(results)
+    document = latex_document(tables)
+    markup = re.sub(r"(?m)%$|^%.*", "", re.sub(r"\\[\\&%$#_{}]", "", document))  # no escapes or comments
+    assert not set("%#_^~|") & set(markup)
+    depths = np.cumsum([1 if brace == "{" else -1 for brace in re.findall("[{}]", markup)])
+    assert (depths.min(), depths[-1]) == (0, 0)
+    assert all(line.count("$") % 2 == 0 for line in markup.splitlines())
+    tabulars = re.findall(r"\\begin\{tabular\}\{([lr]+)\}\n(.*?)\n\\end\{tabular\}", markup, re.DOTALL)
+    for table, (columns, body) in zip(tables, tabulars, strict=True):
+        rows = [line.split("&") for line in body.splitlines() if not line.endswith("rule")]
+        assert [len(row) for row in rows] == [len(columns)] * (1 + len(table.rows))
+        for row, expected in zip(rows[1:], table.rows, strict=True):
+            assert re.findall(r"[\d.]+", row[-1]) == re.findall(r"[\d.]+", expected[-1])
+
+
+def test_number_like_cells_and_empty_tables_are_left_as_they_are():
+    table = ReportTable("t", ["Model", "MAE"], [["1e3", "0.5000"]])
+    assert "| 1e3 | 0.5000 |" in unpadded(to_markdown(table))
+    assert "1e3 & 0.5000" in unpadded(to_latex(table))
+    assert "| Model | MAE |" in unpadded(to_markdown(table._replace(rows=[])))
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 @pytest.mark.parametrize("name", ["report", "paper"])
 def test_the_latex_compiles_alone_and_in_a_paper(results, tmp_path, name):
-    (tmp_path / "report.tex").write_text(latex_document([LONG, *sections(results)]), "utf-8")
+    (tmp_path / "report.tex").write_text(latex_document([LONG, *report_tables(results)]), "utf-8")
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs, graphicx}"
     (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{report}Text.\end{document}")
     subprocess.run(["pdflatex", "-interaction=batchmode", "-draftmode", name], cwd=tmp_path, check=True)
@@ -102,25 +138,25 @@ def test_the_latex_compiles_alone_and_in_a_paper(results, tmp_path, name):
 
 def test_an_overview_has_one_precision(results):
     runs = results.runs.assign(mae=np.where(results.runs["model"] == "pmf", 8.4137, 17.2774), rmse=133.333)
-    assert [row[1] for row in overview(replace(results, runs=runs), "rt").rows] == [
+    assert [row[1] for row in overview_table(replace(results, runs=runs), "rt").rows] == [
         "17.28 / 133.33",
         "8.41 / 133.33",
     ]
 
 
 def test_tables_show_the_summary_and_mark_the_best(results):
-    table = errors(results, "rt")
+    table = errors_table(results, "rt")
     for row, (_, expected) in zip(table.rows, results.summary.iterrows(), strict=True):
         cell = row[table.header.index("MAE")]
         assert list(map(float, cell.split(" ± "))) == pytest.approx(
             [expected["mae"], expected["mae_sd"]], abs=1e-3
         )
         rivals = results.summary[results.summary["density"] == expected["density"]]
-        assert isinstance(cell, Best) == (expected["mae"] == rivals["mae"].min())
+        assert isinstance(cell, BoldText) == (expected["mae"] == rivals["mae"].min())
 
 
 def test_published_figures_stand_beside_ours(results):
-    assert "rt: published figures" not in [section.title for section in sections(results)]
+    assert "rt: published figures" not in [table.title for table in report_tables(results)]
     row = {
         "attribute": "rt",
         "density": 0.3,
@@ -130,7 +166,7 @@ def test_published_figures_stand_beside_ours(results):
         "source": "official",
     }
     results = replace(results, published=pd.DataFrame([row]))
-    rows = {row[1]: row for row in published(results, "rt").rows}
+    rows = {row[1]: row for row in published_table(results, "rt").rows}
     shown, unpublished = rows["pmf"], results.summary.query("density == 0.3 and model != 'pmf'")["mae"].item()
     assert list(rows) == (["pmf", AWKWARD] if unpublished > 0.4082 else [AWKWARD, "pmf"])
     assert rows[AWKWARD][:4] == ("30%", AWKWARD, "", "")
@@ -198,7 +234,15 @@ def test_the_example_model_goes_through_the_command(data, jqsp, tmp_path, monkey
         "mine.png",
         "sweep-rank.png",
     ]
-    assert imread(tmp_path / "plots/errors.png").std() > 0
+    pixels = imread(tmp_path / "plots/errors.png")[..., :3]
+    assert pixels.shape[1] == 7 * 200  # the width of a two-column page, at 200 dots per inch
+    mae_panel = pixels[:, : pixels.shape[1] // 2]
+    # Each model is a point in its own colour, and the lower error lies further to the left.
+    own_x, mean_x = (
+        np.argwhere(np.isclose(mae_panel, to_rgb(colour), atol=0.01).all(axis=-1))[:, 1].mean()
+        for colour in ("tab:blue", "tab:orange")
+    )
+    assert own_x < mean_x
     assert (tmp_path / "plots/errors.pdf").read_bytes().startswith(b"%PDF")
 
 

@@ -6,6 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module, invalidate_caches
@@ -16,18 +18,21 @@ import pytest
 
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark import store
-from jqsp_jax.evaluation.benchmark.fingerprints import fingerprint
-from jqsp_jax.evaluation.benchmark.run import benchmark
+from jqsp_jax.evaluation.benchmark import job_runner
+from jqsp_jax.evaluation.benchmark.main import benchmark
+from jqsp_jax.evaluation.benchmark.store import run_store
+from jqsp_jax.evaluation.benchmark.store.fingerprints import fingerprint
 from jqsp_jax.models.baselines.means import UserMean
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.models.registry import MODELS, REVISIONS, find_predictor
 from jqsp_jax.nn import Anfm, Mgcn
 from jqsp_jax.reading import read
+from jqsp_jax.training.run import Fit
 
 SAVED = Path(__file__).parent / "saved"
 OWN_MODEL = """
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 from jqsp_jax.models.baselines.means import UserMean
@@ -52,13 +57,13 @@ def data():
 @pytest.fixture
 def trials(monkeypatch):
     """The seeds of the runs that were really done."""
-    seeds, run_trial = [], store.run_trial
+    seeds, fit_and_score = [], job_runner.fit_and_score
 
-    def noted(recipe, split, **options):
+    def noted(spec, split, **options):
         seeds.append(split.seed)
-        return run_trial(recipe, split, **options)
+        return fit_and_score(spec, split, **options)
 
-    monkeypatch.setattr(store, "run_trial", noted)
+    monkeypatch.setattr(job_runner, "fit_and_score", noted)
     return seeds
 
 
@@ -121,6 +126,7 @@ def test_stale_runs_are_announced_and_kept_on_request(bench, trials, own_model, 
     bench(models=[own_model], runs=2)
     assert trials == [0, 1, 0]
     assert "1 stored results date from other code" in caplog.text
+    assert "`reuse_stale=True` keeps them" in caplog.text
 
 
 def test_a_run_of_other_data_or_settings_is_not_merely_stale(data, bench, trials):
@@ -206,7 +212,7 @@ def test_a_revision_makes_a_model_and_its_subclasses_stale(bench, trials, own_mo
     monkeypatch.setitem(REVISIONS, "umean", 2)
     bench(models=models)
     assert len(trials) == 3 + 2
-    monkeypatch.setattr(store, "PROTOCOL_REVISION", 2)
+    monkeypatch.setattr(run_store, "PROTOCOL_REVISION", 2)
     bench(models=models)
     assert len(trials) == 3 + 2 + 3
 
@@ -279,7 +285,7 @@ def test_shards_do_each_run_once(bench, trials, tmp_path, indices):
 
 @pytest.mark.parametrize("kill", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.slow)])
 def test_a_killed_benchmark_resumes(data, jqsp, trials, own_model, tmp_path, kill, monkeypatch):
-    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.run.write_report", lambda results, folder: None)
+    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.main.write_report", lambda results, folder: None)
     data.frame().to_parquet(tmp_path / "io.parquet")
     arguments = ["benchmark", tmp_path / "io.parquet", "-o", tmp_path, "--models", own_model]
     arguments += ["--densities", "0.4", "--runs", "4"]
@@ -302,8 +308,66 @@ def test_jobs_give_what_one_process_gives(bench, trials, tmp_path, caplog):
 @pytest.mark.slow
 def test_jobs_find_a_model_in_the_working_folder(data, own_model, tmp_path):
     data.frame().to_parquet(tmp_path / "io.parquet")
-    arguments = f"benchmark data.parquet -o out --models {own_model},umean --densities 0.4 --runs 2 --jobs 2"
+    arguments = f"benchmark io.parquet -o out --models {own_model},umean --densities 0.4 --runs 2 --jobs 2"
     # -P keeps Python itself from searching the working folder, as with the installed command.
     subprocess.run([sys.executable, "-P", "-m", "jqsp_jax", *arguments.split()], cwd=tmp_path, check=True)
     maes = pd.read_csv(tmp_path / "out/runs.csv").groupby("model")["mae"].agg(list)
     assert maes[own_model] == maes["umean"]
+
+
+SCRIPT = """
+import os, time
+from dataclasses import dataclass
+from pathlib import Path
+
+import jqsp_jax as jq
+from jqsp_jax.cli.interrupt import end_on_interrupt
+from jqsp_jax.models.baselines.means import UserMean
+
+
+@dataclass(frozen=True)
+class Endless(UserMean):
+    def fit(self, data, run):
+        Path(f"{run.seed}.started").touch()
+        time.sleep(600)
+
+
+end_on_interrupt()
+jq.benchmark(jq.simulate(12, 30), "out", models=[Endless], densities=[0.4], runs=2, jobs=2, report=False)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["kill of the parent", "Ctrl-C"])
+def test_workers_run_a_scripts_model_and_end_with_the_parent(tmp_path, ending):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    parent = subprocess.Popen(
+        [sys.executable, "script.py"], cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+    try:
+        deadline = time.monotonic() + 120
+        while len(list(tmp_path.glob("*.started"))) < 2:
+            assert parent.poll() is None and time.monotonic() < deadline
+            time.sleep(0.1)
+        if ending == "Ctrl-C":
+            os.killpg(parent.pid, signal.SIGINT)
+        else:
+            parent.kill()
+        # The workers share this pipe, so it closes only when they have all ended.
+        _, messages = parent.communicate(timeout=30)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(parent.pid, signal.SIGKILL)
+    assert "Traceback" not in messages
+
+
+@pytest.mark.slow
+def test_each_worker_sees_only_its_own_gpu(bench, monkeypatch):
+    @dataclass(frozen=True)
+    class GpuNumber(UserMean):
+        def fit(self, data, run):
+            return Fit({}, [{"gpu": float(os.environ["CUDA_VISIBLE_DEVICES"])}])
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    monkeypatch.setattr("jqsp_jax.evaluation.benchmark.workers._find_gpus", lambda: ("a pretend GPU", 2))
+    assert bench(models=[GpuNumber], runs=2, jobs=2).curves["gpu"].tolist() == [4, 6]

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
+from jqsp_jax.evaluation.benchmark.main import benchmark
 from jqsp_jax.evaluation.scoring import evaluate
 from jqsp_jax.models.baselines.means import UserMean
 from jqsp_jax.models.interface import Forecast
@@ -59,3 +61,57 @@ def test_nothing_to_score_is_an_error():
         evaluate(model, TEST[:1])
     with pytest.raises(InputError, match="attribute in common"):
         evaluate(model, read(TEST.rename(columns={"rt": "reliability"})))
+
+
+def benchmark_runs(train, test, folder):
+    return benchmark(train, folder, test=test, models=["umean"], runs=1, report=False).runs.set_index(
+        "attribute"
+    )
+
+
+def test_evaluate_and_the_benchmark_agree_on_warm_and_cold_pairs(tmp_path):
+    # The service z has no throughput, so it is cold for that attribute alone. The user d has no value at all.
+    users = pd.DataFrame({"user": list("bcd"), "country": ["Peru", "Chad", "Fiji"]})
+    train = read(TRAIN.assign(tp=[8, 8, 11, np.nan]), users=users)
+    test = pd.DataFrame({"user": list("bcd"), "service": list("zyx"), "rt": [4, 3, 9.0], "tp": [7, 8, 16.0]})
+    scores = evaluate(fit(train, "umean"), test)
+    # The absolute errors are 2, 3 and 6 for rt, and 1, 3 and 6.5 for tp.
+    assert scores["cold"].tolist() == [1, 2]
+    assert scores["mae"].tolist() == pytest.approx([11 / 3, 3.5])
+    assert scores["warm_mae"].tolist() == pytest.approx([2.5, 3])
+    assert scores["cold_mae"].tolist() == pytest.approx([6, 3.75])
+    ours = scores[["warm_mae", "warm_rmse", "cold_mae", "cold_rmse", "cold"]]
+    theirs = benchmark_runs(train, test, tmp_path)[["mae", "rmse", "cold_mae", "cold_rmse", "cold_pairs"]]
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_without_cold_pairs_there_are_no_columns_for_them():
+    columns = ["pairs", "mae", "rmse", "nmae", "mre", "npre", "cold", "unknown"]
+    assert list(evaluate(fit(read(TRAIN), "umean"), TEST)) == columns
+
+
+def test_later_calls_of_training_pairs_are_a_fair_test(notes):
+    log = read(pd.concat([TRAIN.assign(time=f"2024-05-0{day}") for day in (1, 2, 3)]))
+    train, test = split(log, before="2024-05-02")
+    model = fit(train, "umean")
+    for later in (test, TRAIN.assign(time="2024-05-04")):
+        assert evaluate(model, later)["pairs"].tolist() == [4, 4]
+    assert "also trained on" not in notes.text
+    evaluate(model, log)
+    assert "4 test pairs were also trained on" in notes.text
+
+
+@pytest.mark.parametrize("prepare", [lambda file: file, read])
+def test_availability_that_the_model_lacks_is_ignored(prepare, tmp_path):
+    train = read(TRAIN[["user", "service", "rt"]])
+    # One call of a test pair failed, and so did the only call of a further pair.
+    calls = pd.DataFrame({"user": list("bbc"), "service": list("zzy"), "rt": [4, 30, 30.0]})
+    calls["success"] = [True, False, False]
+    calls.to_csv(tmp_path / "test.csv", index=False)
+    test = prepare(tmp_path / "test.csv")
+    assert read(tmp_path / "test.csv").attribute_names == ("rt", "availability")
+    model = fit(train, "umean")
+    for scores in (evaluate(model, test), benchmark_runs(train, test, tmp_path)):
+        assert scores[["pairs", "mae"]].to_dict("index") == {"rt": {"pairs": 1, "mae": 2}}
+    with pytest.raises(InputError, match="no measured value of rt"):
+        evaluate(model, calls[1:])

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jqsp_jax as jq
-from jqsp_jax.evaluation.benchmark.report.sections import sections
+from jqsp_jax.evaluation.benchmark.report.tables import report_tables
 from jqsp_jax.models.registry import REVISIONS
 
 SAVED = Path(__file__).parent / "saved"
@@ -33,7 +33,7 @@ def maes(results):
 def test_it_gives_the_tables_that_the_benchmark_gave(bench, tmp_path, monkeypatch):
     official = {"attribute": "rt", "density": 0.4, "model": ["pmf"], "mae": 7.0, "rmse": 8.0, "source": "x"}
     monkeypatch.setattr(
-        "jqsp_jax.evaluation.benchmark.run.published_figures", lambda *_: pd.DataFrame(official)
+        "jqsp_jax.evaluation.benchmark.main.published_figures", lambda *_: pd.DataFrame(official)
     )
     bench(models=["imean"], export_splits=True)
     for seed in (0, 1):
@@ -48,7 +48,7 @@ def test_it_gives_the_tables_that_the_benchmark_gave(bench, tmp_path, monkeypatc
     stored = jq.report(tmp_path)
     for name in ("summary", "runs", "sweeps", "curves", "calibration", "published"):
         pd.testing.assert_frame_equal(getattr(stored, name), getattr(given, name))
-    assert sections(stored) == sections(given)
+    assert report_tables(stored) == report_tables(given)
     assert list(maes(stored)) == ["Near", "Factors", "ones"]
     assert stored.summary["published_mae"].tolist()[1] == 7
 
@@ -113,7 +113,7 @@ def test_an_unusable_run_is_named_and_counted(bench, tmp_path, caplog, change):
     results = jq.report(tmp_path)
     assert (maes(results), results.missing) == (given | {"umean": given["umean"][:1]}, 1)
     assert file.name in caplog.text
-    assert "Runs per cell: 1 to 2." in sections(results)[0].note
+    assert "Runs per cell: 1 to 2." in report_tables(results)[0].note
 
 
 def test_stale_runs_that_were_kept_are_pointed_out(bench, tmp_path, monkeypatch, caplog):

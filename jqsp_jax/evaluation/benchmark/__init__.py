@@ -1,13 +1,20 @@
-"""Filling the benchmark's grid of models, densities and seeds.
+"""Comparing models on identical splits, by the WS-DREAM protocol.
 
-entries        the models, with their settings and sweeps
-protocol       the splits, and the scores of predictions on one
-trials         one fit on one split
-cells          one model on one split: its sweep, its winner, and their rows of results
-study          planning the cells, and doing their missing runs
-store          finished trials on disk, in the format of `records`
-fingerprints   what identifies a predictor, from `digests` and from the `sources` of a user's own code
-contents       which runs a benchmark consists of; `reconstruction` works that out from the runs alone
-workers        cells in several processes
-outside        splits for a rival that runs elsewhere, and its predictions
+A *run* is one fit of one model on one split, with its scores. A *job* is all the runs of one model on one
+split: a single run, or a sweep and the refit of its winner. The *grid* is the jobs of all models, densities
+and seeds.
+
+Read the modules in this order:
+
+- `main`: `benchmark`, which plans the grid, does the missing jobs and writes the report.
+- `model_specs`: the models to compare, with their settings and sweeps.
+- `splits`: the training and test pairs.
+- `fitting`: one run.
+- `jobs`: the runs of a job, the winner of its sweep, and its rows of results.
+- `job_runner` and `workers`: doing jobs, in one process and in several.
+- `results`, `significance` and `published`: the results as DataFrames, their tests, and published figures.
+- `external_predictions`: scoring a model that runs elsewhere.
+- `output_folder`: which files the benchmark may replace.
+- `store/`: the finished runs on disk.
+- `report/`: the tables and plots.
 """

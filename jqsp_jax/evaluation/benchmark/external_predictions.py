@@ -1,13 +1,16 @@
-"""Letting a model that runs elsewhere join the table: splits go out as files, and predictions come back."""
+"""Scoring a model that runs elsewhere: the splits go out as files, and its predictions come back as files."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
+from jqsp_jax.core.pair_keys import pair_keys
 from jqsp_jax.errors import InputError, listing
-from jqsp_jax.evaluation.benchmark.cells import Row
-from jqsp_jax.evaluation.benchmark.report.ledger import Ledger
+from jqsp_jax.evaluation.benchmark.fitting import score_on_split
+from jqsp_jax.evaluation.benchmark.jobs import ResultRow
+from jqsp_jax.evaluation.benchmark.output_folder import OutputFolder
 from jqsp_jax.evaluation.benchmark.splits import Split
 from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.ingest.infer.ids import find_id_column
@@ -17,58 +20,69 @@ from jqsp_jax.models.interface import Values
 from jqsp_jax.readers import Readers
 
 
-def export_split(split: Split, ledger: Ledger, readers: Readers) -> None:
+def export_split(split: Split, output: OutputFolder, readers: Readers) -> None:
     """Writes `splits/<split>-train.csv` and `splits/<split>-test.csv`.
 
     Args:
         split: The split.
-        ledger: The benchmark's folder.
+        output: The benchmark's folder.
         readers: Who may read the measurements, and so these files.
     """
-    for part, table in {"train": split.train.frame(), "test": split.test_frame()}.items():
-        with ledger.writing(f"splits/{split.name}-{part}.csv", readers) as draft:
+    for part, table in {"train": split.train.frame(), "test": split.test.table(split.train)}.items():
+        with output.writing(f"splits/{split.name}-{part}.csv", readers) as draft:
             write_table(table, draft, readers)
 
 
-def score_outside(label: str, folder: PathLike, split: Split) -> list[Row]:
+def score_external(label: str, folder: PathLike, split: Split) -> list[ResultRow]:
     """Scores `<split>.csv` or `<split>.parquet` in `folder`, on each attribute that it has a column for."""
     folder = as_path(folder)
     files = [file for end in ("csv", "parquet") if (file := folder / f"{split.name}.{end}").is_file()]
     if len(files) != 1:
         raise InputError(f"{folder} must hold either {split.name}.csv or {split.name}.parquet, for {label}")
-    names, predicted = _read_predictions(files[0], split)
-    place = {"model": label, "density": split.density, "seed": split.seed}
+    attributes, predicted = _read_predictions(files[0], split)
     return [
-        place | {"attribute": name} | found
-        for name, found in split.scores(predicted).items()
-        if name in names
+        {"model": label, "density": split.density, "seed": split.seed, "attribute": attribute} | figures
+        for attribute, figures in score_on_split(split, predicted).items()
+        if attribute in attributes
     ]
 
 
 def _read_predictions(file: Path, split: Split) -> tuple[list[str], Values]:
-    table, train, test = read_table(file), split.train, split.test
-    if not (names := [name for name in train.attribute_names if name in table.columns]):
+    """Gives the attributes that the file predicts, and its predictions in the order of the test pairs."""
+    table = read_table(file)
+    train = split.train
+    attributes = [name for name in train.attribute_names if name in table.columns]
+    if not attributes:
         raise InputError(
             f"{file} needs a column of predictions named {' or '.join(train.attribute_names)}; its columns "
             f"are {listing(table.columns)}"
         )
     user = train.users.rows(table.text(find_id_column(table, "user")))
     service = train.services.rows(table.text(find_id_column(table, "service")))
-    width = np.int64(len(train.services))
-    given = pd.DataFrame({name: table.numbers(name) for name in names}).set_axis(user * width + service)
-    by_pair = given[(user >= 0) & (service >= 0)].replace([np.inf, -np.inf], np.nan).groupby(level=0)
-    wanted = test.user * width + test.service
-    low, high = (
-        bound.reindex(index=wanted, columns=list(train.attribute_names)).to_numpy(float)
-        for bound in (by_pair.min(), by_pair.max())
+    given = pd.DataFrame({name: table.numbers(name) for name in attributes})
+    given = given.set_axis(pair_keys(user, service)).replace([np.inf, -np.inf], np.nan)
+    by_pair = given[(user >= 0) & (service >= 0)].groupby(level=0)
+
+    def for_test_pairs(values: pd.DataFrame) -> Values:
+        test_keys = pair_keys(split.test.user, split.test.service)
+        return values.reindex(index=test_keys, columns=list(train.attribute_names)).to_numpy(float)
+
+    lowest = for_test_pairs(by_pair.min())
+    highest = for_test_pairs(by_pair.max())
+    needed = split.warm & np.isin(train.attribute_names, attributes)
+    _refuse_any(needed & np.isnan(lowest), f"{file} has no prediction", split)
+    _refuse_any(needed & (lowest < highest), f"{file} has two different predictions", split)
+    return attributes, lowest
+
+
+def _refuse_any(wrong: Bool[np.ndarray, "pair attribute"], problem: str, split: Split) -> None:
+    """Raises an error that names the first wrong test value, if there is one."""
+    if not wrong.any():
+        return
+    row, column = np.argwhere(wrong)[0]
+    user = split.train.users.ids[split.test.user[row]]
+    service = split.train.services.ids[split.test.service[row]]
+    raise InputError(
+        f"{problem} of {split.train.attribute_names[column]} for user {user!r} and service {service!r} "
+        f"({wrong.sum():,} such values in all); every model is scored on the same test pairs"
     )
-    needed = split.warm & np.isin(train.attribute_names, names)
-    for wrong, problem in (np.isnan(low), "no prediction"), (low < high, "two different predictions"):
-        if len(places := np.argwhere(wrong & needed)):
-            row, column = places[0]
-            raise InputError(
-                f"{file} has {problem} of {train.attribute_names[column]} for user "
-                f"{train.users.ids[test.user[row]]!r} and service {train.services.ids[test.service[row]]!r} "
-                f"({len(places):,} such values in all); every model is scored on the same test pairs"
-            )
-    return names, low

@@ -5,19 +5,19 @@ from functools import cached_property
 
 import pandas as pd
 
-from jqsp_jax.evaluation.benchmark.statistics import holm, paired_p
+from jqsp_jax.evaluation.benchmark.significance import holm_correction, paired_p_value
 from jqsp_jax.evaluation.metrics import METRICS
 
-_ROW = ["attribute", "density", "model"]
-_SPREAD = [*METRICS, "ndcg"]
-_MEANS = ["pairs", "coverage", "width", "cold_pairs", "cold_mae", "cold_rmse"]
+_KEY = ["attribute", "density", "model"]
+_WITH_DEVIATION = [*METRICS, "ndcg"]
+_MEAN_ONLY = ["pairs", "coverage", "width", "cold_pairs", "cold_mae", "cold_rmse"]
 _SECONDS = ["fit_seconds", "predict_seconds"]
-RUN_COLUMNS = [*_ROW, "seed", "context", "learned_from", "chosen", *_SPREAD, *_MEANS, *_SECONDS]
+RUN_COLUMNS = [*_KEY, "seed", "context", "learned_from", "chosen", *_WITH_DEVIATION, *_MEAN_ONLY, *_SECONDS]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """The runs of a benchmark, and their summary.
+    """The results of a benchmark, as DataFrames. `benchmark` and `report` return them.
 
     Attributes:
         runs: One row per attribute, density, model and seed.
@@ -27,7 +27,18 @@ class Results:
         published: Published figures; empty unless the data is the full WS-DREAM set.
         gains_over: The model that Gains are measured against.
         given_split: Whether the runs share one split, and so differ only in the seed of the fit.
-        missing: How many cells of the grid are not finished, such as those left to other shards.
+        missing: How many jobs (one model on one split) are not finished, such as those left to other shards.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.simulate(12, 30, attributes=["rt"])
+        >>> results = jq.benchmark(data, "means", models=["imean"], densities=[0.4], runs=2, report=False)
+        >>> results.runs[["attribute", "model", "seed"]]
+          attribute  model  seed
+        0        rt  imean     0
+        1        rt  imean     1
+        >>> results.summary["runs"].tolist()
+        [2]
     """
 
     runs: pd.DataFrame
@@ -40,7 +51,7 @@ class Results:
     missing: int = 0
 
     def __repr__(self) -> str:
-        return self.summary[[*_ROW, "runs", *METRICS]].to_string(index=False)
+        return self.summary[[*_KEY, "runs", *METRICS]].to_string(index=False)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -50,32 +61,33 @@ class Results:
         (`mae_gain`) and its Holm-corrected p-value against the best model (`mae_p`). Times are medians,
         since a process's first run also compiles.
         """
-        groups = self.runs.groupby(_ROW, sort=False)
+        groups = self.runs.groupby(_KEY, sort=False)
         parts = [
             groups[["context", "learned_from"]].first(),
             groups.size().rename("runs"),
-            groups[[*_SPREAD, *_MEANS]].mean(),
-            groups[_SPREAD].std(ddof=0).add_suffix("_sd"),
+            groups[[*_WITH_DEVIATION, *_MEAN_ONLY]].mean(),
+            groups[_WITH_DEVIATION].std(ddof=0).add_suffix("_sd"),
             groups[_SECONDS].median(),
         ]
         summary = pd.concat(parts, axis=1).reset_index()
-        compared = [self._compare(runs) for _, runs in self.runs.groupby(_ROW[:2])]
+        compared = [self._compare(runs) for _, runs in self.runs.groupby(["attribute", "density"])]
         summary = summary.merge(pd.concat(compared), how="left") if compared else summary
         published = self.published.rename(columns={"mae": "published_mae", "rmse": "published_rmse"})
         return summary if published.empty else summary.merge(published.drop(columns="source"), how="left")
 
     def _compare(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """Gains and p-values among the models of one attribute and density."""
+        """Computes the Gains and p-values among the models of one attribute and density."""
         columns = {}
         for metric in METRICS:
             by_seed = runs.pivot(index="seed", columns="model", values=metric)
             means = by_seed.mean()
             reference = means.get(self.gains_over) or float("nan")
-            differences = by_seed.sub(by_seed[means.fillna(float("inf")).idxmin()], axis=0)
-            p_values = holm([paired_p(differences[model].dropna().to_numpy()) for model in differences])
+            best_model = means.fillna(float("inf")).idxmin()
+            differences = by_seed.sub(by_seed[best_model], axis=0)
+            p_values = holm_correction(
+                [paired_p_value(differences[model].dropna().to_numpy()) for model in differences]
+            )
             columns[f"{metric}_gain"] = 100 * (reference - means) / reference
             columns[f"{metric}_p"] = pd.Series(p_values, means.index)
-        place = runs.iloc[0]
-        return (
-            pd.DataFrame(columns).reset_index().assign(attribute=place["attribute"], density=place["density"])
-        )
+        table = pd.DataFrame(columns).reset_index()
+        return table.assign(attribute=runs["attribute"].iloc[0], density=runs["density"].iloc[0])

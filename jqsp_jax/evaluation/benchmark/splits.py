@@ -1,158 +1,93 @@
 """The splits of a benchmark. Every model gets the same training pairs and is scored on the same rows."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Bool
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark.digests import context_digest, digest, values_digest
-from jqsp_jax.evaluation.metrics import Column, errors, interval_quality, mean, ndcg
-from jqsp_jax.evaluation.scoring import values_like
-from jqsp_jax.models.fallback import node_means
-from jqsp_jax.models.interface import Forecast, Rows, Values
+from jqsp_jax.evaluation.benchmark.store.digests import context_digest, digest, values_digest
+from jqsp_jax.evaluation.held_out import HeldOutPairs
+from jqsp_jax.evaluation.protocol import warm_values
 
 logger = logging.getLogger(__name__)
-# Raise this with every change to how a run is fitted or scored (here, in `trials` or in `metrics`) that can
-# alter a stored figure. It makes the stored runs of every model stale.
-PROTOCOL_REVISION = 1
-Scores = dict[str, dict[str, float]]
-"""By attribute, then by measure."""
-
-
-class Pairs(NamedTuple):
-    """Pairs to score, numbered as the training data numbers its nodes and attributes."""
-
-    user: Rows
-    service: Rows
-    values: Values
-    weight: Column
-
-    @classmethod
-    def of(cls, test: Measurements, like: Measurements) -> "Pairs":
-        """Matches ids and attribute names. An id that `like` lacks gets the row -1."""
-        return cls(
-            like.users.rows(test.users.ids)[test.user],
-            like.services.rows(test.services.ids)[test.service],
-            values_like(like, test),
-            np.ones(len(test)) if test.weight is None else test.weight,
-        )
-
-    def take(self, rows: np.ndarray) -> "Pairs":
-        return Pairs(*(column[rows] for column in self))
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """One round of a benchmark. `seed` drew the split, if it was drawn, and seeds every fit on it."""
+    """The training and test pairs of one round of a benchmark.
+
+    Attributes:
+        name: What files and messages call it, such as `density-0.05-seed-0`.
+        density: The training pairs, as a fraction of all users times all services.
+        seed: The seed of every fit on this split. It also drew the split, unless the user gave it.
+        train: The training data.
+        test: The test pairs, both warm and cold.
+    """
 
     name: str
     density: float
     seed: int
     train: Measurements
-    test: Pairs
+    test: HeldOutPairs
 
     @cached_property
     def warm(self) -> Bool[np.ndarray, "pair attribute"]:
-        """The test values that count: both the user and the service were trained on that attribute."""
-        train, test = self.train, self.test
-        by_user = node_means(train.user, train.values, len(train.users))[test.user]
-        by_service = node_means(train.service, train.values, len(train.services))[test.service]
-        return np.asarray(~np.isnan(test.values + by_user + by_service))
+        """The test values that the headline figures cover."""
+        return warm_values(self.train, self.test)
 
     @cached_property
     def digest(self) -> str:
-        """Stands for the training and test pairs."""
+        """A digest of the training and test pairs."""
         return digest(values_digest(self.train), self.test)
 
     @cached_property
     def context_digest(self) -> str:
-        """Stands for the context. It is apart, so that a model which reads none does not depend on it."""
+        """A digest of the context. It is separate, so that only models which read context depend on it."""
         return context_digest(self.train)
-
-    def test_frame(self) -> pd.DataFrame:
-        """The test pairs as a table of ids and values."""
-        ids = {
-            "user": self.train.users.ids[self.test.user],
-            "service": self.train.services.ids[self.test.service],
-        }
-        return pd.DataFrame(ids | dict(zip(self.train.attribute_names, self.test.values.T, strict=True)))
-
-    def scores(self, predicted: Values, forecast: Forecast | None = None) -> Scores:
-        """Every measure on the warm rows, and MAE and RMSE on the cold ones."""
-        scores = {}
-        for column, attribute in enumerate(self.train.attributes):
-            warm = self.warm[:, column]
-            if not warm.any():
-                continue
-            truth, guess, weight = self.test.values[:, column], predicted[:, column], self.test.weight
-            found = {"pairs": int(warm.sum()), **errors(truth[warm], guess[warm], weight[warm])}
-            if (lower := attribute.lower_is_better) is not None:
-                found["ndcg"] = ndcg(self.test.user[warm], truth[warm], guess[warm], lower_is_better=lower)
-            if forecast is not None:
-                low, high = forecast.low[warm, column], forecast.high[warm, column]
-                found |= interval_quality(truth[warm], low, high, weight[warm])
-            cold = ~warm & ~np.isnan(truth)
-            apart = errors(truth[cold], guess[cold], weight[cold])
-            found |= {"cold_pairs": int(cold.sum()), "cold_mae": apart["mae"], "cold_rmse": apart["rmse"]}
-            scores[attribute.name] = {name: value for name, value in found.items() if not np.isnan(value)}
-        return scores
-
-    def could_give(self, scores: Scores) -> bool:
-        """Whether `scores` are for test values of this number and mean, which is their MAE over NMAE."""
-        columns = zip(self.train.attribute_names, self.test.values.T, self.warm.T, strict=True)
-        scored = {name: (truth[warm], self.test.weight[warm]) for name, truth, warm in columns if warm.any()}
-        return scores.keys() == scored.keys() and all(
-            scores[name]["pairs"] == len(truth)
-            and math.isclose(scores[name]["mae"], scores[name].get("nmae", 0) * mean(truth, weight))
-            for name, (truth, weight) in scored.items()
-        )
 
 
 def drawn_split(data: Measurements, density: float, seed: int) -> Split:
-    """A split by the official protocol, with the cold test pairs kept so that they can be reported."""
+    """Draws a split by the WS-DREAM protocol, but keeps the cold test pairs so that they can be reported."""
     train, _ = split(data, density=density, seed=seed)
-    test = Pairs.of(data, train)
-    return _usable(
-        Split(f"density-{density}-seed-{seed}", density, seed, train, test.take(~_among(train, test)))
-    )
+    pairs = HeldOutPairs.of(data, train)
+    test = pairs.take(~_is_training_pair(pairs, train))
+    return _checked(Split(f"density-{density}-seed-{seed}", density, seed, train, test))
 
 
-def given_split(train: Measurements, test: Pairs, seed: int) -> Split:
-    """The user's own split, on which only the seed of the fit varies."""
-    return _usable(Split(f"given-seed-{seed}", density_of(train), seed, train, test))
+def given_split(train: Measurements, test: HeldOutPairs, seed: int) -> Split:
+    """Wraps the user's own split, on which only the seed of the fit varies."""
+    return _checked(Split(f"given-seed-{seed}", density_of(train), seed, train, test))
 
 
-def given_pairs(train: Measurements, tests: Sequence[Measurements]) -> Pairs:
-    """The pairs of all test tables, less those with an unknown id and those that were trained on."""
-    test = Pairs(*map(np.concatenate, zip(*(Pairs.of(test, train) for test in tests), strict=True)))
-    unknown = (test.user < 0) | (test.service < 0)
-    test = test.take(~unknown)
-    trained = _among(train, test)
-    for skipped, reason in (unknown, "have an id found nowhere else"), (trained, "are also training pairs"):
-        if skipped.any():
-            logger.warning(f"Skipping {skipped.sum():,} test pairs that {reason}.")
-    return test.take(~trained)
+def given_test_pairs(train: Measurements, tests: Sequence[Measurements]) -> HeldOutPairs:
+    """Joins the user's test tables, without the pairs that have an unknown id or were trained on."""
+    pairs = HeldOutPairs.concatenate(HeldOutPairs.of(test, train) for test in tests)
+    pairs = _skip(pairs, ~pairs.has_known_ids, "have an id found nowhere else")
+    return _skip(pairs, _is_training_pair(pairs, train), "are also training pairs")
 
 
 def density_of(data: Measurements) -> float:
-    """The measured share of all users times all services."""
+    """Gives the measured pairs as a fraction of all users times all services."""
     return len(data) / (len(data.users) * len(data.services))
 
 
-def _among(train: Measurements, pairs: Pairs) -> Bool[np.ndarray, " pair"]:
+def _skip(pairs: HeldOutPairs, skipped: Bool[np.ndarray, " pair"], reason: str) -> HeldOutPairs:
+    if skipped.any():
+        logger.warning(f"Skipping {skipped.sum():,} test pairs that {reason}.")
+    return pairs.take(~skipped)
+
+
+def _is_training_pair(pairs: HeldOutPairs, train: Measurements) -> Bool[np.ndarray, " pair"]:
     return np.asarray(~np.isnan(train.lookup(pairs.user, pairs.service)).all(axis=1))
 
 
-def _usable(split: Split) -> Split:
+def _checked(split: Split) -> Split:
     if not split.warm.any():
         raise InputError(
             f"the split {split.name} has no test pair whose user and service were both trained on; "

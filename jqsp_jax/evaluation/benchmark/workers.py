@@ -1,99 +1,149 @@
-"""Working on the cells of a study in several processes, each with a GPU of its own if there are any."""
+"""Doing a benchmark's jobs in several processes, each with a GPU of its own if there are any.
+
+loky starts the processes and sends them the models, also those that a script or a notebook defines. It gives
+all workers of an executor the same environment, so each worker here has an executor of its own.
+"""
 
 import logging
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
-from multiprocessing.queues import SimpleQueue
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection
+from typing import TypeVar
 
 from jqsp_jax.compile_cache import heal_when_damaged
-from jqsp_jax.evaluation.benchmark.cells import Cell, Outcome
-from jqsp_jax.evaluation.benchmark.study import Study
-from jqsp_jax.evaluation.benchmark.trials import device_kind
+from jqsp_jax.errors import argument_spelling
+from jqsp_jax.evaluation.benchmark.fitting import device_kind
+from jqsp_jax.evaluation.benchmark.job_runner import JobRunner
+from jqsp_jax.evaluation.benchmark.jobs import Job, JobResult
 
 logger = logging.getLogger(__name__)
-_SPAWN = multiprocessing.get_context("spawn")  # JAX does not survive a fork
-_study: Study
+_Result = TypeVar("_Result")
+# loky takes a worker whose memory has grown for a leak, and restarts it. That would discard compiled models.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+_runner: JobRunner  # set in each worker
 
 
-def run_cells(study: Study, cells: Sequence[Cell], jobs: int) -> Iterator[tuple[Cell, Outcome]]:
-    """Yields the cells as they finish."""
-    if not cells:
+def run_jobs(runner: JobRunner, jobs: Sequence[Job], processes: int) -> Iterator[tuple[Job, JobResult]]:
+    """Completes the jobs, and yields each with its result as soon as it is done."""
+    if not jobs:
         return
-    if jobs == 1:
+    if processes == 1:
         logger.info(f"Device: {device_kind()}")
-        yield from map(study.run, cells)
+        for job in jobs:
+            yield job, runner.complete(job)
         return
+
     # Counting GPUs starts JAX on all of them, so a short-lived process does it.
-    with ProcessPoolExecutor(1, _SPAWN) as pool:
-        with _interrupt_held():
-            found = pool.submit(_find_gpus)
-        kind, count = found.result()
-    logger.info(f"Device: {kind}{f' x {min(count, jobs)}' if count > 1 else ''}, for {jobs} jobs")
-    places: SimpleQueue[dict[str, str]] = _SPAWN.SimpleQueue()
-    for place in gpu_places(jobs, count, os.environ.get("CUDA_VISIBLE_DEVICES")):
-        places.put(place)
-    pool = ProcessPoolExecutor(min(jobs, len(cells)), _SPAWN, _start, (study, places))
-    try:
-        with _interrupt_held():
-            submitted = [pool.submit(_run, cell) for cell in cells]
-        for finished in as_completed(submitted):
-            yield finished.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with _worker(environment={}) as worker:
+        kind, gpu_count = _submit(worker, _find_gpus).result()
+    devices = f"{kind} x {min(gpu_count, processes)}" if gpu_count > 1 else kind
+    logger.info(f"Device: {devices}, for {processes} jobs")
+    environments = gpu_environments(
+        min(processes, len(jobs)), gpu_count, os.environ.get("CUDA_VISIBLE_DEVICES")
+    )
+    with ExitStack() as stack:
+        workers = [stack.enter_context(_worker(environment)) for environment in environments]
+        # The runner holds the data. As an argument of the initializer, it would hold up each worker's start,
+        # and Ctrl-C during that wait would print a traceback.
+        for sent in [_submit(worker, _set_runner, runner) for worker in workers]:
+            sent.result()
+        yield from _distribute(jobs, workers)
 
 
-def gpu_places(jobs: int, gpus: int, visible: str | None) -> list[dict[str, str]]:
-    """Each job's environment. Jobs take the visible GPUs in turn, and share them if there are too few."""
-    if not gpus:
-        return [{}] * jobs
-    names = visible.split(",") if visible else list(map(str, range(gpus)))
-    shared = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    return [{"CUDA_VISIBLE_DEVICES": names[job % gpus], **shared} for job in range(jobs)]
+def gpu_environments(processes: int, gpu_count: int, visible: str | None) -> list[dict[str, str]]:
+    """Gives each worker's environment variables. Workers take the visible GPUs in turn, and may share one."""
+    if not gpu_count:
+        return [{}] * processes
+    names = visible.split(",") if visible else [str(gpu) for gpu in range(gpu_count)]
+    return [
+        {"CUDA_VISIBLE_DEVICES": names[worker % gpu_count], "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        for worker in range(processes)
+    ]
+
+
+def _distribute(jobs: Sequence[Job], workers: Sequence[Executor]) -> Iterator[tuple[Job, JobResult]]:
+    """Gives the next job to whichever worker is idle."""
+    waiting = deque(jobs)
+    idle = deque(workers)
+    running: dict[Future[JobResult], tuple[Job, Executor]] = {}
+    while waiting or running:
+        while waiting and idle:
+            job = waiting.popleft()
+            worker = idle.popleft()
+            running[_submit(worker, _complete, job)] = job, worker
+        for finished in wait(running, return_when=FIRST_COMPLETED).done:
+            job, worker = running.pop(finished)
+            idle.append(worker)
+            yield job, finished.result()
 
 
 @contextmanager
-def _interrupt_held() -> Iterator[None]:
-    """A worker that starts in this block inherits the hold, so Ctrl-C raises nothing in its imports."""
-    _hold_interrupt(True)
+def _worker(environment: dict[str, str]) -> Iterator[Executor]:
+    """Yields an executor with one process, which starts with its first task."""
+    from loky import ProcessPoolExecutor
+
+    # Nothing is sent through this pipe. It closes when this process ends, however that happens.
+    workers_end, parents_end = multiprocessing.Pipe(duplex=False)
+    executor = ProcessPoolExecutor(
+        max_workers=1,
+        initializer=_start_worker,
+        initargs=(workers_end, argument_spelling.get()),
+        env=environment | _NO_RESTARTS,
+    )
+    with workers_end, parents_end, executor:
+        yield executor
+
+
+def _submit(worker: Executor, task: Callable[..., _Result], *arguments: object) -> Future[_Result]:
+    """Submits a task with Ctrl-C blocked.
+
+    A process that starts now inherits the block, so Ctrl-C cannot print a traceback from its imports.
+    """
+    _block_interrupt(True)
     try:
-        yield
+        return worker.submit(task, *arguments)
     finally:
-        _hold_interrupt(False)
+        _block_interrupt(False)
 
 
-def _hold_interrupt(held: bool) -> None:
+def _block_interrupt(blocked: bool) -> None:
     if os.name == "posix":
-        signal.pthread_sigmask(signal.SIG_BLOCK if held else signal.SIG_UNBLOCK, [signal.SIGINT])
+        signal.pthread_sigmask(signal.SIG_BLOCK if blocked else signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
-def _find_gpus() -> tuple[str, int]:
-    import jax
-
-    return device_kind(), jax.local_device_count() if jax.default_backend() == "gpu" else 0
-
-
-def _start(study: Study, places: "SimpleQueue[dict[str, str]]") -> None:
-    global _study
-    _study = study
-    os.environ.update(places.get())
+def _start_worker(parent: Connection, spelling: Callable[[str, object], str]) -> None:
+    """Sets up a worker process. Neither Ctrl-C nor a killed parent may leave it holding its GPU."""
+    argument_spelling.set(spelling)
     heal_when_damaged()
-    # Neither Ctrl-C nor a killed parent may leave a worker holding its GPU.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _hold_interrupt(False)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    _block_interrupt(False)
+    threading.Thread(target=_end_with_parent, args=[parent], daemon=True).start()
 
 
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
+def _end_with_parent(parent: Connection) -> None:
+    with suppress(EOFError, OSError):
+        parent.recv()
     os._exit(1)
 
 
-def _run(cell: Cell) -> tuple[Cell, Outcome]:
-    return _study.run(cell)
+def _find_gpus() -> tuple[str, int]:
+    """Gives the kind of device that JAX uses, and the number of GPUs."""
+    import jax
+
+    gpu_count = jax.local_device_count() if jax.default_backend() == "gpu" else 0
+    return device_kind(), gpu_count
+
+
+def _set_runner(runner: JobRunner) -> None:
+    global _runner
+    _runner = runner
+
+
+def _complete(job: Job) -> JobResult:
+    return _runner.complete(job)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from jqsp_jax.evaluation.benchmark.report.adoption import adopt_format_1_report
-from jqsp_jax.evaluation.benchmark.report.ledger import Ledger, make_folder
-from jqsp_jax.evaluation.benchmark.report.markup import latex_document, to_markdown
-from jqsp_jax.evaluation.benchmark.report.sections import sections
+from jqsp_jax.evaluation.benchmark.output_folder import OutputFolder
+from jqsp_jax.evaluation.benchmark.report.format_1 import adopt_format_1_report
+from jqsp_jax.evaluation.benchmark.report.tables import report_tables
+from jqsp_jax.evaluation.benchmark.report.typesetting import latex_document, to_markdown
 from jqsp_jax.evaluation.benchmark.results import Results
-from jqsp_jax.files import PathLike, as_path, check_output
+from jqsp_jax.files import PathLike, as_path, check_output, make_folder
 from jqsp_jax.io.writing import write_table
 
 _ALWAYS_WRITTEN = ("summary.csv", "runs.csv", "report.md", "report.tex")
@@ -27,22 +27,28 @@ def report_files(*, swept: Iterable[str], curves: bool, calibration: bool) -> li
     Returns:
         Their paths within the report's folder.
     """
-    sweeps = [f"sweep-{setting}" for setting in dict.fromkeys(swept)]
-    plots = ["errors", *sweeps, *["training"] * curves, *["calibration"] * calibration]
-    images = [f"plots/{plot}.{suffix}" for plot in plots for suffix in _PLOT_METADATA]
-    return [*_ALWAYS_WRITTEN, *["sweeps.csv"] * bool(sweeps), *images]
+    tables = list(_ALWAYS_WRITTEN)
+    plots = ["errors"]
+    if sweep_plots := [f"sweep-{setting}" for setting in dict.fromkeys(swept)]:
+        tables.append("sweeps.csv")
+        plots += sweep_plots
+    if curves:
+        plots.append("training")
+    if calibration:
+        plots.append("calibration")
+    return tables + [f"plots/{plot}.{suffix}" for plot in plots for suffix in _PLOT_METADATA]
 
 
-def claim(folder: Path, names: Iterable[str]) -> None:
+def check_report_files(folder: Path, names: Iterable[str]) -> None:
     """Refuses a folder where writing these files would destroy one of the user's, or would fail.
 
     Args:
         folder: The report's folder.
         names: What `report_files` gave.
     """
-    ledger = Ledger(folder)
-    adopt_format_1_report(ledger)
-    ledger.check_free(names)
+    output = OutputFolder(folder)
+    adopt_format_1_report(output)
+    output.check_free(names)
 
 
 def check_inputs(folder: PathLike, inputs: Iterable[PathLike | None], *, export_splits: bool) -> None:
@@ -77,25 +83,25 @@ def write_report(results: Results, folder: PathLike) -> None:
         curves=not results.curves.empty,
         calibration=not results.calibration.empty,
     )
-    claim(path, names)
-    ledger = Ledger(path)
+    check_report_files(path, names)
+    output = OutputFolder(path)
     frames = {"summary.csv": results.summary, "runs.csv": results.runs, "sweeps.csv": results.sweeps}
     for name, frame in frames.items():
         if name in names:
-            with ledger.writing(name) as draft:
+            with output.writing(name) as draft:
                 write_table(frame, draft)
-    tables = sections(results)
-    images = [f"![{name}](plots/{name}.png)\n" for name in _write_plots(results, ledger)]
+    tables = report_tables(results)
+    images = [f"![{name}](plots/{name}.png)\n" for name in _write_plots(results, output)]
     markdown = ["# Benchmark\n", "## Tables\n", *map(to_markdown, tables), "## Figures\n", *images]
     for name, text in {"report.md": "\n".join(markdown), "report.tex": latex_document(tables)}.items():
-        with ledger.writing(name) as draft:
+        with output.writing(name) as draft:
             draft.write_text(text, encoding="utf-8")
     for name in ["sweeps.csv", *(f"plots/{file.name}" for file in path.glob("plots/*"))]:
         if name not in names:
-            ledger.remove(name)  # it would describe another grid
+            output.remove(name)  # it would describe another grid
 
 
-def _write_plots(results: Results, ledger: Ledger) -> list[str]:
+def _write_plots(results: Results, output: OutputFolder) -> list[str]:
     # matplotlib is slow to import, and a shard or a worker may never draw.
     from matplotlib import rc_context
 
@@ -106,7 +112,7 @@ def _write_plots(results: Results, ledger: Ledger) -> list[str]:
         for name, figure in figures(results):
             names.append(name)
             for suffix, metadata in _PLOT_METADATA.items():
-                with ledger.writing(f"plots/{name}.{suffix}") as draft:
+                with output.writing(f"plots/{name}.{suffix}") as draft:
                     figure.savefig(draft, metadata=metadata)
                 figure.set_layout_engine("none")  # the first format has found the layout
     return names

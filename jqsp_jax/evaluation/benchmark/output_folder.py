@@ -12,20 +12,20 @@ from hashlib import file_digest
 from pathlib import Path
 
 from jqsp_jax.errors import InputError, listing
-from jqsp_jax.evaluation.benchmark.digests import digest
-from jqsp_jax.files import check_output, replacing
+from jqsp_jax.evaluation.benchmark.store.digests import digest
+from jqsp_jax.files import check_output, make_folder, replacing
 from jqsp_jax.readers import EVERYONE, Readers
 
 MARKERS = ".benchmark/written"
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """The files of `folder`, each named by its path within it, such as `plots/errors.png`."""
+class OutputFolder:
+    """Writes the files of a report. Each is named by its path within `path`, such as `plots/errors.png`."""
 
-    folder: Path
+    path: Path
 
-    def is_ours(self, name: str) -> bool:
+    def is_own_file(self, name: str) -> bool:
         """Tells whether a file is as the benchmark wrote it.
 
         Args:
@@ -34,7 +34,7 @@ class Ledger:
         Returns:
             False also if there is no such file, or it cannot be read.
         """
-        file = self.folder / name
+        file = self.path / name
         try:
             return file.is_file() and self._marker(name, file).exists()
         except OSError:
@@ -47,11 +47,11 @@ class Ledger:
             names: The paths, within the folder, of files that will be written.
         """
         names = list(names)
-        if taken := [self.folder / name for name in names if self._is_users(name)]:
-            raise _clash(taken)
+        if taken := [self.path / name for name in names if self._belongs_to_user(name)]:
+            raise _clash_error(taken)
         for name in names:
-            make_folder((self.folder / name).parent)
-            check_output(self.folder / name)
+            make_folder((self.path / name).parent)
+            check_output(self.path / name)
 
     @contextmanager
     def writing(self, name: str, readers: Readers = EVERYONE) -> Iterator[Path]:
@@ -61,14 +61,14 @@ class Ledger:
             name: The file's path within the folder.
             readers: Who may read the data that goes into it.
         """
-        file = self.folder / name
+        file = self.path / name
         make_folder(file.parent)
         with replacing(file, readers=readers) as draft:
             yield draft
             # Marking first makes a file with the very same content ours, since writing it loses nothing.
             self.mark(name, draft)
-            if self._is_users(name):
-                raise _clash([file])
+            if self._belongs_to_user(name):
+                raise _clash_error([file])
 
     def mark(self, name: str, content: Path) -> None:
         """Notes that the benchmark wrote a file.
@@ -77,7 +77,7 @@ class Ledger:
             name: The file's path within the folder.
             content: A file that holds what was written.
         """
-        make_folder(self.folder / MARKERS)
+        make_folder(self.path / MARKERS)
         self._marker(name, content).touch()
 
     def remove(self, name: str) -> None:
@@ -86,32 +86,20 @@ class Ledger:
         Args:
             name: The file's path within the folder.
         """
-        if self.is_ours(name):
-            (self.folder / name).unlink(missing_ok=True)
+        if self.is_own_file(name):
+            (self.path / name).unlink(missing_ok=True)
 
-    def _is_users(self, name: str) -> bool:
+    def _belongs_to_user(self, name: str) -> bool:
         # Another process may create or remove the file meanwhile, so it must exist before and after.
-        file = self.folder / name
-        return file.exists() and not self.is_ours(name) and file.exists()
+        file = self.path / name
+        return file.exists() and not self.is_own_file(name) and file.exists()
 
     def _marker(self, name: str, content: Path) -> Path:
         with content.open("rb") as file:
-            return self.folder / MARKERS / digest(name, file_digest(file, "sha256").hexdigest())[:24]
+            return self.path / MARKERS / digest(name, file_digest(file, "sha256").hexdigest())[:24]
 
 
-def make_folder(path: Path) -> None:
-    """Makes a folder and its parents, unless they exist.
-
-    Args:
-        path: The folder.
-    """
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
-
-
-def _clash(files: list[Path]) -> InputError:
+def _clash_error(files: list[Path]) -> InputError:
     return InputError(
         f"writing would destroy {listing(files)}, which the benchmark did not write or which has been edited "
         "since; move or rename what you want to keep, or choose another output folder"

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark.digests import digest
+from jqsp_jax.evaluation.benchmark.store.digests import digest
 from jqsp_jax.files import replacing
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 Record = dict[str, Any]
-"""The content of a file. That of a run has a trial under `result`, and says how it came about."""
+"""The content of a file. That of a run has a `RunResult` under `result`, and says how it was made."""
 
 _RUN_NAME = re.compile(r"(density-[\d.e-]+|given)-seed-\d+-[0-9a-f]{24}\.json")
-_FORMAT_1_KINDS = {"model": str, "settings": dict, "context": bool, "joint": bool, "sweep_candidate": bool}
+_FORMAT_1_TYPES = {"model": str, "settings": dict, "context": bool, "joint": bool, "sweep_candidate": bool}
 _FORMAT_1_MODULE = re.compile(r"<class 'jqsp_jax\.nn\.\w+\.(\w+)'>")
-_ROUNDING = 1 + 1e-9
+_ROUNDING_ALLOWANCE = 1 + 1e-9
 
 
 class DamagedError(InputError):
@@ -84,11 +84,11 @@ def run_files(folder: Path, prefix: str = "") -> list[Path]:
 
 
 class RunReader:
-    """Reads the runs of a folder, and names each one that it cannot use, once."""
+    """Reads the runs of a folder, and warns once of each run that it cannot use."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._named: set[str] = set()
+        self._warned_of: set[str] = set()
 
     def read(self, name: str) -> Record | None:
         """Reads one run.
@@ -124,12 +124,13 @@ class RunReader:
             name: The name of its file.
             reason: A sentence that names the file.
         """
-        if name not in self._named:
-            self._named.add(name)
+        if name not in self._warned_of:
+            self._warned_of.add(name)
             logger.warning(f"{reason}. Its scores are not used.")
 
 
 def _checked(record: Record, file: Path) -> Record | None:
+    """Gives the record in the current format, or None if it fails its checks."""
     if record["format"] > FORMAT_VERSION:
         raise NewerFormatError(
             f"{file} has format {record['format']}, from a newer jqsp_jax than this one, and is left as it "
@@ -142,7 +143,7 @@ def _checked(record: Record, file: Path) -> Record | None:
 
 
 def _from_format_1(record: Record, name: str) -> Record:
-    """Format 1 does not say which data and code made a run, and it names a Flax module by its path."""
+    """Converts a run in format 1, which lacks digests of data and code, and names modules by their path."""
     settings = {
         setting: _FORMAT_1_MODULE.sub(r"\1", value) if isinstance(value, str) else value
         for setting, value in record["settings"].items()
@@ -151,19 +152,19 @@ def _from_format_1(record: Record, name: str) -> Record:
 
 
 def _is_consistent(record: Record, name: str) -> bool:
-    """Format 1 has no checksum, so this checks what holds for every run. A missing part raises."""
-    trial = record["result"]
+    """Checks what holds for every run, since format 1 has no checksum. A missing part raises an error."""
+    result = record["result"]
     splits = f"density-{record['density']}-seed-{record['seed']}", f"given-seed-{record['seed']}"
     return (
-        all(isinstance(record[key], kind) for key, kind in _FORMAT_1_KINDS.items())
+        all(isinstance(record[key], kind) for key, kind in _FORMAT_1_TYPES.items())
         and isinstance(record["finished"], str)
         and record["split"] in splits
         and name.startswith(f"{record['split']}-")
-        and min(trial["fit_seconds"], trial["predict_seconds"], *trial["validation"].values()) >= 0
-        and all(0 <= point["coverage"] <= 1 for point in trial["calibration"])
-        and isinstance(trial["histories"], list)
-        and len(trial["scores"]) > 0
-        and all(map(_are_possible, trial["scores"].values()))
+        and min(result["fit_seconds"], result["predict_seconds"], *result["validation"].values()) >= 0
+        and all(0 <= point["coverage"] <= 1 for point in result["calibration"])
+        and isinstance(result["histories"], list)
+        and len(result["scores"]) > 0
+        and all(map(_are_possible, result["scores"].values()))
     )
 
 
@@ -172,6 +173,8 @@ def _are_possible(scores: Mapping[str, float]) -> bool:
     return (
         {"pairs", "mae"} <= scores.keys()
         and min(scores.values()) >= 0
-        and all(scores.get(share, 0) <= _ROUNDING for share in ("ndcg", "coverage"))
-        and all(scores[less] <= _ROUNDING * scores[more] for less, more in in_order if less in scores)
+        and all(scores.get(fraction, 0) <= _ROUNDING_ALLOWANCE for fraction in ("ndcg", "coverage"))
+        and all(
+            scores[less] <= _ROUNDING_ALLOWANCE * scores[more] for less, more in in_order if less in scores
+        )
     )

@@ -1,6 +1,7 @@
-"""Arranging stored runs in a grid by their records alone, where no table of contents names them.
+"""Working out a manifest from the records of stored runs, for a folder that has none.
 
 Runs share a row only if their records agree on the model, the settings, the code and what the model saw.
+A *family* is the runs that agree on all of these but the settings. A *variant* agrees on the settings too.
 """
 
 import json
@@ -11,33 +12,33 @@ from collections.abc import Callable, Hashable, Iterable
 from statistics import mode
 from typing import Any, NamedTuple
 
-from jqsp_jax.errors import InputError, listing
-from jqsp_jax.evaluation.benchmark.cells import Cell, SweepPoint, outcome_of
-from jqsp_jax.evaluation.benchmark.contents import Contents
-from jqsp_jax.evaluation.benchmark.digests import digest
+from jqsp_jax.errors import InputError, argument, listing
+from jqsp_jax.evaluation.benchmark.jobs import CandidateRuns, Job, gather_job_result
 from jqsp_jax.evaluation.benchmark.model_specs import setting_text
-from jqsp_jax.evaluation.benchmark.records import Record
+from jqsp_jax.evaluation.benchmark.store.digests import digest
+from jqsp_jax.evaluation.benchmark.store.manifest import Manifest
+from jqsp_jax.evaluation.benchmark.store.records import Record
 from jqsp_jax.models.registry import MODELS
 
 logger = logging.getLogger(__name__)
 
 
-class _Line(NamedTuple):
-    """A model's row of the tables, before it has a label. `traits` tell it from others of that model."""
+class _ModelRow(NamedTuple):
+    """A model's row of the tables, before it has a label. `traits` tell it from the model's others."""
 
     model: str
     traits: dict[str, str]
-    cells: list[Cell]
+    jobs: list[Job]
 
 
-def reconstruct(records: list[Record]) -> Contents:
+def reconstruct(records: list[Record]) -> Manifest:
     """Works out the rows and the sweeps of some runs.
 
     Args:
         records: The runs of one folder; at least one.
 
     Returns:
-        Their grid. It has no outside predictions and no published figures, since runs do not record them.
+        Their manifest. It has no outside predictions and no published figures, since runs do not record them.
 
     Raises:
         InputError: If the runs are of several data sets, whose errors cannot be compared.
@@ -48,16 +49,14 @@ def reconstruct(records: list[Record]) -> Contents:
             f"{unchecked} runs are in format 1, which has no checksum and does not name its data or code. "
             "Runs of a model with equal settings are taken to be of the same data and code."
         )
-    records = _without_superseded(sorted(records, key=_order))
-    lines = [line for family in _grouped(records, _family) for line in _lines(family)]
-    labels = [_label(line, lines) for line in lines]
-    cells = [
-        cell._replace(label=label) for label, line in zip(labels, lines, strict=True) for cell in line.cells
-    ]
-    return Contents(
+    records = _without_superseded(sorted(records, key=_finishing_order))
+    rows = [row for family in _grouped(records, _family) for row in _rows_of_family(family)]
+    labels = [_label(row, rows) for row in rows]
+    jobs = [job._replace(label=label) for label, row in zip(labels, rows, strict=True) for job in row.jobs]
+    return Manifest(
         attributes=list(dict.fromkeys(name for record in records for name in record["result"]["scores"])),
         labels=labels,
-        cells=sorted(cells, key=lambda cell: (cell.density, cell.seed)),
+        jobs=sorted(jobs, key=lambda job: (job.density, job.seed)),
         outside=[],
         published=[],
         gains_over="dnm",
@@ -66,14 +65,17 @@ def reconstruct(records: list[Record]) -> Contents:
 
 
 def _check_one_data_set(records: list[Record]) -> None:
-    """Format 1 shows its data only in the number and the mean of the test values, which is MAE over NMAE."""
+    """Refuses runs of several data sets.
+
+    Format 1 shows its data only in the number of the test values and in their mean, which is MAE over NMAE.
+    """
     named = [record for record in records if record["data"]]
     tests: dict[Hashable, list[tuple[Record, int, float]]] = defaultdict(list)
     for record in records:
         if _is_given(record) != _is_given(records[0]):
-            raise _mixed(records[0], record)
+            raise _mixed_data_error(records[0], record)
         if record["data"] and record["data"] != named[0]["data"]:
-            raise _mixed(named[0], record)
+            raise _mixed_data_error(named[0], record)
         for attribute, scores in record["result"]["scores"].items():
             if scores.get("nmae"):
                 split = "given" if _is_given(record) else record["split"]
@@ -81,18 +83,22 @@ def _check_one_data_set(records: list[Record]) -> None:
     for (first, first_pairs, first_mean), *others in tests.values():
         for record, pairs, mean in others:
             if pairs != first_pairs or not math.isclose(mean, first_mean):
-                raise _mixed(first, record)
+                raise _mixed_data_error(first, record)
 
 
-def _mixed(one: Record, other: Record) -> InputError:
+def _mixed_data_error(one: Record, other: Record) -> InputError:
     return InputError(
         f"the runs {one['name']} and {other['name']} were scored on different data, or one of them is "
-        "damaged; to report on the runs that fit one data set, run its benchmark again with --reuse-stale"
+        "damaged; to report on the runs that fit one data set, run its benchmark again with "
+        f"{argument('reuse_stale', True)}"
     )
 
 
 def _without_superseded(records: list[Record]) -> list[Record]:
-    """A run was redone because its code or context had changed, so the runs before it are of another kind."""
+    """Leaves out the runs of a variant that are older than a run which was redone with another result.
+
+    That run was redone because its code or context had changed, so the older runs are not comparable.
+    """
     kept: dict[tuple[str, str, bool], Record] = {}
     for variant in _grouped(records, _variant):
         repeats = _grouped(variant, lambda record: (record["split"], record["sweep_candidate"]))
@@ -106,48 +112,59 @@ def _without_superseded(records: list[Record]) -> list[Record]:
     return [record for record in records if record["name"] in names]
 
 
-def _lines(family: list[Record]) -> list[_Line]:
-    """The family's sweep, if it has one, and a row for each choice of settings that was run for itself."""
-    trials = [record for record in family if record["sweep_candidate"]]
+def _rows_of_family(family: list[Record]) -> list[_ModelRow]:
+    """Makes a row for the family's sweep, if it has one, and one for each variant that is not a refit."""
+    validation_runs = [record for record in family if record["sweep_candidate"]]
     fits = [record for record in family if not record["sweep_candidate"]]
     model = family[0]["model"]
-    lines = []
+    rows = []
     winners: set[str] = set()
-    if trials:
-        cells = _sweep_cells(trials, fits)
-        lines.append(_Line(model, _traits(family[0]) | {"sweep": "yes"}, cells))
+    if validation_runs:
+        jobs = _sweep_jobs(validation_runs, fits)
+        rows.append(_ModelRow(model, _traits(family[0]) | {"sweep": "yes"}, jobs))
         by_name = {record["name"]: record for record in family}
-        outcomes = filter(None, (outcome_of(cell, by_name.get) for cell in cells))
-        winners = {record["name"] for outcome in outcomes for record in outcome.records}
+        job_results = filter(None, (gather_job_result(job, by_name.get) for job in jobs))
+        winners = {record["name"] for result in job_results for record in result.records}
     for variant in _grouped(fits, _variant):
         if any(record["name"] not in winners for record in variant):
             settings = {name: setting_text(value) for name, value in variant[0]["settings"].items()}
-            cells = [Cell(model, record["density"], record["seed"], record["name"]) for record in variant]
-            lines.append(_Line(model, settings | _traits(variant[0]), cells))
-    return lines
+            jobs = [Job(model, record["density"], record["seed"], record["name"]) for record in variant]
+            rows.append(_ModelRow(model, settings | _traits(variant[0]), jobs))
+    return rows
 
 
-def _sweep_cells(trials: list[Record], fits: list[Record]) -> list[Cell]:
-    """A split that lacks a candidate gives an unfinished cell, so every winner had the same rivals."""
-    candidates = {_variant(record): record["settings"] for record in trials}
-    changes = _changes(candidates)
+def _sweep_jobs(validation_runs: list[Record], fits: list[Record]) -> list[Job]:
+    """Makes a job per split. One that lacks a candidate is unfinished, so all splits compare the same."""
+    candidates = {_variant(record): record["settings"] for record in validation_runs}
+    changes = _swept_values(candidates)
     files = {
         (_variant(record), record["split"], record["sweep_candidate"]): record["name"]
-        for record in trials + fits
+        for record in validation_runs + fits
     }
-    cells = []
-    for first, *_ in _grouped(trials, lambda record: record["split"]):
+    jobs = []
+    for first, *_ in _grouped(validation_runs, lambda record: record["split"]):
         split = first["split"]
         sweep = tuple(
-            SweepPoint(*change, files.get((variant, split, True), ""), files.get((variant, split, False), ""))
+            CandidateRuns(
+                *change, files.get((variant, split, True), ""), files.get((variant, split, False), "")
+            )
             for change, variant in changes
         )
-        cells.append(Cell(first["model"], first["density"], first["seed"], "", sweep))
-    return cells
+        jobs.append(Job(first["model"], first["density"], first["seed"], "", sweep))
+    return jobs
 
 
-def _changes(candidates: dict[str, dict[str, Any]]) -> list[tuple[tuple[str, str], str]]:
-    """Each candidate's setting and value. A sweep changes one setting at a time, from the usual values."""
+def _swept_values(candidates: dict[str, dict[str, Any]]) -> list[tuple[tuple[str, str], str]]:
+    """Works out which setting each candidate changes, and to which value.
+
+    A sweep changes one setting at a time, so the most common value of a setting is taken as its base value.
+
+    Args:
+        candidates: The settings of each variant.
+
+    Returns:
+        Items of the form `((setting, value), variant)`, sorted by setting and value.
+    """
     names = dict.fromkeys(name for settings in candidates.values() for name in settings)
     texts = {
         variant: {name: setting_text(settings.get(name)) for name in names}
@@ -162,10 +179,10 @@ def _changes(candidates: dict[str, dict[str, Any]]) -> list[tuple[tuple[str, str
             changes.append((("settings", _listed({name: settings[name] for name in swept})), variant))
         else:
             changes += [((name, settings[name]), variant) for name in changed or swept]
-    return sorted(changes, key=lambda change: (change[0][0], _by_size(change[0][1])))
+    return sorted(changes, key=lambda change: (change[0][0], _numeric_order(change[0][1])))
 
 
-def _by_size(value: str) -> float:
+def _numeric_order(value: str) -> float:
     try:
         return float(value)
     except ValueError:
@@ -173,7 +190,7 @@ def _by_size(value: str) -> float:
 
 
 def _traits(record: Record) -> dict[str, str]:
-    """All but the settings that can set two runs of one model apart."""
+    """Lists what can differ between two runs of one model, apart from the settings."""
     code = record["code"]
     return {
         "context": (record["context_data"] or "yes")[:8] if record["context"] else "no",
@@ -183,20 +200,20 @@ def _traits(record: Record) -> dict[str, str]:
     }
 
 
-def _label(line: _Line, lines: list[_Line]) -> str:
-    """The model's name, and what tells this row from the model's other rows."""
-    others = [other.traits for other in lines if other.model == line.model and other is not line]
-    telling = {
+def _label(row: _ModelRow, rows: list[_ModelRow]) -> str:
+    """Joins the model's name and the traits in which this row differs from the model's other rows."""
+    others = [other.traits for other in rows if other.model == row.model and other is not row]
+    differences = {
         name: value
-        for name, value in line.traits.items()
+        for name, value in row.traits.items()
         if any(other.get(name, value) != value for other in others)
     }
-    if others and "sweep" in line.traits:
-        telling["sweep"] = "yes"
+    if others and "sweep" in row.traits:
+        differences["sweep"] = "yes"
     # Rows that read alike must still not share a mean.
-    if any(all(other.get(name) == value for name, value in telling.items()) for other in others):
-        telling["row"] = str(1 + lines.index(line))
-    return f"{line.model} ({_listed(telling)})" if telling else line.model
+    if any(all(other.get(name) == value for name, value in differences.items()) for other in others):
+        differences["row"] = str(1 + rows.index(row))
+    return f"{row.model} ({_listed(differences)})" if differences else row.model
 
 
 def _listed(values: dict[str, str]) -> str:
@@ -219,8 +236,8 @@ def _is_given(record: Record) -> bool:
     return bool(record["split"].startswith("given"))
 
 
-def _order(record: Record) -> tuple[str, int]:
-    """Format 1 counts whole seconds, in which several baselines finish."""
+def _finishing_order(record: Record) -> tuple[str, int]:
+    """Orders runs by time. Format 1 counts whole seconds, so the order of the models breaks ties."""
     names = list(MODELS)
     return record["finished"], names.index(record["model"]) if record["model"] in names else len(names)
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jqsp_jax.evaluation.benchmark.digests import digest
-from jqsp_jax.evaluation.benchmark.sources import LIBRARY, own_sources, source_files
+from jqsp_jax.evaluation.benchmark.store.digests import digest
+from jqsp_jax.evaluation.benchmark.store.own_sources import LIBRARY, own_sources, source_files
 from jqsp_jax.models.interface import Predictor
 from jqsp_jax.models.registry import REVISIONS, built_in_name, name_of
 from jqsp_jax.settings import settings_of
@@ -45,15 +45,15 @@ def fingerprint(predictor: Predictor) -> Fingerprint:
     Returns:
         Its name, settings and code, as JSON values.
     """
-    found = _Findings()
-    settings = {name: found.plain(value) for name, value in settings_of(predictor).items()}
-    found.plain(type(predictor))
-    state = None if is_dataclass(predictor) else found.plain(predictor)
+    encoder = _SettingsEncoder()
+    settings = {name: encoder.encode(value) for name, value in settings_of(predictor).items()}
+    encoder.encode(type(predictor))
+    state = None if is_dataclass(predictor) else encoder.encode(predictor)
     package = type(predictor).__module__.partition(".")[0]
-    sources = sorted(own_sources(found.modules, package))
+    sources = sorted(own_sources(encoder.modules, package))
     own = digest(sources, state) if sources or state else None
-    reusable = found.picklable and ("__main__" not in found.modules or bool(source_files("__main__")))
-    code = {"revisions": found.revisions, "own": own if reusable else token_hex()}
+    reusable = encoder.picklable and ("__main__" not in encoder.modules or bool(source_files("__main__")))
+    code = {"revisions": encoder.revisions, "own": own if reusable else token_hex()}
     return Fingerprint(name_of(predictor), settings, code, reusable)
 
 
@@ -66,39 +66,40 @@ def plain_setting(value: Any) -> Any:
     Returns:
         A JSON value.
     """
-    return _Findings().plain(value)
+    return _SettingsEncoder().encode(value)
 
 
 @dataclass
-class _Findings:
-    """Turns settings into JSON values, and notes the code that it meets on the way."""
+class _SettingsEncoder:
+    """Turns settings into JSON values, and records the classes and functions among them."""
 
     revisions: dict[str, int] = field(default_factory=dict)
     modules: set[str] = field(default_factory=set)
     picklable: bool = True
 
-    def plain(self, value: Any) -> Any:
+    def encode(self, value: Any) -> Any:
+        """Gives a JSON value. An object with no such form becomes its name and a digest of its pickle."""
         if isinstance(value, np.number | np.bool_ | np.str_):
             value = value.item()
         if value is None or type(value) in (bool, int, float, str):
             return value
         if type(value) in (tuple, list):
-            return [self.plain(part) for part in value]
+            return [self.encode(part) for part in value]
         if type(value) in (set, frozenset):
-            return sorted(map(self.plain, value), key=repr)
+            return sorted(map(self.encode, value), key=repr)
         if type(value) is dict and all(isinstance(key, str) for key in value):
-            return {key: self.plain(part) for key, part in value.items()}
+            return {key: self.encode(part) for key, part in value.items()}
         if isinstance(value, type):
-            return self.note(value) or self._name_of_own(value)
+            return self.record_code(value) or self._name_of_own(value)
         if is_dataclass(value):
             # Flax gives every module the field `parent`, which is its place in a running network.
             unset = {"parent"} if hasattr(value, "is_initializing") else set()
             settings = {name: part for name, part in settings_of(value).items() if name not in unset}
-            return {self.plain(type(value)): self.plain(settings)}
+            return {self.encode(type(value)): self.encode(settings)}
         return f"{getattr(value, '__name__', type(value).__name__)} {self._pickle_digest(value)}"
 
-    def note(self, code: type | FunctionType) -> str | None:
-        """Notes what a class or a function depends on. Returns its name if it is built in."""
+    def record_code(self, code: type | FunctionType) -> str | None:
+        """Records what a class or a function depends on, and gives its name if it is built in."""
         if isinstance(code, type):
             if name := built_in_name(code):
                 self.revisions[name] = REVISIONS[name]
@@ -117,26 +118,26 @@ class _Findings:
     def _pickle_digest(self, value: Any) -> str:
         pickled = io.BytesIO()
         try:
-            _Pickler(pickled, self).dump(value)
+            _CodeRecordingPickler(pickled, self).dump(value)
         except (pickle.PicklingError, AttributeError, TypeError, ValueError):
             self.picklable = False
             return token_hex(8)
         return sha256(pickled.getvalue()).hexdigest()[:16]
 
 
-class _Pickler(pickle.Pickler):
-    """Pickling reaches every class and function in a user's object. The bytes are never loaded."""
+class _CodeRecordingPickler(pickle.Pickler):
+    """Records every class and function in a user's object by pickling it. The bytes are never loaded."""
 
-    def __init__(self, file: io.BytesIO, findings: _Findings) -> None:
+    def __init__(self, file: io.BytesIO, encoder: _SettingsEncoder) -> None:
         super().__init__(file, protocol=5)
         self.fast = True  # no memo, so the bytes do not depend on which equal values share an address
-        self.findings = findings
+        self.encoder = encoder
 
     def persistent_id(self, value: Any) -> str | None:
-        return self.findings.note(value) if isinstance(value, type | FunctionType) else None
+        return self.encoder.record_code(value) if isinstance(value, type | FunctionType) else None
 
 
 def _flax_name(kind: type) -> str | None:
-    """The public name of a built-in Flax module. Importing them to look would make baselines load JAX."""
+    """Finds the public name of a built-in Flax module, without an import that would load JAX."""
     modules = sys.modules.get(f"{LIBRARY}.nn")
     return next((name for name in getattr(modules, "__all__", ()) if getattr(modules, name) is kind), None)

@@ -1,16 +1,16 @@
-"""Reporting on a benchmark's folder as it is, with no data and no fitting."""
+"""`report`: the results in a benchmark's folder, with no data and no fitting."""
 
 import logging
 from dataclasses import replace
 from pathlib import Path
 
-from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.evaluation.benchmark.cells import outcome_of
-from jqsp_jax.evaluation.benchmark.contents import Contents
-from jqsp_jax.evaluation.benchmark.reconstruction import reconstruct
-from jqsp_jax.evaluation.benchmark.records import DamagedError, RunReader, run_files
+from jqsp_jax.errors import InputError, argument, unknown
+from jqsp_jax.evaluation.benchmark.jobs import gather_job_result
 from jqsp_jax.evaluation.benchmark.report.writing import write_report
 from jqsp_jax.evaluation.benchmark.results import Results
+from jqsp_jax.evaluation.benchmark.store.manifest import Manifest
+from jqsp_jax.evaluation.benchmark.store.reconstruction import reconstruct
+from jqsp_jax.evaluation.benchmark.store.records import DamagedError, RunReader, run_files
 from jqsp_jax.files import PathLike, as_path
 
 logger = logging.getLogger(__name__)
@@ -35,10 +35,17 @@ def report(
         gains_over: The model that Gains are measured against; by default the benchmark's.
 
     Returns:
-        The results. `missing` counts the cells that are unfinished or damaged.
+        The results. `missing` counts the jobs that are unfinished or damaged.
 
     Raises:
         InputError: If the folder has no finished run, or if the runs to cover are of several data sets.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> data = jq.simulate(12, 30, attributes=["rt"])
+        >>> results = jq.benchmark(data, "results", models=["imean"], densities=[0.4], runs=1, report=False)
+        >>> jq.report("results").runs.equals(results.runs)
+        True
     """
     folder = as_path(source)
     runs = RunReader(folder / "runs")
@@ -64,21 +71,28 @@ def report(
 
 def _of_latest_benchmark(folder: Path, runs: RunReader) -> Results | None:
     try:
-        contents = Contents.load(folder)
+        manifest = Manifest.load(folder)
     except DamagedError as error:
         logger.warning(f"{error}, so this report rests on the runs alone.")
         return None
-    if contents is None:
+    if manifest is None:
         return None
-    results = contents.results(outcome_of(cell, runs.read, contents.attributes) for cell in contents.cells)
+    results = manifest.results(
+        gather_job_result(job, runs.read, manifest.attributes) for job in manifest.jobs
+    )
     if results.runs.empty:
         logger.warning("The folder's latest benchmark has no result, so this report covers all its runs.")
         return None
-    if contents.stale:
-        logger.warning(f"{contents.stale} of these results were stale, and kept with --reuse-stale.")
-    covered = {name for cell in contents.cells for name in cell.files}
+    if manifest.stale:
+        logger.warning(
+            f"{manifest.stale} of these results were stale, and kept with {argument('reuse_stale', True)}."
+        )
+    covered = {name for job in manifest.jobs for name in job.files}
     if others := sum(file.name not in covered for file in run_files(runs.folder)):
-        logger.info(f"{others} stored runs are not part of the latest benchmark; --all-runs covers them.")
+        logger.info(
+            f"{others} stored runs are not part of the latest benchmark; "
+            f"{argument('all_runs', True)} covers them."
+        )
     return results
 
 
@@ -86,6 +100,6 @@ def _of_all_runs(runs: RunReader) -> Results | None:
     records = {record["name"]: record for record in runs.read_all()}
     if not records:
         return None
-    contents = reconstruct(list(records.values()))
-    results = contents.results(outcome_of(cell, records.get) for cell in contents.cells)
+    manifest = reconstruct(list(records.values()))
+    results = manifest.results(gather_job_result(job, records.get) for job in manifest.jobs)
     return None if results.runs.empty else results

@@ -9,7 +9,7 @@ from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
 
 LIBRARY = __name__.partition(".")[0]
-_INSTALLED = [*site.getsitepackages(), site.getusersitepackages()]
+_SITE_PACKAGES = [*site.getsitepackages(), site.getusersitepackages()]
 
 
 def own_sources(modules: Iterable[str], package: str) -> Iterator[str]:
@@ -46,38 +46,40 @@ def source_files(module: str) -> list[tuple[str, Path]]:
         Each file, after the name of its package. A notebook has none.
     """
     files = []
-    for place in _places(module):
-        if place.is_dir():
-            inside = sorted(place.rglob("*.py"))
-            files += [(".".join([module, *file.relative_to(place).parent.parts]), file) for file in inside]
-        elif place.suffix == ".py" and place.is_file():
-            files.append((module.rpartition(".")[0], place))
+    for location in _locations(module):
+        if location.is_dir():
+            inside = sorted(location.rglob("*.py"))
+            files += [(".".join([module, *file.relative_to(location).parent.parts]), file) for file in inside]
+        elif location.suffix == ".py" and location.is_file():
+            files.append((module.rpartition(".")[0], location))
     return files
 
 
 def _is_own(package: str, models_package: str) -> bool:
+    """Tells whether a top-level package is the user's code, and not a library."""
     if package == LIBRARY:
         return False
     if package == models_package:
         return True
     if package in sys.stdlib_module_names:
         return False
-    return any(not any(map(place.is_relative_to, _INSTALLED)) for place in _places(package))
+    return any(not any(map(location.is_relative_to, _SITE_PACKAGES)) for location in _locations(package))
 
 
-def _places(module: str) -> list[Path]:
-    """A module's file, or a package's folders."""
+def _locations(module: str) -> list[Path]:
+    """Finds a module's file, or a package's folders."""
     if loaded := sys.modules.get(module):
-        places = getattr(loaded, "__path__", [getattr(loaded, "__file__", None)])
+        locations = getattr(loaded, "__path__", [getattr(loaded, "__file__", None)])
     elif spec := find_spec(module):
-        places = spec.submodule_search_locations or [spec.origin]
+        locations = spec.submodule_search_locations or [spec.origin]
     else:
         return []
-    return [Path(place) for place in places if place]
+    return [Path(location) for location in locations if location]
 
 
 @cache  # every candidate of a sweep asks again, and parsing is most of a digest's cost
 def _imports(source: str, package: str) -> list[str]:
+    """Lists the modules that a source file of `package` imports."""
     modules = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):

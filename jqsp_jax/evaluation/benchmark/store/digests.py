@@ -9,7 +9,7 @@ from jqsp_jax.core.measurements import Measurements
 
 
 def digest(*parts: object) -> str:
-    """Sums up values in a short text.
+    """Hashes values.
 
     Args:
         *parts: JSON values and arrays of numbers, nested in any way. The order of a dict does not count.
@@ -21,7 +21,7 @@ def digest(*parts: object) -> str:
 
 
 def values_digest(data: Measurements) -> str:
-    """Sums up measurements without their context.
+    """Hashes measurements without their context.
 
     Args:
         data: The measurements.
@@ -35,7 +35,7 @@ def values_digest(data: Measurements) -> str:
 
 
 def context_digest(data: Measurements) -> str:
-    """Sums up the context of measurements.
+    """Hashes the context of measurements.
 
     Args:
         data: The measurements.
