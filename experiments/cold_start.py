@@ -3,7 +3,7 @@
     python experiments/cold_start.py ml-1m --seeds 1
     python experiments/cold_start.py wsdream --density 0.05 --models two-tower,jqsp-plus
 
-A tenth of the users and a tenth of the services lose all their records. A fifth of the other records are the
+A tenth of the users and a tenth of the services lose all their pairs. A fifth of the other pairs are the
 known test pairs, and the rest is for training. Each attribute is fitted alone. The error is the RMSE for
 ratings and the MAE for all else.
 """
@@ -16,7 +16,9 @@ import pandas as pd
 
 import jqsp_jax as jq
 
-ROUNDS = 10
+COLD_FRACTION = 0.1
+TEST_FRACTION = 0.2
+ROUNDS = 10  # of fitting the services' biases and the users' in turn
 SHRINKAGE = {"user": 15, "service": 10}  # for ratings, as in Surprise's BaselineOnly
 
 
@@ -24,25 +26,25 @@ SHRINKAGE = {"user": 15, "service": 10}  # for ratings, as in Surprise's Baselin
 class Biases:
     """A centre plus a user's and a service's bias: shrunk means of ratings, or medians of log QoS.
 
-    A newcomer gets 0 for ratings, and for QoS the median bias of its provider, else AS, else country.
+    A new node gets 0 for ratings, and for QoS the median bias of its provider, else AS, else country.
     """
 
     def fit(self, data, run):
-        rating = data.attributes[0].kind == "rating"
-        values = data.values[:, 0] if rating else np.log(data.values[:, 0])
-        centre = values.mean() if rating else np.median(values)
-        nodes, rows = (
-            {"user": data.users, "service": data.services},
-            {"user": data.user, "service": data.service},
-        )
+        is_rating = data.attributes[0].kind == "rating"
+        values = data.values[:, 0] if is_rating else np.log(data.values[:, 0])
+        centre = values.mean() if is_rating else np.median(values)
+        nodes = {"user": data.users, "service": data.services}
+        rows = {"user": data.user, "service": data.service}
         bias = {side: np.zeros(len(nodes[side])) for side in nodes}
         for _ in range(ROUNDS):
             for side, other in (("service", "user"), ("user", "service")):
                 groups = pd.Series(values - centre - bias[other][rows[other]]).groupby(rows[side])
-                found = groups.sum() / (groups.size() + SHRINKAGE[side]) if rating else groups.median()
+                found = groups.sum() / (groups.size() + SHRINKAGE[side]) if is_rating else groups.median()
                 bias[side] = found.reindex(range(len(nodes[side]))).to_numpy()
         for side in nodes:
-            bias[side] = np.nan_to_num(bias[side] if rating else borrowed(bias[side], nodes[side]))
+            bias[side] = np.nan_to_num(
+                bias[side] if is_rating else with_group_medians(bias[side], nodes[side])
+            )
         return jq.Fit({"centre": centre, **bias})
 
     def scorer(self, state, data):
@@ -54,8 +56,10 @@ class Biases:
         return score
 
 
-def borrowed(bias, nodes):
-    own = filled = pd.Series(bias, nodes.ids)
+def with_group_medians(bias, nodes):
+    """Fills each missing bias with the median of the node's provider, else its AS, else its country."""
+    own = pd.Series(bias, nodes.ids)
+    filled = own
     for role in ("provider", "system", "country"):
         if (group := nodes.role(role)) is not None:
             filled = filled.fillna(own.groupby(group).transform("median"))
@@ -65,9 +69,11 @@ def borrowed(bias, nodes):
 def cold_split(data, seed):
     """The training pairs, and the three test sets by name."""
     random = np.random.default_rng(seed)
-    new_user = (random.permutation(len(data.users)) < round(0.1 * len(data.users)))[data.user]
-    new_service = (random.permutation(len(data.services)) < round(0.1 * len(data.services)))[data.service]
-    train, known = jq.split(data.take(~new_user & ~new_service), test=0.2, seed=seed)
+    new_user = (random.permutation(len(data.users)) < round(COLD_FRACTION * len(data.users)))[data.user]
+    new_service = (random.permutation(len(data.services)) < round(COLD_FRACTION * len(data.services)))[
+        data.service
+    ]
+    train, known = jq.split(data.take(~new_user & ~new_service), test=TEST_FRACTION, seed=seed)
     return train, {
         "known": known,
         "new user": data.take(new_user & ~new_service),
@@ -76,8 +82,11 @@ def cold_split(data, seed):
 
 
 def error(model, test):
-    misses = model.score(test.user, test.service) - test.values
-    return np.sqrt(np.mean(misses**2)) if test.attributes[0].kind == "rating" else np.mean(np.abs(misses))
+    """The RMSE for ratings, and the MAE for any other attribute."""
+    residuals = model.score(test.user, test.service) - test.values
+    return (
+        np.sqrt(np.mean(residuals**2)) if test.attributes[0].kind == "rating" else np.mean(np.abs(residuals))
+    )
 
 
 def main():
@@ -88,7 +97,7 @@ def main():
     parser.add_argument("--users", help="the users' context table")
     parser.add_argument("--services", help="the services' context table")
     parser.add_argument("--attributes", help="A,B; by default all times, rates and ratings")
-    parser.add_argument("--density", type=float, help="first thin the data to this share of all pairs")
+    parser.add_argument("--density", type=float, help="first thin the data to this fraction of all pairs")
     parser.add_argument("--models", default="two-tower,jqsp-plus")
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()

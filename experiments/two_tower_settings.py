@@ -3,7 +3,7 @@
     python experiments/two_tower_settings.py ml-1m -o curves.png
 
 A fifth of the ratings is held out, and its loss is the test loss. The paper preset keeps its last epoch, so
-those ratings choose nothing. Its rate is constant, so 5 epochs are exactly the first 5 of 20.
+those ratings choose nothing. Its learning rate is constant, so 5 epochs are exactly the first 5 of 20.
 """
 
 import argparse
@@ -15,10 +15,12 @@ from matplotlib.figure import Figure
 import jqsp_jax as jq
 from jqsp_jax.files import check_output
 
-BATCHES, EPOCHS = (256, 64), (5, 20)
+BATCHES = (256, 64)
+EPOCHS = (5, 20)
 
 
 def plot(curves, title):
+    """Draws the training and test loss by epoch, with one panel for each batch size."""
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     for axes, (batch, curve) in zip(
         figure.subplots(1, len(curves), sharey=True), curves.items(), strict=True
@@ -48,7 +50,8 @@ def main():
     options = parser.parse_args()
     check_output(options.output)
 
-    data, curves = jq.read(options.folder), {}
+    data = jq.read(options.folder)
+    curves = {}
     for batch in BATCHES:
         settings = {"preset": "paper", "batch": batch, "epochs": max(EPOCHS), "validation": 0.2}
         history = jq.fit(data, "two-tower", seed=options.seed, **settings).history

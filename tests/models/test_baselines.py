@@ -1,5 +1,7 @@
 """The means, the neighbourhood methods and PMF, against the official code's outputs and plain loops."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import islice
 
@@ -9,7 +11,9 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.models.baselines import neighbours, pmf
+from jqsp_jax.models.baselines import pearson, pmf_descent
+from jqsp_jax.models.baselines.neighbours import Uipcc, Upcc
+from jqsp_jax.models.baselines.pmf import Pmf
 from jqsp_jax.models.model import fit
 from jqsp_jax.reading import read
 
@@ -53,10 +57,50 @@ def test_a_node_without_values_of_an_attribute_gets_the_other_sides_mean(name):
     )
 
 
+@pytest.mark.parametrize("name", ["umean", "imean", "upcc", "ipcc", "uipcc"])
+def test_an_update_equals_a_fit_on_all_the_data(name):
+    matrix = random_matrix(8, 9)
+    is_early = np.random.default_rng(1).random(matrix.shape) < 0.6
+    early = fit(measurements(rt=np.where(is_early, matrix, np.nan)), name)
+    updated = early.update(measurements(rt=np.where(is_early, np.nan, matrix)).frame())
+    expected = predict_all(fit(measurements(rt=matrix), name), matrix.shape)
+    np.testing.assert_allclose(predict_all(updated, matrix.shape), expected)
+    assert not np.allclose(predict_all(early, matrix.shape), expected)
+
+
+@pytest.mark.parametrize(
+    ("predictor", "setting", "value"),
+    [
+        (Upcc, "neighbours", 0),
+        (Upcc, "max_gib", -1),
+        (Uipcc, "user_weight", 1.5),
+        (Pmf, "rank", 2.5),
+        (Pmf, "penalty", -1),
+    ],
+)
+def test_a_bad_setting_is_refused_when_the_predictor_is_made(predictor, setting, value):
+    with pytest.raises(InputError, match=f"setting {setting} cannot be"):
+        predictor(**{setting: value})
+
+
+def test_default_baselines_load_neither_jax_nor_pydantic(tmp_path):
+    script = """
+import sys
+import jqsp_jax as jq
+data = jq.simulate(6, 8)
+for name in "umean", "imean", "upcc", "ipcc", "uipcc", "pmf":
+    jq.fit(data, name).save(f"{name}.jqsp")
+    jq.load(f"{name}.jqsp").predict()
+print(sorted({"jax", "pydantic"} & set(sys.modules)))
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout.strip() == "[]", result.stderr
+
+
 def test_similarities_match_the_official_code():
     user, service = np.nonzero(~np.isnan(R))
     deviation = (R - np.nanmean(R, axis=1, keepdims=True))[user, service]
-    similar = neighbours.similarities(user, service, deviation, R.shape) / neighbours.ONE
+    similar = pearson.similarities(user, service, deviation, R.shape) / pearson.FIXED_POINT_ONE
     assert similar[0] == pytest.approx([0, 0.559162, 0.852032, 0, 0.873088], abs=1e-6)
     assert similar[1, 2:] == pytest.approx([0, 0.041678, 0.338072], abs=1e-6)
 
@@ -94,8 +138,8 @@ def plain_upcc(matrix, count):
 
 
 def test_tiles_and_chunks_give_what_plain_loops_give(monkeypatch):
-    monkeypatch.setattr(neighbours, "_TILE", 7)
-    monkeypatch.setattr(neighbours, "_CACHED_CELLS", 50)
+    monkeypatch.setattr(pearson, "_TILE_NODES", 7)
+    monkeypatch.setattr(pearson, "_CHUNK_SIMILARITIES", 50)
     matrix = random_matrix(18, 23)
     expected = 0.9 * plain_upcc(matrix, 3) + 0.1 * plain_upcc(matrix.T, 3).T
     model = fit(measurements(tp=matrix), "uipcc", neighbours=3)
@@ -120,7 +164,7 @@ def test_similarities_that_cannot_fit_are_refused_with_their_size():
 
 def descent(matrix, users, services, penalty, rate):
     service, user = np.nonzero(~np.isnan(matrix.T))
-    return pmf.descend(user, service, matrix[user, service], users, services, penalty, rate)
+    return pmf_descent.descend(user, service, matrix[user, service], users, services, penalty, rate)
 
 
 def test_a_pmf_iteration_matches_the_official_code():
@@ -133,8 +177,8 @@ def test_a_pmf_iteration_matches_the_official_code():
 
 @pytest.mark.parametrize("sparse", [0, 1])
 def test_pmf_follows_finite_differences_and_a_plain_line_search(monkeypatch, sparse):
-    monkeypatch.setattr(pmf, "_SPARSE", sparse)
-    monkeypatch.setattr(pmf, "_BLOCK_WORK", 40)
+    monkeypatch.setattr(pmf_descent, "_SPARSE_DENSITY", sparse)
+    monkeypatch.setattr(pmf_descent, "_MULTIPLICATIONS_PER_BLOCK", 40)
     matrix, factors = random_matrix(6, 9), np.random.default_rng(1).random((15, 2))
 
     def loss(factors):

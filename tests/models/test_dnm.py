@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from gradients import check_gradients
 
@@ -9,6 +10,7 @@ from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
+from jqsp_jax.models.dnm.inputs import encode_nodes, learn_vocabularies, table_rows
 from jqsp_jax.models.dnm.predictor import Dnm
 from jqsp_jax.models.model import fit
 from jqsp_jax.nn.dnm.network import DnmNetwork
@@ -94,6 +96,22 @@ def test_two_devices_train_as_one_does(data):
     assert two == pytest.approx(one, rel=0.02)
     with pytest.raises(InputError, match="does not divide"):
         fit(train, SMALL, batch=33, devices=2)
+
+
+def test_each_field_has_its_own_rows_and_the_first_is_for_a_blank_or_new_value():
+    context = pd.DataFrame({"user": ["a", "b", "c"], "country": ["SE", None, "DE"]})
+    users = read(context[["user"]].assign(service="s", rt=1.0), users=context).users
+    vocabularies = learn_vocabularies(users, "user")
+    assert vocabularies == {"id": ["a", "b", "c"], "country": ["SE", "DE"]}
+    assert table_rows(vocabularies) == 7
+    codes = encode_nodes(users.extended(["new"]), "user", vocabularies)
+    assert codes.tolist() == [[1, 5], [2, 4], [3, 6], [0, 4]]
+
+
+@pytest.mark.parametrize("setting", [{"loss": "huber"}, {"dropout": 1.0}, {"validation": 0}, {"batch": 0}])
+def test_bad_settings_are_refused(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        Dnm(**setting)
 
 
 @pytest.mark.real_data

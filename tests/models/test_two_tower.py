@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,15 +14,18 @@ from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.model import fit, load
 from jqsp_jax.models.summary import summarise
+from jqsp_jax.models.two_tower import flat_weights
+from jqsp_jax.models.two_tower.batches import TowerPairs, cut_batches
 from jqsp_jax.models.two_tower.inputs import encode_fields, learn_fields
 from jqsp_jax.models.two_tower.predictor import TwoTower
-from jqsp_jax.models.two_tower.task import Records, Strengths, TowerData, TowerTask, cut_batches
+from jqsp_jax.models.two_tower.presets import PAPER, QOS
+from jqsp_jax.models.two_tower.task import Regularisation, TowerData, TowerTask
 from jqsp_jax.nn.shard import ONE_DEVICE
 from jqsp_jax.nn.two_tower.network import Tower, TowerField
 from jqsp_jax.reading import read
 from jqsp_jax.selection.recommending import recommend
 from jqsp_jax.training.devices import on_devices
-from jqsp_jax.training.loop import gradient
+from jqsp_jax.training.steps import gradient
 
 FILMS = nodes_from_frame(
     pd.DataFrame(
@@ -38,14 +42,14 @@ FILMS = nodes_from_frame(
 )
 
 
-def encoded(paper):
-    fields = learn_fields(FILMS, np.array([True, True, True, False]), paper=paper)
-    arrays = encode_fields(FILMS, fields, paper=paper)
+def encoded(preset):
+    fields = learn_fields(FILMS, np.array([True, True, True, False]), preset)
+    arrays = encode_fields(FILMS, fields)
     return {field.get("name", field["kind"]): x for field, x in zip(fields, arrays, strict=True)}
 
 
 def test_only_trained_nodes_shape_the_vocabularies():
-    fields = encoded(paper=False)
+    fields = encoded(QOS)
     assert fields["id"].tolist() == [2, 1, 3, 0]
     assert fields["studio"].tolist() == [2, 1, 0, 0]
     assert fields["genres"].tolist() == [[0, 1, 1], [0, 0, 1], [0, 0, 0], [0, 0, 1]]
@@ -58,7 +62,7 @@ def test_only_trained_nodes_shape_the_vocabularies():
 
 
 def test_the_paper_keeps_case_and_rare_words_and_pads_sets():
-    fields = encoded(paper=True)
+    fields = encoded(PAPER)
     assert fields["title"][:2, :4].tolist() == [[4, 2, 3, 0], [6, 5, 0, 0]]
     assert fields["genres"][:3].tolist() == [[0, 1, 1], [1, 0, 1], [2, 0, 0]]
 
@@ -67,23 +71,25 @@ def test_the_paper_keeps_case_and_rare_words_and_pads_sets():
 def small():
     """A task with seven records in two batches, and weights for it."""
     user, service = np.array([0, 1, 2, 0, 2, 1, 1]), np.array([0, 0, 1, 2, 2, 2, 1])
-    records = Records(user, service, np.linspace(-1, 1, 7, dtype="f4"), np.ones(7, "f4"))
+    records = TowerPairs(user, service, np.linspace(-1, 1, 7, dtype="f4"), np.ones(7, "f4"))
     ids = TowerField("id", 4)
     towers = (
         Tower(fields, 3, with_bias=True, shortcut=2.0)
         for fields in [(ids,), (ids, TowerField("category", 4))]
     )
-    task = TowerTask(*towers, paper=False, absolute=False, rate=0.1)
+    task = TowerTask(*towers, scaled_product=True, absolute_error=False, learning_rate=0.1, cosine_decay=True)
     codes = np.arange(1, 4, dtype=np.int32)
     inputs = {"user": [codes], "service": [codes, codes]}
-    data = TowerData(inputs, cut_batches(records, 5), 7.0, records, Strengths(0.3, 0.3, 0.5, 0.2, 0.4, 0.01))
+    data = TowerData(
+        inputs, cut_batches(records, 5), 7.0, records, Regularisation(0.3, 0.3, 0.5, 0.2, 0.4, 0.01)
+    )
     return task, jax.device_put(data), jax.device_get(jax.jit(task.initialise)(jax.random.key(0), data))
 
 
 def test_a_batch_of_distinct_nodes_has_the_loss_of_its_records(small):
     task, data, variables = small
-    data = data._replace(strengths=Strengths(0.0, 0.0, 0.0, 0.2, 0.4, 0.01))
-    params = task.unpack(variables)
+    data = data._replace(regularisation=Regularisation(0.0, 0.0, 0.0, 0.2, 0.4, 0.01))
+    params = task.tower_params(variables)
 
     def tower(side, row):
         own = params[side]
@@ -104,11 +110,21 @@ def test_a_batch_of_distinct_nodes_has_the_loss_of_its_records(small):
 
 def test_the_flat_start_has_the_ranges_that_the_modules_declare(small):
     task, _, variables = small
-    params = task.unpack(variables)["service"]
+    params = task.tower_params(variables)["service"]
     glorot = np.sqrt(6 / (16 + 32))
     assert 0.95 * glorot < np.abs(params["field_1"]["dense"]["kernel"]).max() <= glorot
     assert 0.045 < np.abs(params["field_0"]["embedding"]).max() <= 0.05
     assert not params["vector"]["bias"].any()
+
+
+def test_the_flat_start_has_the_ranges_of_flaxs_own_initialisers():
+    tower = Tower((TowerField("id", 20), TowerField("text", 20)), width=16)
+    own = jax.jit(tower.init)(jax.random.key(0), [field.blank() for field in tower.fields])["params"]
+    shapes = flat_weights.parameter_shapes(tower)
+    flat = jax.jit(partial(flat_weights.initial_weights, shapes))(jax.random.key(0))
+    ours = flat_weights.unflatten(shapes, np.asarray(flat))
+    for array, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(jax.device_get(own)), strict=True):
+        assert (array.min(), array.max()) == pytest.approx((expected.min(), expected.max()), rel=0.03)
 
 
 def test_gradient_of_the_loss(small):
@@ -174,7 +190,8 @@ def test_info_gives_each_attribute_its_own_best_step(model):
 def test_predictions_are_clipped_but_scores_for_ranking_are_not(model):
     rows = model.data.user, model.data.service
     rt, tp = model.state["towers"]
-    narrow = replace(model, state={"towers": [rt | {"scale": rt["scale"] | {"low": 0.3, "high": 0.6}}, tp]})
+    scale = rt["scale"] | {"least": np.array([0.3]), "most": np.array([0.6])}
+    narrow = replace(model, state={"towers": [rt | {"scale": scale}, tp]})
     assert set(narrow.score(*rows)[:, 0]) == {0.3, 0.6}
     unclipped = narrow.predictor.unclipped_scorer(narrow.state, narrow.data)(*rows)
     np.testing.assert_allclose(unclipped, model.data.values, rtol=0.2)
@@ -200,6 +217,16 @@ def test_the_paper_preset_predicts_the_plain_dot_product(world):
     products = (users[ratings.user] * films[ratings.service]).sum(axis=1, keepdims=True)
     np.testing.assert_allclose(model.score(ratings.user, ratings.service), products.clip(1.4, 5), atol=1e-4)
     assert model.history[-1]["loss"] < model.history[0]["loss"] / 2
+
+
+def test_the_paper_preset_as_release_0_2_0_saved_it_predicts_as_before():
+    """Its file has every kind of field, and none of the choices that the preset made."""
+    saved = Path(__file__).parent / "saved" / "format-1"
+    expected = pd.read_csv(saved / "two-tower-paper.csv")
+    model = load(saved / "two-tower-paper.jqsp")
+    scorer = model.predictor.unclipped_scorer(model.state, model.data)
+    predicted = scorer(expected["user_row"].to_numpy(), expected["service_row"].to_numpy())
+    np.testing.assert_allclose(predicted[:, 0], expected["rating"], atol=2e-3)
 
 
 @pytest.mark.parametrize(

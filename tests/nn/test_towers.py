@@ -5,7 +5,7 @@ import pytest
 from gradients import check_gradients
 
 from jqsp_jax.nn.two_tower.feature_encoders import TextCnn
-from jqsp_jax.nn.two_tower.network import Encoded, Tower, TowerField, tower_head
+from jqsp_jax.nn.two_tower.network import Tower, TowerField, TowerOutput, tower_head
 
 
 def shapes(module, inputs):
@@ -54,8 +54,8 @@ def test_text_cnn_equals_separate_unpadded_convolutions():
 
 def test_heads_by_hand():
     u, v = jnp.tanh(jnp.array([[[0.5, -1, 0, 2]], [[1, 0.5, -1, 0.25]]]))
-    plain = tower_head(Encoded(u, jnp.zeros(1)), Encoded(v, jnp.zeros(1)), scaled=False)
-    scaled = tower_head(Encoded(u, jnp.array([0.1])), Encoded(v, jnp.array([-0.3])), scaled=True)
+    plain = tower_head(TowerOutput(u, jnp.zeros(1)), TowerOutput(v, jnp.zeros(1)), scaled=False)
+    scaled = tower_head(TowerOutput(u, jnp.array([0.1])), TowerOutput(v, jnp.array([-0.3])), scaled=True)
     assert float(plain[0]) == pytest.approx(0.236108, abs=1e-5)
     assert 3.5 + 1.1 * float(scaled[0]) == pytest.approx(3.409860, abs=1e-5)
 

@@ -1,220 +1,148 @@
-"""DNM (Wu et al., 2018): a multi-task network over ids and location, the paper's strongest baseline."""
+"""DNM's settings, its fit and its scorer.
+
+The state has three keys:
+
+- "vocabulary": the values of each field of each side; see `inputs`.
+- "scale": the `Scale` of the attributes.
+- "variables": the network's Flax variables.
+"""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-import pandas as pd
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from annotated_types import Gt
+from jaxtyping import Array, Float, Int
 
-from jqsp_jax.core.fields import Role
+from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.scale import Scale
 from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
-from jqsp_jax.graph.build import padded, padded_size
-from jqsp_jax.graph.padding import in_chunks
+from jqsp_jax.graph import in_chunks
+from jqsp_jax.models.dnm.inputs import encode_nodes, learn_vocabularies, table_rows
+from jqsp_jax.models.dnm.task import DnmData, DnmPairs, DnmTask
 from jqsp_jax.models.interface import Rows, Scorer, Values
 from jqsp_jax.nn.dnm.network import DnmNetwork
-from jqsp_jax.nn.shard import ONE_DEVICE, Shard
-from jqsp_jax.settings import require
+from jqsp_jax.settings import Fraction, Positive, Settings, Size
 from jqsp_jax.storage import Tree
-from jqsp_jax.training.limits import require_breadth
-from jqsp_jax.training.loop import TrainingSchedule, train
+from jqsp_jax.training.limits import require_width
+from jqsp_jax.training.loop import train
 from jqsp_jax.training.run import Fit, Run
-from jqsp_jax.training.schedule import cosine
+from jqsp_jax.training.schedule import TrainingSchedule
 
-_ROLES: dict[str, tuple[Role, ...]] = {
-    "user": ("country", "system", "subnet"),
-    "service": ("country", "system", "subnet", "ip"),
-}
-_BATCH = 512
-_FEWEST_STEPS = 4  # in an epoch, so that a small table still gets enough of them
-_MOST_STEPS = 200  # since each one goes through every embedding
-Vocabulary = dict[str, list[str]]
-_Targets = Float[Array | np.ndarray, "pair attribute"]
-
-
-class _Pairs(NamedTuple):
-    user: Int[Array | np.ndarray, " pair"]
-    service: Int[Array | np.ndarray, " pair"]
-    target: _Targets
-
-
-class _Data(NamedTuple):
-    users: Int[Array | np.ndarray, "user user_field"]
-    services: Int[Array | np.ndarray, "service service_field"]
-    training: _Pairs
-    validation: _Pairs
-    unpadded: int  # how many of the training pairs are real
+_DEFAULT_BATCH = 512  # chosen by validation error, with the default number of epochs
+_MIN_STEPS_PER_EPOCH = 4  # so that a small table still gets enough steps
+_MAX_STEPS_PER_EPOCH = 200  # by default, because each step updates the whole embedding tables
 
 
 @dataclass(frozen=True)
-class Dnm:
-    """DNM. Its fields are the id, country, AS, subnet and position, and a service's IP address.
+class Dnm(Settings):
+    """Predicts all attributes together from the id, country, AS, subnet and position, and a service's IP.
 
     The authors' own schedule is `batch=256, epochs=200, decay=False`.
 
     Attributes:
-        width, shared, head: The widths of the embeddings, the shared layer and each head's layer.
-        dropout: The share of the interaction that each step drops.
+        width: The embedding dimension.
+        shared: The width of the layer that all attributes share.
+        head: The width of each attribute's hidden layer.
+        dropout: The dropout rate, for the interaction of user and service.
         loss: The error that training minimises, on values divided by their attribute's mean.
         rate: Adagrad's learning rate.
-        decay: Lower the rate to 0 along a cosine.
-        batch: The pairs in a step. By default 512, or more where an epoch would take over 200 steps.
-        epochs: The passes over all pairs.
-        validation: The share of pairs held out to choose the epoch.
+        decay: Whether the learning rate decays to 0 along a cosine.
+        batch: The number of pairs in a step. By default 512, or more if an epoch would take over 200 steps.
+        epochs: The number of passes over the training pairs.
+        validation: The fraction of the pairs that is held out to choose the epoch.
     """
 
-    width: int = 64
-    shared: int = 128
-    head: int = 64
-    dropout: float = 0.2
+    width: Size = 64
+    shared: Size = 128
+    head: Size = 64
+    dropout: Fraction = 0.2
     loss: Literal["absolute", "squared"] = "absolute"
-    rate: float = 0.05
+    rate: Positive = 0.05
     decay: bool = True
-    batch: int | None = None
-    epochs: int = 60
-    validation: float = 0.05
-    uses_context = True
+    batch: Annotated[int, Gt(0)] | None = None
+    epochs: Size = 60
+    validation: Annotated[Fraction, Gt(0)] = 0.05
 
-    def __post_init__(self) -> None:
-        require(
-            self,
-            positive="width shared head rate batch epochs validation",
-            share="dropout validation",
-            size="width shared head epochs",
-        )
+    uses_context: ClassVar[bool] = True
 
     def fit(self, data: Measurements, run: Run) -> Fit:
-        require_breadth(width=self.width, shared=self.shared, head=self.head)
-        held = hold_out(data, self.validation, run.seed)
-        state: Tree = {
-            "vocabulary": {
-                "user": _vocabulary(data.users, "user"),
-                "service": _vocabulary(data.services, "service"),
-            },
-            "scale": np.where((mean := np.nanmean(data.values, axis=0)) > 0, mean, 1.0),
-            "range": np.stack([np.nanmin(data.values, axis=0), np.nanmax(data.values, axis=0)]),
-        }
-        training, validation = (_pairs(data.take(rows), state["scale"]) for rows in (~held, held))
-        size = len(training.user)
-        batch = self.batch or _BATCH * math.ceil(size / (_BATCH * _MOST_STEPS))
-        task = _Task(self, self._network(state), min(batch, size // _FEWEST_STEPS))
-        arrays = _Data(*_all_codes(state, data), training, validation, int((~held).sum()))
-        if task.batch % run.devices:
-            raise InputError(
-                f"a batch of {task.batch} does not divide among {run.devices} devices; set `batch`"
-            )
-        plan = TrainingSchedule(self.epochs, checks=self.epochs, steps_per_round=size // task.batch)
-        fitted = train(task, arrays, plan, run)
-        return Fit(state | {"variables": fitted.state}, fitted.history)
+        """Trains the network, and keeps the weights of the epoch with the lowest validation error."""
+        require_width(width=self.width, shared=self.shared, head=self.head)
+        held_out = hold_out(data, self.validation, run.seed)
+        vocabulary: Tree = {side: learn_vocabularies(data.nodes(side), side) for side in SIDES}
+        scale = _scale_by_mean(data.values)
+        task_data = DnmData(
+            users=encode_nodes(data.users, "user", vocabulary["user"]),
+            services=encode_nodes(data.services, "service", vocabulary["service"]),
+            training=DnmPairs.of(data.take(~held_out), scale),
+            validation=DnmPairs.of(data.take(held_out), scale),
+            pair_count=int((~held_out).sum()),
+        )
+        padded_count = len(task_data.training.user)
+        task = DnmTask(
+            network=self._network(vocabulary, scale),
+            batch_size=self._batch_size(padded_count, run.devices),
+            dropout=self.dropout,
+            squared_error=self.loss == "squared",
+            learning_rate=self.rate,
+            cosine_decay=self.decay,
+        )
+        steps = padded_count // task.batch_size
+        schedule = TrainingSchedule(self.epochs, validations=self.epochs, steps_per_round=steps)
+
+        fit = train(task, task_data, schedule, run)
+        return Fit({"vocabulary": vocabulary, "scale": scale._asdict(), "variables": fit.state}, fit.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
-        users, services = _all_codes(state, data)
-        apply = partial(_apply, self._network(state), jax.device_put(state["variables"]))
+        """Returns the function that predicts pairs, within the range of the training values."""
+        vocabulary = state["vocabulary"]
+        scale = Scale(**state["scale"])
+        users = encode_nodes(data.users, "user", vocabulary["user"])
+        services = encode_nodes(data.services, "service", vocabulary["service"])
+        apply = partial(_apply_network, self._network(vocabulary, scale), jax.device_put(state["variables"]))
 
         def score(user: Rows, service: Rows) -> Values:
-            predicted: Values = in_chunks(apply, users[user], services[service]) * state["scale"]
-            return predicted.clip(*state["range"])
+            scaled = in_chunks(apply, users[user], services[service])
+            return scale.clip(scale.inverse(scaled))
 
         return score
 
-    def _network(self, state: Tree) -> DnmNetwork:
-        users, services = (
-            sum(len(values) + 1 for values in state["vocabulary"][side].values()) for side in _ROLES
+    def _network(self, vocabulary: Tree, scale: Scale) -> DnmNetwork:
+        return DnmNetwork(
+            user_codes=table_rows(vocabulary["user"]),
+            service_codes=table_rows(vocabulary["service"]),
+            attributes=len(scale.unit),
+            width=self.width,
+            shared=self.shared,
+            head=self.head,
         )
-        return DnmNetwork(users, services, len(state["scale"]), self.width, self.shared, self.head)
+
+    def _batch_size(self, pair_count: int, devices: int) -> int:
+        default = _DEFAULT_BATCH * math.ceil(pair_count / (_DEFAULT_BATCH * _MAX_STEPS_PER_EPOCH))
+        size = min(self.batch or default, pair_count // _MIN_STEPS_PER_EPOCH)
+        if size % devices:
+            raise InputError(f"a batch of {size} does not divide among {devices} devices; set `batch`")
+        return size
 
 
-@dataclass(frozen=True)
-class _Task:
-    settings: Dnm
-    network: DnmNetwork
-    batch: int
-
-    def initialise(self, key: PRNGKeyArray, data: _Data) -> Tree:
-        return dict(self.network.init(key, data.users[:1], data.services[:1]))
-
-    def sample(self, key: PRNGKeyArray, data: _Data, shard: Shard) -> tuple[_Data, Int[Array, "step batch"]]:
-        size = len(data.training.user)
-        # Padding would distort batch norm, so its places go to real pairs drawn at random.
-        order_key, spare_key = jax.random.split(key)
-        order = jax.random.permutation(order_key, size)
-        order = jnp.where(
-            order < data.unpadded, order, jax.random.randint(spare_key, (size,), 0, data.unpadded)
-        )
-        return data, order[: size - size % self.batch].reshape(-1, self.batch)
-
-    def loss(
-        self, variables: Tree, data: _Data, rows: Int[Array, " batch"], key: PRNGKeyArray, shard: Shard
-    ) -> tuple[Float[Array, ""], Tree]:
-        keep = 1 - self.settings.dropout
-        dropout = jax.random.bernoulli(key, keep, (len(rows), self.network.width)) / keep
-        rows, dropout = shard.take((rows, dropout))
-        user, service, target = (column[rows] for column in data.training)
-        predicted, mutable = replace(self.network, axis=shard.axis).apply(
-            variables, data.users[user], data.services[service], dropout, mutable=["batch_stats"]
-        )
-        return self._error(predicted, target, shard), dict(mutable)
-
-    def validate(self, variables: Tree, data: _Data) -> Float[Array, ""]:
-        user, service, target = data.validation
-        predicted = _apply(self.network, variables, data.users[user], data.services[service])
-        return self._error(predicted, target, ONE_DEVICE)
-
-    def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
-        schedule = cosine(self.settings.rate, steps, floor=0.0 if self.settings.decay else 1.0)
-        # The authors start the accumulator at 1e-8 under a summed loss, and ours is a mean.
-        return optax.adagrad(schedule, initial_accumulator_value=1e-8 / self.batch**2, eps=0.0)
-
-    def _error(self, predicted: _Targets, target: _Targets, shard: Shard) -> Float[Array, ""]:
-        measured = ~jnp.isnan(target)
-        error = jnp.abs(predicted - jnp.nan_to_num(target)) ** (2 if self.settings.loss == "squared" else 1)
-        total, count = shard.sum((error.sum(where=measured), measured.sum()))
-        return total / count
+def _scale_by_mean(values: Values) -> Scale:
+    """Divides each attribute by its mean, so that all count equally in the loss, whatever their units."""
+    mean = np.nanmean(values, axis=0)
+    return Scale.of(values, unit=np.where(mean > 0, mean, 1.0))
 
 
-@partial(jax.jit, static_argnums=0)
-def _apply(
+@partial(jax.jit, static_argnames="network")
+def _apply_network(
     network: DnmNetwork,
     variables: Tree,
     user: Int[Array, "pair user_field"],
     service: Int[Array, "pair service_field"],
 ) -> Float[Array, "pair attribute"]:
     return jnp.asarray(network.apply(variables, user, service))
-
-
-def _pairs(data: Measurements, scale: Float[np.ndarray, " attribute"]) -> _Pairs:
-    size, target = padded_size(len(data)), (data.values / scale).astype(np.float32)
-    return _Pairs(padded(data.user, size), padded(data.service, size), padded(target, size, np.nan))
-
-
-def _fields(nodes: Nodes, side: str) -> dict[str, "pd.Series[str]"]:
-    places = [None if np.isnan(place).any() else f"{place[0]} {place[1]}" for place in nodes.position()]
-    roles = {str(role): column for role in _ROLES[side] if (column := nodes.role(role)) is not None}
-    return {"id": pd.Series(nodes.ids), **roles, "position": pd.Series(places, dtype="str")}
-
-
-def _vocabulary(nodes: Nodes, side: str) -> Vocabulary:
-    fields = _fields(nodes, side)
-    return {name: list(column.dropna().unique()) for name, column in fields.items() if column.notna().any()}
-
-
-def _codes(nodes: Nodes, side: str, vocabulary: Vocabulary) -> Int[np.ndarray, "node field"]:
-    """Each field's range of codes begins with one for a blank or new value."""
-    fields, codes, first = _fields(nodes, side), [], 0
-    for name, values in vocabulary.items():
-        codes.append(first + 1 + pd.Index(values).get_indexer(pd.Index(fields[name])))
-        first += len(values) + 1
-    return np.stack(codes, axis=1).astype(np.int32)
-
-
-def _all_codes(state: Tree, data: Measurements) -> tuple[np.ndarray, np.ndarray]:
-    users, services = state["vocabulary"]["user"], state["vocabulary"]["service"]
-    return _codes(data.users, "user", users), _codes(data.services, "service", services)

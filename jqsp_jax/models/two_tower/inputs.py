@@ -1,7 +1,19 @@
 """From what is known about users or services to the arrays that a tower reads.
 
-Vocabularies are learned from nodes that have training records and saved with the model, so any other node
-gets the "unknown" row, 0, and never a row that training did not touch.
+`learn_fields` describes each input by a dict, which is saved with the model and holds all that
+`encode_fields` needs. Its "kind" says which other keys it has:
+
+| kind | other keys |
+|---|---|
+| id | values |
+| category | name, values |
+| set | name, values, count_padding |
+| text | name, values, tokeniser, length |
+| number | name, centre, spread, limit |
+| position | |
+
+"name" is the context column, and "values" is its vocabulary. Vocabularies come from the nodes that have
+training pairs, so any other node gets the embedding for "unknown", and never one that training did not touch.
 """
 
 import re
@@ -13,112 +25,161 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.nodes import Nodes
+from jqsp_jax.core.vocabulary import UNKNOWN, Vocabulary
+from jqsp_jax.models.two_tower.presets import Preset, Tokeniser
+from jqsp_jax.nn.two_tower.feature_encoders import PADDING_TOKEN
 from jqsp_jax.nn.two_tower.network import TEXT_LENGTH, TowerField
 from jqsp_jax.storage import Tree
 
-MOST_MEMBERS = 1000  # a set is a dense row per node
-_RESERVED_TOKENS = 2  # padding and unknown
+_MAX_SET_MEMBERS = 1000  # because a set takes a dense row for each node
+_MAX_DEVIATIONS = 5.0  # so that an outlier in one field of a new node does not outweigh its other fields
+_TOKEN_OFFSET = PADDING_TOKEN + 1  # a word's token is its code plus this, so "unknown" is token 1
 _WORD = re.compile(r"[^\W_]+")
-_FARTHEST = 5.0  # standard deviations; a newcomer's outlier must not swamp its other fields
 
 
-def learn_fields(nodes: Nodes, trained: Bool[np.ndarray, " node"], *, paper: bool) -> list[Tree]:
-    """The fields of one tower, each with its vocabulary or its scale."""
-    fields: list[Tree] = [{"kind": "id", "values": sorted(nodes.ids[trained])}]
+def learn_fields(nodes: Nodes, trained: Bool[np.ndarray, " node"], preset: Preset) -> list[Tree]:
+    """Describes the inputs of one tower. The id is always the first.
+
+    Args:
+        nodes: The users, or the services.
+        trained: Which of them have training pairs. A column that is blank for all of these is left out.
+        preset: The choices for texts and sets.
+    """
+    fields: list[Tree] = [{"kind": "id", "values": Vocabulary.of(nodes.ids[trained], sort=True).values}]
     for name, column in nodes.categories().items():
-        fields.append({"kind": "category", "name": name, "values": sorted(column[trained].dropna().unique())})
+        values = Vocabulary.of(column[trained], sort=True).values
+        fields.append({"kind": "category", "name": name, "values": values})
     for name, column in nodes.sets().items():
-        common = _usage(_members(column[trained])).most_common(MOST_MEMBERS)
-        fields.append({"kind": "set", "name": name, "values": sorted(dict(common))})
+        fields.append(_learn_set(name, column[trained], preset))
     for name, column in nodes.texts().items():
-        usage = _usage(_words(column[trained], paper))
-        words = sorted(word for word, users in usage.items() if paper or users >= 2)
-        fields.append({"kind": "text", "name": name, "values": words})
+        fields.append(_learn_text(name, column[trained], preset))
     fields = [field for field in fields if field["values"]]
+
     for name, numbers in nodes.numbers().items():
-        if len(seen := numbers[trained & np.isfinite(numbers)]):
-            scale = {"centre": float(seen.mean()), "spread": float(seen.std()) or 1.0}
-            fields.append({"kind": "number", "name": name, **scale})
+        known = numbers[trained & np.isfinite(numbers)]
+        if len(known):
+            fields.append(_learn_number(name, known))
     if nodes.unit_vectors()[trained].any():
         fields.append({"kind": "position"})
     return fields
 
 
-def layout(fields: list[Tree]) -> tuple[TowerField, ...]:
-    """What a tower must know about `fields`."""
+def tower_field(field: Tree) -> TowerField:
+    """Returns the encoder and the size that a tower needs for one of the learned fields."""
+    match field["kind"]:
+        case "number":
+            return TowerField("number", 2)  # the number, and a flag for "missing"
+        case "position":
+            return TowerField("number", 4)  # x, y, z, and the flag
+        case "text":
+            return TowerField("text", _TOKEN_OFFSET + Vocabulary(field["values"]).size)
+        case kind:
+            return TowerField(kind, Vocabulary(field["values"]).size)
 
-    def of(field: Tree) -> TowerField:
-        if field["kind"] in ("number", "position"):
-            return TowerField("number", 2 if field["kind"] == "number" else 4)
-        return TowerField(
-            field["kind"], len(field["values"]) + (_RESERVED_TOKENS if field["kind"] == "text" else 1)
-        )
 
-    return tuple(map(of, fields))
-
-
-def encode_fields(nodes: Nodes, fields: list[Tree], *, paper: bool) -> list[np.ndarray]:
-    """One array per field, with a row per node."""
-    categories, sets, texts, numbers = nodes.categories(), nodes.sets(), nodes.texts(), nodes.numbers()
+def encode_fields(nodes: Nodes, fields: list[Tree]) -> list[np.ndarray]:
+    """Returns one array for each of the learned fields, with a row per node."""
+    categories = nodes.categories()
+    sets = nodes.sets()
+    texts = nodes.texts()
+    numbers = nodes.numbers()
 
     def encode(field: Tree) -> np.ndarray:
         match field["kind"]:
             case "id":
-                return _codes(nodes.ids, field["values"])
+                return Vocabulary(field["values"]).codes(nodes.ids)
             case "category":
-                return _codes(categories[field["name"]], field["values"])
+                return Vocabulary(field["values"]).codes(categories[field["name"]])
             case "set":
-                return _counts(sets[field["name"]], field["values"], paper)
+                return _encode_set(sets[field["name"]], field)
             case "text":
-                return _tokens(texts[field["name"]], field["values"], paper)
+                return _encode_text(texts[field["name"]], field)
             case "number":
-                scaled = (numbers[field["name"]] - field["centre"]) / field["spread"]
-                return _flagged(scaled.clip(-_FARTHEST, _FARTHEST)[:, None], np.isnan(scaled))
+                return _encode_number(numbers[field["name"]], field)
             case _:
-                points = nodes.unit_vectors()
-                return _flagged(points, np.count_nonzero(points, axis=1) == 0)
+                return _encode_position(nodes)
 
     return [encode(field) for field in fields]
 
 
-def _codes(values: Iterable[object], vocabulary: list[str]) -> Int[np.ndarray, " node"]:
-    code_of: dict[object, int] = {value: code for code, value in enumerate(vocabulary, 1)}
-    return np.array([code_of.get(value, 0) for value in values], np.int32)
+def _learn_set(name: str, column: pd.Series, preset: Preset) -> Tree:
+    commonest = _count_nodes(_members(column)).most_common(_MAX_SET_MEMBERS)
+    members = sorted(member for member, _ in commonest)
+    return {"kind": "set", "name": name, "values": members, "count_padding": preset.learn_padding}
 
 
-def _counts(column: pd.Series, vocabulary: list[str], paper: bool) -> Float[np.ndarray, "node member"]:
-    """Multi-hot rows. The paper pads every set to one length, and column 0 counts that padding."""
-    code_of = {member: code for code, member in enumerate(vocabulary, 1)}
-    counts = np.zeros((len(column), len(vocabulary) + 1), np.float32)
+def _encode_set(column: pd.Series, field: Tree) -> Float[np.ndarray, "node member"]:
+    """Returns multi-hot rows. Unknown members are ignored, which leaves their column free for padding."""
+    vocabulary = Vocabulary(field["values"])
+    counts = np.zeros((len(column), vocabulary.size), np.float32)
     for row, members in enumerate(_members(column)):
-        counts[row, [code_of[member] for member in members if member in code_of]] = 1
-    if paper:
-        counts[:, 0] = len(vocabulary) - counts.sum(axis=1)
+        counts[row, vocabulary.codes(members)] = 1
+    counts[:, UNKNOWN] = 0
+    if field["count_padding"]:  # the paper pads every set to the length of the vocabulary
+        counts[:, UNKNOWN] = len(vocabulary.values) - counts.sum(axis=1)
     return counts
 
 
-def _tokens(column: pd.Series, vocabulary: list[str], paper: bool) -> Int[np.ndarray, "node position"]:
-    code_of = {word: code for code, word in enumerate(vocabulary, _RESERVED_TOKENS)}
-    tokens = np.zeros((len(column), TEXT_LENGTH), np.int32)
-    for row, words in enumerate(_words(column, paper)):
-        tokens[row, : len(words)] = [code_of.get(word, 1) for word in words]
+def _learn_text(name: str, column: pd.Series, preset: Preset) -> Tree:
+    counts = _count_nodes(_words(column, preset.tokeniser, TEXT_LENGTH))
+    words = sorted(word for word, count in counts.items() if count >= preset.min_nodes_per_word)
+    return {
+        "kind": "text",
+        "name": name,
+        "values": words,
+        "tokeniser": preset.tokeniser,
+        "length": TEXT_LENGTH,
+    }
+
+
+def _encode_text(column: pd.Series, field: Tree) -> Int[np.ndarray, "node position"]:
+    vocabulary = Vocabulary(field["values"])
+    tokens = np.full((len(column), field["length"]), PADDING_TOKEN, np.int32)
+    for row, words in enumerate(_words(column, field["tokeniser"], field["length"])):
+        tokens[row, : len(words)] = _TOKEN_OFFSET + vocabulary.codes(words)
     return tokens
 
 
-def _flagged(numbers: np.ndarray, missing: Bool[np.ndarray, " node"]) -> Float[np.ndarray, "node number"]:
+def _learn_number(name: str, known: Float[np.ndarray, " node"]) -> Tree:
+    return {
+        "kind": "number",
+        "name": name,
+        "centre": float(known.mean()),
+        "spread": float(known.std()) or 1.0,
+        "limit": _MAX_DEVIATIONS,
+    }
+
+
+def _encode_number(numbers: Float[np.ndarray, " node"], field: Tree) -> Float[np.ndarray, "node 2"]:
+    standardised = (numbers - field["centre"]) / field["spread"]
+    limited = standardised.clip(-field["limit"], field["limit"])
+    return _with_missing_flag(limited[:, None], missing=np.isnan(limited))
+
+
+def _encode_position(nodes: Nodes) -> Float[np.ndarray, "node 4"]:
+    points = nodes.unit_vectors()
+    return _with_missing_flag(points, missing=np.count_nonzero(points, axis=1) == 0)
+
+
+def _with_missing_flag(
+    numbers: Float[np.ndarray, "node number"], missing: Bool[np.ndarray, " node"]
+) -> Float[np.ndarray, "node number+1"]:
     return np.column_stack([np.nan_to_num(numbers), missing]).astype(np.float32)
 
 
 def _members(column: pd.Series) -> Iterator[list[str]]:
-    return ([part.strip() for part in cell.split("|") if part.strip()] for cell in column.fillna(""))
+    """Yields the members of each node's set."""
+    for joined in column.fillna(""):
+        yield [part.strip() for part in joined.split("|") if part.strip()]
 
 
-def _words(column: pd.Series, paper: bool) -> Iterator[list[str]]:
-    return (
-        (text.split() if paper else _WORD.findall(text.lower()))[:TEXT_LENGTH] for text in column.fillna("")
-    )
+def _words(column: pd.Series, tokeniser: Tokeniser, length: int) -> Iterator[list[str]]:
+    """Yields the first `length` words of each node's text."""
+    for text in column.fillna(""):
+        words = text.split() if tokeniser == "spaces" else _WORD.findall(text.lower())
+        yield words[:length]
 
 
-def _usage(rows: Iterable[list[str]]) -> Counter[str]:
-    """How many rows use each value."""
-    return Counter(value for row in rows for value in dict.fromkeys(row))
+def _count_nodes(values_by_node: Iterable[list[str]]) -> Counter[str]:
+    """Counts how many nodes use each value."""
+    return Counter(value for values in values_by_node for value in dict.fromkeys(values))

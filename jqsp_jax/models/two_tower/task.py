@@ -1,13 +1,8 @@
-"""Training two towers: the batches, the loss and the optimiser.
+"""What the training loop needs to train two towers: the data, the loss and the optimiser."""
 
-A tower costs far more than a dot product, and many records share a user or a service. So a batch lists its
-distinct users and services, each passes its tower once, and the records point into those lists.
-"""
-
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -17,35 +12,27 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jqsp_jax.core.column_names import SIDES, Side
-from jqsp_jax.graph.build import padded
+from jqsp_jax.core.vocabulary import UNKNOWN
+from jqsp_jax.models.two_tower import flat_weights
+from jqsp_jax.models.two_tower.batches import TowerBatches, TowerPairs
+from jqsp_jax.models.two_tower.presets import Preset
 from jqsp_jax.nn.shard import Shard
-from jqsp_jax.nn.two_tower.feature_encoders import EMBEDDING_REACH, FEATURES
-from jqsp_jax.nn.two_tower.network import Encoded, Tower, tower_head
+from jqsp_jax.nn.two_tower.feature_encoders import FEATURES_PER_FIELD
+from jqsp_jax.nn.two_tower.network import Tower, TowerOutput, tower_head
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
 
-
-class Records(NamedTuple):
-    """Pairs and their scaled values. Padding has the weight 0."""
-
-    user: Int[np.ndarray, "*batch record"]
-    service: Int[np.ndarray, "*batch record"]
-    target: Float[np.ndarray, "*batch record"]
-    weight: Float[np.ndarray, "*batch record"]
-
-    def take(self, rows: np.ndarray) -> "Records":
-        return Records(*(column[rows] for column in self))
+_WARM_UP = 0.05  # the fraction of the steps over which the learning rate rises; a tuned choice
+# With more pairs than this, the weight penalty falls in proportion, as a prior does. A tuned choice.
+_PAIRS_AT_FULL_PENALTY = 40_000
+_ID_FIELD = "field_0"  # the id is always a tower's first field
 
 
-class Batches(NamedTuple):
-    """A row per batch: its distinct nodes on each side, and its records, which index those."""
+class Regularisation(NamedTuple):
+    """The dropout rates and penalties, which `TwoTower` describes.
 
-    nodes: dict[Side, Int[np.ndarray, "batch distinct"]]
-    records: Records
-
-
-class Strengths(NamedTuple):
-    """The regularisers. They travel as data, so other values compile nothing."""
+    They are part of the data and not of the task, so that trying other values compiles nothing.
+    """
 
     id_dropout: float
     category_dropout: float
@@ -54,151 +41,172 @@ class Strengths(NamedTuple):
     id_prior: float
     weight_penalty: float
 
+    @classmethod
+    def of(cls, preset: Preset, pair_count: int) -> "Regularisation":
+        """Returns the values for a fit on this many training pairs."""
+        return cls(
+            id_dropout=preset.id_dropout,
+            category_dropout=preset.category_dropout,
+            text_dropout=preset.text_dropout,
+            id_penalty=preset.id_penalty,
+            id_prior=preset.id_prior,
+            weight_penalty=preset.weight_penalty * min(1.0, _PAIRS_AT_FULL_PENALTY / pair_count),
+        )
+
 
 class TowerData(NamedTuple):
-    """All that `TowerTask` reads. `inputs` holds each side's encoded fields; `total` counts records."""
+    """The arrays that `TowerTask` reads.
+
+    Attributes:
+        inputs: The encoded fields of all users, and of all services.
+        batches: The training pairs.
+        pair_count: The number of training pairs, without padding.
+        validation: The validation pairs.
+        regularisation: The dropout rates and penalties.
+    """
 
     inputs: dict[Side, list[np.ndarray]]
-    batches: Batches
-    total: float
-    validation: Records
-    strengths: Strengths
-
-
-def cut_batches(records: Records, size: int) -> Batches:
-    """Cuts `records`, in their order, into batches of `size`."""
-    count = -(-len(records.target) // size)
-    cut = Records(*(padded(column, count * size).reshape(count, size) for column in records))
-    nodes, local = {}, {}
-    for side in SIDES:
-        distinct, inverse = zip(
-            *(np.unique(rows, return_inverse=True) for rows in getattr(cut, side)), strict=True
-        )
-        most = max(map(len, distinct))
-        nodes[side] = np.stack([padded(rows, most) for rows in distinct]).astype(np.int32)
-        local[side] = np.stack(inverse).astype(np.int32)
-    return Batches(nodes, cut._replace(**local))
+    batches: TowerBatches
+    pair_count: float
+    validation: TowerPairs
+    regularisation: Regularisation
 
 
 @dataclass(frozen=True)
 class TowerTask:
-    """The two-tower side of the training loop. A round is an epoch.
+    """The two-tower model's side of the training loop. A round is one epoch.
 
-    The loop holds all weights as one flat vector. A tower has dozens of small arrays, and compiling an
-    initialiser and an Adam update for each would take longer than most fits.
+    The variables are `{"params": {"flat": vector}}`; see `flat_weights`.
 
     Attributes:
-        paper: The plain dot product and a constant rate, not the scaled one and a cosine decay.
-        absolute: Minimise the absolute error, not the squared one.
+        user: The tower for users.
+        service: The tower for services.
+        scaled_product: Whether the dot product is divided by the square root of the width.
+        absolute_error: Whether to minimise the absolute error, and not the squared error.
+        learning_rate: Adam's learning rate, at its peak.
+        cosine_decay: Whether the learning rate warms up and then decays. Otherwise it is constant.
     """
 
     user: Tower
     service: Tower
-    paper: bool
-    absolute: bool
-    rate: float
+    scaled_product: bool
+    absolute_error: bool
+    learning_rate: float
+    cosine_decay: bool
 
     def initialise(self, key: PRNGKeyArray, data: TowerData) -> Tree:
-        reach = self._per_weight(_initial_reach)
-        return {"params": {"flat": reach * jax.random.uniform(key, reach.shape, minval=-1)}}
+        """Draws the initial weights."""
+        return {"params": {"flat": flat_weights.initial_weights(self._shapes, key)}}
 
-    def unpack(self, variables: Tree) -> Tree:
-        """Each side's Flax parameters."""
-        shapes, structure = jax.tree.flatten(self._shapes)
-        flat, ends = variables["params"]["flat"], np.cumsum([leaf.size for leaf in shapes])
-        parts = (np if isinstance(flat, np.ndarray) else jnp).split(flat, ends[:-1])
-        arrays = [part.reshape(leaf.shape) for part, leaf in zip(parts, shapes, strict=True)]
-        params: Tree = jax.tree.unflatten(structure, arrays)
-        return params
+    def tower_params(self, variables: Tree) -> Tree:
+        """Returns the Flax parameters of the two towers, under "user" and "service"."""
+        return flat_weights.unflatten(self._shapes, variables["params"]["flat"])
 
     def sample(
         self, key: PRNGKeyArray, data: TowerData, shard: Shard
     ) -> tuple[TowerData, Int[Array, " batch"]]:
-        return data, jax.random.permutation(key, len(data.batches.records.target))
+        """Puts the fixed batches into a new order."""
+        return data, jax.random.permutation(key, len(data.batches.pairs.target))
 
     def loss(
         self, variables: Tree, shared: TowerData, batch: Int[Array, ""], key: PRNGKeyArray, shard: Shard
     ) -> tuple[Float[Array, ""], Tree]:
-        nodes, all_records = jax.tree.map(lambda rows: rows[batch], shared.batches)
-        records, strengths, params = shard.take(all_records), shared.strengths, self.unpack(variables)
-        encoded, penalty = [], jnp.zeros(())
+        """Computes the loss of the batch with this number.
+
+        ```
+        mean over pairs of (error + id_penalty * |the pair's two id embeddings|^2)
+          + id_prior * |all id embeddings|^2 / pair_count
+          + weight_penalty * |all other embeddings and kernels|^2
+        ```
+        """
+        nodes, all_pairs = jax.tree.map(lambda rows: rows[batch], shared.batches)
+        pairs = shard.take(all_pairs)
+        params = self.tower_params(variables)
+        regularisation = shared.regularisation
+
+        outputs = {}
+        id_squares = jnp.zeros(())
         for side, side_key in zip(SIDES, jax.random.split(key), strict=True):
-            tower, rows = getattr(self, side), getattr(records, side)
-            inputs, mask = _drop(
-                tower, [field[nodes[side]] for field in shared.inputs[side]], strengths, side_key
-            )
-            encoded.append(_encode(tower, params[side], inputs, mask, shard).take(rows))
-            penalty += jnp.square(_id_table(params[side])[inputs[0]]).sum(axis=1)[rows]
-        losses = self._error(encoded[0], encoded[1], records.target) + strengths.id_penalty * penalty
-        mean = shard.sum((losses * records.weight).sum()) / all_records.weight.sum()
-        # Left free, the other weights would grow to undo the penalty on the ids.
-        others = (self._per_weight(_is_shared_weight) * jnp.square(variables["params"]["flat"])).sum()
-        ids = sum(jnp.square(_id_table(params[side])).sum() for side in SIDES)
-        prior = strengths.id_prior * ids / shared.total
-        return mean + prior + strengths.weight_penalty * others, {}
+            tower = getattr(self, side)
+            positions = getattr(pairs, side)
+            inputs = [field[nodes[side]] for field in shared.inputs[side]]
+            inputs, text_dropout = _draw_dropout(tower, inputs, regularisation, side_key)
+            outputs[side] = _run_tower(tower, params[side], inputs, text_dropout, shard).take(positions)
+            id_embeddings = _id_table(params[side])[inputs[0]]
+            id_squares += jnp.square(id_embeddings).sum(axis=1)[positions]
+
+        errors = self._errors(outputs["user"], outputs["service"], pairs.target)
+        pair_losses = errors + regularisation.id_penalty * id_squares
+        mean_loss = shard.sum((pair_losses * pairs.weight).sum()) / all_pairs.weight.sum()
+
+        # Without a penalty of their own, the other weights would grow to undo the penalty on the ids.
+        is_penalised = flat_weights.per_weight(self._shapes, _takes_weight_penalty)
+        weight_squares = (is_penalised * jnp.square(variables["params"]["flat"])).sum()
+        id_table_squares = sum(jnp.square(_id_table(params[side])).sum() for side in SIDES)
+        id_prior = regularisation.id_prior * id_table_squares / shared.pair_count
+        return mean_loss + id_prior + regularisation.weight_penalty * weight_squares, {}
 
     def validate(self, variables: Tree, data: TowerData) -> Float[Array, ""]:
-        params, pairs = self.unpack(variables), data.validation
-        users = self.user.apply({"params": params["user"]}, data.inputs["user"])
-        services = self.service.apply({"params": params["service"]}, data.inputs["service"])
-        return self._error(users.take(pairs.user), services.take(pairs.service), pairs.target).mean()  # type: ignore[union-attr]
+        """Computes the mean error of the validation pairs, without dropout or penalties."""
+        params = self.tower_params(variables)
+        users: Any = self.user.apply({"params": params["user"]}, data.inputs["user"])
+        services: Any = self.service.apply({"params": params["service"]}, data.inputs["service"])
+        pairs = data.validation
+        return self._errors(users.take(pairs.user), services.take(pairs.service), pairs.target).mean()
 
     def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
-        return optax.adam(self.rate if self.paper else cosine(self.rate, steps, warm_up=0.05))
+        """Returns Adam, for a fit of this many steps."""
+        if self.cosine_decay:
+            return optax.adam(cosine(self.learning_rate, steps, warm_up=_WARM_UP))
+        return optax.adam(self.learning_rate)
 
-    def _error(self, users: Encoded, services: Encoded, target: np.ndarray) -> Float[Array, " pair"]:
-        error = tower_head(users, services, scaled=not self.paper) - target
-        return jnp.abs(error) if self.absolute else jnp.square(error)
+    def _errors(self, users: TowerOutput, services: TowerOutput, target: np.ndarray) -> Float[Array, " pair"]:
+        difference = tower_head(users, services, scaled=self.scaled_product) - target
+        return jnp.abs(difference) if self.absolute_error else jnp.square(difference)
 
     @cached_property
     def _shapes(self) -> Tree:
-        def initialise(tower: Tower) -> Any:
-            return tower.init(jax.random.key(0), [field.blank() for field in tower.fields])["params"]
-
-        return {side: jax.eval_shape(partial(initialise, getattr(self, side))) for side in SIDES}
-
-    def _per_weight(self, of: Callable[[str, tuple[int, ...]], float]) -> Float[Array, " weight"]:
-        """A flat vector that holds, for each weight, `of` the path and the shape of its array."""
-        leaves = jax.tree.leaves_with_path(self._shapes)
-        named = [(jax.tree_util.keystr(path, simple=True, separator="/"), leaf) for path, leaf in leaves]
-        return jnp.concatenate(
-            [jnp.full(leaf.size, of(path, leaf.shape), jnp.float32) for path, leaf in named]
-        )
-
-
-def _initial_reach(path: str, shape: tuple[int, ...]) -> float:
-    """The bound of the uniform start that the modules declare: small for embeddings, Glorot's for kernels."""
-    if path.endswith("embedding"):
-        return EMBEDDING_REACH
-    return 0.0 if len(shape) == 1 else math.sqrt(6 / (math.prod(shape[:-2]) * (shape[-2] + shape[-1])))
+        return {side: flat_weights.parameter_shapes(getattr(self, side)) for side in SIDES}
 
 
 def _id_table(params: Tree) -> Float[Array, "id depth"]:
-    """The id is always a tower's first field."""
-    table: Array = params["field_0"]["embedding"]
+    table: Array = params[_ID_FIELD]["embedding"]
     return table
 
 
-def _is_shared_weight(path: str, shape: tuple[int, ...]) -> bool:
-    return len(shape) > 1 and not path.endswith("field_0/embedding")
+def _takes_weight_penalty(path: str, shape: flat_weights.Shape) -> bool:
+    is_bias = len(shape) == 1
+    return not is_bias and not path.endswith(f"{_ID_FIELD}/embedding")
 
 
-def _drop(
-    tower: Tower, inputs: Sequence[Array], strengths: Strengths, key: PRNGKeyArray
+def _draw_dropout(
+    tower: Tower, inputs: Sequence[Array], regularisation: Regularisation, key: PRNGKeyArray
 ) -> tuple[list[Array], Float[Array, "node feature"]]:
-    """`inputs` with some ids and categories made unknown, which teaches cold start; and the text mask."""
+    """Draws the dropout of one tower for one step.
+
+    Returns:
+        The inputs with some ids and categories replaced by "unknown", which trains the tower for cold start;
+        and the dropout multipliers for the features of text.
+    """
     has_text = any(field.kind == "text" for field in tower.fields)
-    draws = jax.random.uniform(key, (len(inputs) + FEATURES * has_text, len(inputs[0])))
-    rates = {"id": strengths.id_dropout, "category": strengths.category_dropout}
+    text_features = FEATURES_PER_FIELD if has_text else 0
+    draws = jax.random.uniform(key, (len(inputs) + text_features, len(inputs[0])))
+    field_draws = draws[: len(inputs)]
+    text_draws = draws[len(inputs) :].T
+
+    rates = {"id": regularisation.id_dropout, "category": regularisation.category_dropout}
     dropped = [
-        jnp.where(draw < rates[field.kind], 0, values) if field.kind in rates else values
-        for field, values, draw in zip(tower.fields, inputs, draws[: len(inputs)], strict=True)
+        jnp.where(draw < rates[field.kind], UNKNOWN, values) if field.kind in rates else values
+        for field, values, draw in zip(tower.fields, inputs, field_draws, strict=True)
     ]
-    keep = 1 - strengths.text_dropout
-    return dropped, (keep > draws[len(inputs) :].T) / keep
+    keep = 1 - regularisation.text_dropout
+    return dropped, (text_draws < keep) / keep
 
 
-def _encode(tower: Tower, params: Tree, inputs: list[Array], mask: Array, shard: Shard) -> Encoded:
-    """Each device encodes its share of the nodes, and all get the whole result."""
-    part: Any = tower.apply({"params": params}, *shard.take((inputs, mask)))
-    return part if shard.axis is None else jax.lax.all_gather(part, shard.axis, tiled=True)  # type: ignore[no-any-return]
+def _run_tower(
+    tower: Tower, params: Tree, inputs: list[Array], text_dropout: Array, shard: Shard
+) -> TowerOutput:
+    """Runs the tower. Each device takes a part of the nodes, and all get the whole result."""
+    part: Any = tower.apply({"params": params}, shard.take(inputs), shard.take(text_dropout))
+    node_count = len(inputs[0])
+    return TowerOutput(shard.join(part.vector, node_count), shard.join(part.bias, node_count))

@@ -1,1 +1,1 @@
-"""The package dnm."""
+"""The network of DNM, the neural baseline. It is all in `network`; `jqsp_jax.models.dnm` trains it."""
