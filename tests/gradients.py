@@ -26,7 +26,8 @@ def check_gradients(function, params, *, rtol=1e-5, atol=1e-7):
         return sum(jnp.sum(output * weights.normal(size=output.shape)) for output in outputs)
 
     with jax.enable_x64(True):
-        params, directions = as_float64(params), np.random.default_rng(1)
+        params = as_float64(params)
+        directions = np.random.default_rng(1)
         evaluate = jax.jit(jax.value_and_grad(scalar))
         leaves, structure = jax.tree.flatten(params)
         gradients = jax.tree.leaves_with_path(evaluate(params)[1])

@@ -42,13 +42,16 @@ def elu(x):
 def encode(params, matrix, linked, sum_keys):
     """Equations 1-9, one node and one component at a time."""
     sides = {"user": (matrix, linked, "service"), "service": (matrix.T, linked.T, "user")}
-    features, vectors = {}, []
+    features = {}
+    vectors = []
     for side, (rows, _, _) in sides.items():
         p = params[f"{side}_decomposer"]
         gates = np.clip(1.2 / (1 + np.exp(-p["gates"]["log_alpha"])) - 0.1, 0, 1)
         features[side] = np.einsum("ni,im,imd->nmd", rows, gates, p["kernel"])
     for side, (_, links, far) in sides.items():
-        own, a, combiner = features[side], params[f"{side}_attention"]["kernel"], params[f"{side}_combiner"]
+        own = features[side]
+        a = params[f"{side}_attention"]["kernel"]
+        combiner = params[f"{side}_combiner"]
         g, k = np.zeros((2, *own.shape))
         for j, m in np.ndindex(own.shape[:2]):
             if len(h := features[far][links[j], m]):
@@ -62,7 +65,8 @@ def encode(params, matrix, linked, sum_keys):
 
 def decode(params, x):
     """Equations 12-26 for one pair, with explicit sums and without the global bias."""
-    f, attention = x[:, None] * params["interaction"]["factors"], params["attention"]
+    f = x[:, None] * params["interaction"]["factors"]
+    attention = params["attention"]
     pooled = sum(f[n] * f[other] for n in range(len(f)) for other in range(n))
     query, key, value = (
         pooled[:, None] * attention["tokens"] @ attention[n] for n in ("query", "key", "value")
@@ -75,11 +79,15 @@ def decode(params, x):
 
 def predict(params, graph, user, service, sum_keys=False):
     """The whole network."""
-    shape, nodes = [len(graph.nodes[side]["measured"]) for side in ("user", "service")], 0
+    shape = [len(graph.nodes[side]["measured"]) for side in ("user", "service")]
+    nodes = 0
     for a, weight in enumerate(softmax(params["fusion"]["logits"])):
-        mask, matrix, linked = graph.edges["mask"][:, a], np.zeros(shape), np.zeros(shape, bool)
+        mask = graph.edges["mask"][:, a]
+        matrix = np.zeros(shape)
+        linked = np.zeros(shape, bool)
         cells = graph.senders[mask], graph.receivers[mask]
-        matrix[cells], linked[cells] = graph.edges["value"][mask, a], True
+        matrix[cells] = graph.edges["value"][mask, a]
+        linked[cells] = True
         users, services = encode(
             jax.tree.map(lambda p, a=a: p[a], params["encoder"]), matrix, linked, sum_keys
         )

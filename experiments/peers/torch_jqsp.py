@@ -1,4 +1,4 @@
-"""One training step of JQSP in PyTorch, as a yardstick for ours.
+"""One training step of JQSP in PyTorch, to compare its speed with ours.
 
 The port gets every saving that ours has: each attribute's encoder sees only its own edges, no array is
 edge by width (`embedding_bag` fuses the gather and the sum, on CPU and GPU), the decoder does its matrix
@@ -19,10 +19,11 @@ from flax.traverse_util import flatten_dict
 
 import jqsp_jax as jq
 from jqsp_jax.models.jqsp.predictor import Jqsp
-from jqsp_jax.nn.jqsp.gates import HIGH, LIMIT, LOW, TEMPERATURE, l0_penalty
+from jqsp_jax.nn.jqsp.gates import MAX_LOG_ALPHA, STRETCH_HIGH, STRETCH_LOW, TEMPERATURE, l0_penalty
 from jqsp_jax.nn.jqsp.loss import draw_edges, squared_error, take_targets
-from jqsp_jax.nn.jqsp.segment_ops import SLOPE
-from jqsp_jax.training.loop import TrainingSchedule, train
+from jqsp_jax.nn.jqsp.segment_ops import NEGATIVE_SLOPE
+from jqsp_jax.training.loop import train
+from jqsp_jax.training.schedule import TrainingSchedule
 
 
 class TorchJqsp:
@@ -32,16 +33,20 @@ class TorchJqsp:
         def tensor(array):
             return torch.tensor(np.asarray(array), device=device)
 
-        self.settings, self.device = settings, device
-        self.user, self.service = tensor(graph.senders).long(), tensor(graph.receivers).long()
-        self.value, self.mask = tensor(graph.edges["value"]), tensor(graph.edges["mask"])
+        self.settings = settings
+        self.device = device
+        self.user = tensor(graph.senders).long()
+        self.service = tensor(graph.receivers).long()
+        self.value = tensor(graph.edges["value"])
+        self.mask = tensor(graph.edges["mask"])
         self.counts = [len(graph.nodes[side]["measured"]) for side in ("user", "service")]
         self.views = [self._views(mask.nonzero()[:, 0]) for mask in self.mask.T]
         # Flax stacks the encoders' parameters. Here each has its own, which spares autograd the slicing.
         self.params = {}
         for name, array in flatten_dict(params, sep="/").items():
             if name.startswith("encoder/"):
-                self.params |= {f"{a}/{name[8:]}": tensor(part) for a, part in enumerate(array)}
+                path = name.removeprefix("encoder/")
+                self.params |= {f"{a}/{path}": tensor(part) for a, part in enumerate(array)}
             else:
                 self.params[name] = tensor(array)
         rates = {
@@ -64,7 +69,7 @@ class TorchJqsp:
         self.optimiser.step()
         with torch.no_grad():
             for log_alpha in self.gates:
-                log_alpha.clamp_(-LIMIT, LIMIT)
+                log_alpha.clamp_(-MAX_LOG_ALPHA, MAX_LOG_ALPHA)
 
     def loss(self, targets, *, noisy):
         visible = self.mask.index_fill(0, targets, False)
@@ -77,7 +82,11 @@ class TorchJqsp:
         mask = self.mask[targets]
         error = ((predicted - self.value[targets]) ** 2 * mask).sum() / mask.sum()
         log_alpha = torch.cat([gate.flatten() for gate in self.gates])
-        return error + self.settings.l0 * (log_alpha - TEMPERATURE * math.log(-LOW / HIGH)).sigmoid().mean()
+        return (
+            error
+            + self.settings.l0
+            * (log_alpha - TEMPERATURE * math.log(-STRETCH_LOW / STRETCH_HIGH)).sigmoid().mean()
+        )
 
     def _views(self, edges):
         """The edges in order of user, and of service: edge, node, neighbour and each node's first edge."""
@@ -96,19 +105,25 @@ class TorchJqsp:
 
         features = []
         for side, (edge, _, neighbour, starts) in enumerate(self.views[a]):
-            kernel, logit = param(side, "decomposer/kernel"), param(side, "decomposer/gates/log_alpha")
+            kernel = param(side, "decomposer/kernel")
+            logit = param(side, "decomposer/gates/log_alpha")
             if noisy:
                 logit = (torch.rand_like(logit).logit(1e-6) + logit) / TEMPERATURE
-            table = kernel * (logit.sigmoid() * (HIGH - LOW) + LOW).clamp(0, 1)[..., None]
+            table = (
+                kernel * (logit.sigmoid() * (STRETCH_HIGH - STRETCH_LOW) + STRETCH_LOW).clamp(0, 1)[..., None]
+            )
             sums = _bag(neighbour, table.flatten(1), starts, value[edge])
             features.append(sums.unflatten(1, kernel.shape[1:]).transpose(0, 1).contiguous())
 
         vectors = []
         for side, (edge, node, neighbour, starts) in enumerate(self.views[a]):
-            own, other, seen = features[side], features[1 - side], visible[edge]
+            own = features[side]
+            other = features[1 - side]
+            seen = visible[edge]
             for_own, for_other = param(side, "attention/kernel")[..., None].chunk(2, dim=1)
-            near, far = (own @ for_own)[..., 0], (other @ for_other)[..., 0]
-            score = F.leaky_relu(near.index_select(1, node) + far.index_select(1, neighbour), SLOPE)
+            near = (own @ for_own)[..., 0]
+            far = (other @ for_other)[..., 0]
+            score = F.leaky_relu(near.index_select(1, node) + far.index_select(1, neighbour), NEGATIVE_SLOPE)
             score = score.masked_fill(~seen, -1e30)
             peak = torch.full_like(near, -1e30).scatter_reduce(
                 1, node.expand_as(score), score.detach(), "amax"
@@ -118,15 +133,22 @@ class TorchJqsp:
             weights = weights / (total + (total == 0)).index_select(1, node)
             sums = [_bag(neighbour, table, starts, w) for table, w in zip(other, weights, strict=True)]
             gathered = F.elu(torch.stack(sums))
-            bias, kernel = param(side, "combiner/bias")[:, None], param(side, "combiner/kernel")
+            bias = param(side, "combiner/bias")[:, None]
+            kernel = param(side, "combiner/kernel")
             keys = F.elu(torch.baddbmm(bias, torch.cat([gathered, own], 2), kernel))
             score = keys @ self.params[f"{a}/score/kernel"] + self.params[f"{a}/score/bias"]
-            vectors.append((F.leaky_relu(score, SLOPE).softmax(0) * gathered).sum(0))
+            vectors.append((F.leaky_relu(score, NEGATIVE_SLOPE).softmax(0) * gathered).sum(0))
         return torch.cat(vectors)
 
     def _decode(self, sides, rows):
-        p = {name[8:]: param for name, param in self.params.items() if name.startswith("decoder/")}
-        totals, within, shared = [], 0, self.params["offset"]
+        p = {
+            name.removeprefix("decoder/"): param
+            for name, param in self.params.items()
+            if name.startswith("decoder/")
+        }
+        totals = []
+        within = 0
+        shared = self.params["offset"]
         for x, row, factors, w in zip(
             sides, rows, p["interaction/factors"].chunk(2), p["linear"], strict=True
         ):
@@ -154,12 +176,15 @@ def compare_steps(data, steps=20, clock=time.perf_counter, **settings):
         `jax_seconds` and `torch_seconds` per step, and `jax_loss` and `torch_loss`: the objective on the
         same targets and from the same briefly trained weights, with gate noise and dropout off.
     """
-    predictor, device = Jqsp(**settings), "cuda" if jax.default_backend() == "gpu" else "cpu"
-    task, prepared = predictor.task(data), predictor.prepare(data, seed=0)
-    graph, moments = prepared.graph, []
+    predictor = Jqsp(**settings)
+    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    task = predictor.task(data)
+    prepared = predictor.prepare(data, seed=0)
+    graph = prepared.graph
+    times = []
     # The first stretch compiles. The second is timed, and bears the cost of one validation as well.
-    run = jq.Run(progress=lambda *_: moments.append(clock()))
-    variables = train(task, prepared, TrainingSchedule(2 * steps, checks=2, keep_best=False), run).state
+    run = jq.Run(progress=lambda *_: times.append(clock()))
+    variables = train(task, prepared, TrainingSchedule(2 * steps, validations=2, keep_best=False), run).state
     port = TorchJqsp(predictor, variables["params"], graph, device)
 
     @jax.jit
@@ -183,7 +208,7 @@ def compare_steps(data, steps=20, clock=time.perf_counter, **settings):
             port.step()
         port.params["offset"].item()  # waits for the GPU
     torch.set_float32_matmul_precision("highest")
-    seconds = {"jax_seconds": (moments[1] - moments[0]) / steps, "torch_seconds": (clock() - start) / steps}
+    seconds = {"jax_seconds": (times[1] - times[0]) / steps, "torch_seconds": (clock() - start) / steps}
     torch.set_flush_denormal(False)
     return seconds | {"jax_loss": ours, "torch_loss": theirs}
 

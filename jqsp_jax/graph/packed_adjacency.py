@@ -1,9 +1,11 @@
-"""Each attribute's edges packed into short rows, so that sums over neighbours run as dense loops.
+"""Each attribute's adjacency lists, packed into short rows so that sums over neighbours run as dense loops.
 
-A row holds up to `SLOTS` edges of one node, and a node takes as many rows as it needs. The size of the
-packing follows the number of edges and nodes, never their product.
+A row has `SLOTS` slots, and each slot holds one edge of the row's node. A node takes as many rows as it
+needs. The size of the packing grows with the numbers of edges and of nodes, and never with their product.
+Only JQSP uses it.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -14,14 +16,25 @@ from jaxtyping import Array, Bool, Int
 from jqsp_jax.graph.build import node_counts
 
 SLOTS = 8
+"""The number of edges in a full row. It is a tuned choice."""
 ATTRIBUTE_AXES = jraph.GraphsTuple(
     nodes=None, edges=1, receivers=None, senders=None, globals=0, n_node=None, n_edge=None
 )
-"""Where a graph made by `with_rows` has its attribute axis, as `vmap` takes it."""
+"""Where a graph made by `with_rows` has its attribute axis, in the form that `vmap` takes."""
+
+# Capacity is a whole number of eighths of the graph, so splits of one density share one compiled program.
+_CAPACITY_STEPS = 8
 
 
-class Rows(NamedTuple):
-    """The edges as one side sees them. A row of zeros is empty."""
+class PackedAdjacency(NamedTuple):
+    """The edges of the users, or those of the services. A row of zeros is empty.
+
+    Attributes:
+        node: The node that each row belongs to.
+        neighbour: The node at the other end of each slot's edge.
+        edge: The index of each slot's edge in the graph.
+        filled: Which slots hold an edge.
+    """
 
     node: Int[Array | np.ndarray, "*attribute row"]
     neighbour: Int[Array | np.ndarray, "*attribute row slot"]
@@ -30,39 +43,92 @@ class Rows(NamedTuple):
 
 
 def with_rows(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
-    """`graph` with each attribute's rows in `globals["user"]` and `globals["service"]`.
+    """Adds the packed adjacency lists that JQSP's encoder needs.
 
-    Runs on the host, once. The rows stay valid when edges are hidden or their values change.
+    Call it once, outside `jax.jit`. The lists stay valid when edges are hidden or their values change.
+
+    Args:
+        graph: A graph from `build_graph`.
+
+    Returns:
+        The same graph with a `PackedAdjacency` in `globals["user"]` and in `globals["service"]`. The first
+        axis of their arrays is the attribute.
+
+    Example:
+        >>> import pandas as pd
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph, with_rows
+        >>> calls = pd.DataFrame({"user": ["a", "a", "b"], "service": ["x", "y", "y"], "rt": [1, 2, 3]})
+        >>> by_user = with_rows(build_graph(jq.read(calls))).globals["user"]
+        >>> by_user.neighbour[0, 0][by_user.filled[0, 0]].tolist()  # the services of user "a"
+        [0, 1]
     """
-    user, service = np.asarray(graph.senders), np.asarray(graph.receivers)
+    user = np.asarray(graph.senders)
+    service = np.asarray(graph.receivers)
     n_users, n_services = node_counts(graph)
-    measured = [np.flatnonzero(mask) for mask in np.asarray(graph.edges["mask"]).T]
-    # Room in eighths of the graph gives splits of one density the same shapes, and so one program.
-    room = -(-8 * max(map(len, measured)) // len(user)) * len(user) // 8
-    rows = [
+    edges_by_attribute = [np.flatnonzero(mask) for mask in np.asarray(graph.edges["mask"]).T]
+    capacity = _capacity(max(map(len, edges_by_attribute)), padded_edges=len(user))
+    packed = [
         {
-            "user": _pack(edges, user, service, n_users, room),
-            "service": _pack(edges, service, user, n_services, room),
+            "user": _pack(edges, user, service, n_users, capacity),
+            "service": _pack(edges, service, user, n_services, capacity),
         }
-        for edges in measured
+        for edges in edges_by_attribute
     ]
-    return graph._replace(globals=jax.tree.map(lambda *parts: np.stack(parts), *rows))
+    return graph._replace(globals=jax.tree.map(lambda *arrays: np.stack(arrays), *packed))
 
 
 def attribute_graph(graph: jraph.GraphsTuple, attribute: int) -> jraph.GraphsTuple:
-    """What one attribute's encoder sees: `graph` without its attribute axis."""
+    """Takes one attribute out of a graph, as that attribute's encoder sees it.
+
+    Args:
+        graph: A graph from `with_rows`.
+        attribute: The attribute's position, from 0.
+
+    Returns:
+        A graph whose edges and adjacency lists have no attribute axis.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
+        >>> graph = with_rows(build_graph(jq.simulate(4, 6)))
+        >>> graph.edges["value"].shape, attribute_graph(graph, 0).edges["value"].shape
+        ((64, 2), (64,))
+    """
     edges = {name: columns[:, attribute] for name, columns in graph.edges.items()}
-    return graph._replace(edges=edges, globals=jax.tree.map(lambda rows: rows[attribute], graph.globals))
+    return graph._replace(edges=edges, globals=jax.tree.map(lambda array: array[attribute], graph.globals))
 
 
-def _pack(edges: np.ndarray, owner: np.ndarray, other: np.ndarray, nodes: int, room: int) -> Rows:
-    edges = edges[np.argsort(owner[edges], kind="stable")]
-    node = owner[edges]
-    slot = (np.arange(len(edges)) - np.searchsorted(node, node)) % SLOTS
+def _capacity(edges: int, padded_edges: int) -> int:
+    """Rounds a number of edges up to a whole step of the padded graph's size."""
+    steps = math.ceil(_CAPACITY_STEPS * edges / padded_edges)
+    return steps * padded_edges // _CAPACITY_STEPS
+
+
+def _pack(
+    edges: Int[np.ndarray, " measured"],
+    node_of_edge: Int[np.ndarray, " edge"],
+    neighbour_of_edge: Int[np.ndarray, " edge"],
+    n_nodes: int,
+    capacity: int,
+) -> PackedAdjacency:
+    """Packs `edges` node by node, into arrays that have space for any `capacity` edges."""
+    edges = edges[np.argsort(node_of_edge[edges], kind="stable")]
+    node = node_of_edge[edges]
+    position_in_node = np.arange(len(edges)) - np.searchsorted(node, node)
+    slot = position_in_node % SLOTS
     row = np.cumsum(slot == 0) - 1
-    # The worst case: every node leaves all but one slot of its last row empty.
-    shape = ((room + nodes * (SLOTS - 1)) // SLOTS + 1, SLOTS)
-    rows = Rows(np.zeros(shape[0], np.int32), *(np.zeros(shape, kind) for kind in (np.int32, np.int32, bool)))
-    rows.node[row] = node
-    rows.neighbour[row, slot], rows.edge[row, slot], rows.filled[row, slot] = other[edges], edges, True
-    return rows
+
+    # In the worst case, every node leaves all but one slot of its last row empty.
+    n_rows = (capacity + n_nodes * (SLOTS - 1)) // SLOTS + 1
+    packed = PackedAdjacency(
+        node=np.zeros(n_rows, np.int32),
+        neighbour=np.zeros((n_rows, SLOTS), np.int32),
+        edge=np.zeros((n_rows, SLOTS), np.int32),
+        filled=np.zeros((n_rows, SLOTS), bool),
+    )
+    packed.node[row] = node
+    packed.neighbour[row, slot] = neighbour_of_edge[edges]
+    packed.edge[row, slot] = edges
+    packed.filled[row, slot] = True
+    return packed

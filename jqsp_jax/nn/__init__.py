@@ -1,4 +1,15 @@
-"""Pure Flax modules, and the functions that turn them into a loss. This file lists the public ones."""
+"""Pure Flax modules, and the functions that turn them into a loss. This file lists the public ones.
+
+Each model has a folder with the same name as in `jqsp_jax.models`. Start at its `network.py`.
+
+- `jqsp_plus/`: the default model.
+- `jqsp/`: the model of the paper.
+- `two_tower/`: embeddings from the descriptions of users and services.
+- `dnm/`: the neural baseline.
+- `shard.py`: how a network divides its work among devices.
+
+Nothing here knows about ids, units or files. Inputs are row numbers and scaled values.
+"""
 
 from jqsp_jax.nn.dnm.network import DnmNetwork
 from jqsp_jax.nn.jqsp.ablation_mlps import MlpDecoder, MlpEncoder
@@ -8,13 +19,15 @@ from jqsp_jax.nn.jqsp.gates import HardConcrete, closed_share, l0_penalty
 from jqsp_jax.nn.jqsp.loss import Targets, draw_edges, jqsp_objective, take_targets
 from jqsp_jax.nn.jqsp.mgcn import Combiner, Decomposer, Mgcn, NeighbourAttention
 from jqsp_jax.nn.jqsp.network import JqspNetwork
+from jqsp_jax.nn.jqsp_plus.cell_features import cell_evidence
+from jqsp_jax.nn.jqsp_plus.constants import PlusConstants
 from jqsp_jax.nn.jqsp_plus.mixture import Mixture, MixtureHead
 from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
-from jqsp_jax.nn.jqsp_plus.node_features import cell_evidence, summarise
+from jqsp_jax.nn.jqsp_plus.node_features import summarise
 from jqsp_jax.nn.shard import Shard
 from jqsp_jax.nn.two_tower.feature_encoders import CategoryEncoder, NumberEncoder, SetEncoder, TextCnn
-from jqsp_jax.nn.two_tower.network import Tower, TowerField, tower_head
+from jqsp_jax.nn.two_tower.network import Tower, TowerField, TowerOutput, tower_head
 
 __all__ = [
     "Anfm",
@@ -33,6 +46,7 @@ __all__ = [
     "NeighbourAttention",
     "NumberEncoder",
     "PairConvolution",
+    "PlusConstants",
     "PlusNetwork",
     "SelfAttention",
     "SetEncoder",
@@ -41,6 +55,7 @@ __all__ = [
     "TextCnn",
     "Tower",
     "TowerField",
+    "TowerOutput",
     "WeightedFusion",
     "cell_evidence",
     "closed_share",

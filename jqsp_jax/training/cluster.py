@@ -23,6 +23,9 @@ def join_cluster(coordinator: str, processes: int, process: int) -> int:
 
     Returns:
         How many devices they have in all. Each process brings every device that it sees.
+
+    Raises:
+        InputError: If `process` is out of range, or if the coordinator is malformed or cannot be found.
     """
     if not 0 <= process < processes:
         raise InputError(f"the {processes} processes are numbered from 0, so there is no process {process}")
@@ -59,15 +62,15 @@ def listening_address(host: str) -> str:
     return _EVERY_INTERFACE if all(address.is_loopback for address in addresses) else host
 
 
-def as_first_process_has(*figures: float) -> list[float]:
-    """Process 0's values of `figures`. Every process must call it at the same point."""
+def from_first_process(*values: float) -> list[float]:
+    """Broadcasts the `values` of process 0. Every process must call it at the same point."""
     if jax.process_count() == 1:
-        return list(figures)
-    return [float(figure) for figure in multihost_utils.broadcast_one_to_all(np.array(figures, np.float32))]
+        return list(values)
+    return [float(value) for value in multihost_utils.broadcast_one_to_all(np.array(values, np.float32))]
 
 
-def least_of_all(figure: float) -> float:
-    """The least `figure` of any process. Every process must call it at the same point."""
+def min_over_processes(value: float) -> float:
+    """The minimum of `value` over all processes. Every process must call it at the same point."""
     if jax.process_count() == 1:
-        return figure
-    return float(multihost_utils.process_allgather(np.float32(figure)).min())
+        return value
+    return float(multihost_utils.process_allgather(np.float32(value)).min())

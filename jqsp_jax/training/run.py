@@ -1,8 +1,9 @@
-"""What goes into a fit besides data and settings, and what comes out. Free of JAX."""
+"""What goes into a fit besides data and settings, and what comes out. This file does not import JAX."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from jqsp_jax.core.seeds import check_seed
 from jqsp_jax.errors import InputError
 from jqsp_jax.storage import Tree
 
@@ -10,34 +11,73 @@ History = list[dict[str, float]]
 """One entry per validation, with `step`, `loss` and `validation`."""
 
 
+def _ignore_progress(done: float, entry: dict[str, float]) -> None:
+    """The default progress callback, which does nothing.
+
+    Args:
+        done: The fraction of training that is done.
+        entry: The newest entry of the history.
+    """
+
+
 @dataclass(frozen=True)
 class Run:
-    """How to carry out one fit.
+    """The options of one fit, which `jq.fit` passes to a predictor's `fit` method.
 
     Attributes:
         seed: The source of all randomness.
         devices: How many devices share each training step.
-        progress: Called after each validation with the share done and the newest history entry.
+        progress: A callback for each validation. It gets the fraction of training that is done, and the
+            newest entry of the history.
+
+    Raises:
+        InputError: If the seed is not between 0 and 2**31 - 1, or if `devices` is below 1.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> run = jq.Run(seed=7, progress=lambda done, entry: print(f"{done:.0%}", entry))
+        >>> run.progress(0.5, {"step": 100})
+        50% {'step': 100}
     """
 
     seed: int = 0
     devices: int = 1
-    progress: Callable[[float, dict[str, float]], None] = lambda done, entry: None
+    progress: Callable[[float, dict[str, float]], None] = _ignore_progress
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed < 2**31:
-            raise InputError(f"the seed must lie between 0 and {2**31 - 1}, not {self.seed}")
+        check_seed(self.seed)
         if self.devices < 1:
             raise InputError(f"devices must be 1 or more, not {self.devices}")
 
     def part(self, number: int, count: int) -> "Run":
-        """The run for one of `count` fits that take turns, so that progress covers them all."""
+        """Makes the options for one of several fits that run one after another.
+
+        Args:
+            number: The position of this fit, from 0.
+            count: The number of fits.
+
+        Returns:
+            The same options, with a callback that reports the progress of all the fits together.
+        """
         return replace(self, progress=lambda done, entry: self.progress((number + done) / count, entry))
 
 
 @dataclass(frozen=True)
 class Fit:
-    """What a predictor learned. `state` is saved as it is, so its leaves are arrays or JSON values."""
+    """What a predictor's `fit` method returns.
+
+    Attributes:
+        state: What the predictor learned. It is saved as it is, so it may hold only dicts, lists, arrays
+            and JSON values. The predictor's other methods get it back.
+        history: One entry per validation, with `step`, `loss` and `validation`. It may be empty.
+
+    Example:
+        >>> import numpy as np
+        >>> import jqsp_jax as jq
+        >>> fit = jq.Fit({"median": np.array([0.3, 14.0])})
+        >>> fit.state["median"].tolist(), fit.history
+        ([0.3, 14.0], [])
+    """
 
     state: Tree
     history: History = field(default_factory=list)

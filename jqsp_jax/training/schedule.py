@@ -1,14 +1,58 @@
-"""The learning-rate schedule."""
+"""How long to train, and how the learning rate changes along the way."""
+
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from jqsp_jax.errors import InputError
+from jqsp_jax.settings import LARGEST_SIZE
+
+
+@dataclass(frozen=True)
+class TrainingSchedule:
+    """How long to train, and which weights to keep.
+
+    Attributes:
+        rounds: The largest number of rounds to run. `task.py` says what a round is.
+        validations: How many times to validate, at even intervals.
+        patience: Training stops early after this many validations with no new best. None runs every round.
+        averaging: The decay, per step, of the moving average of the weights. That average is what is
+            validated and kept. With 0 it equals the newest weights.
+        keep_best: Whether to keep the weights of the best validation. Otherwise those of the last are kept.
+        steps_per_round: How many batches the task cuts a round into. It serves only to check the length.
+
+    Raises:
+        InputError: If there are more steps than JAX can count.
+    """
+
+    rounds: int
+    validations: int = 20
+    patience: int | None = None
+    averaging: float = 0.0
+    keep_best: bool = True
+    steps_per_round: int = 1
+
+    def __post_init__(self) -> None:
+        steps = self.rounds * self.steps_per_round
+        if steps > LARGEST_SIZE:
+            raise InputError(
+                f"training would take {steps:,} steps, and the most is {LARGEST_SIZE:,}; "
+                "set fewer `steps`, `epochs` or `passes`"
+            )
+
 
 def cosine(peak: float, steps: ArrayLike, warm_up: float = 0.0, floor: float = 0.0) -> optax.Schedule:
-    """Rises over the share `warm_up` of the steps, and falls along a cosine to `floor * peak`.
+    """A learning rate with a linear warm-up and a cosine decay.
 
     Unlike optax's schedules it takes a traced length, so a fit of another length compiles nothing.
+
+    Args:
+        peak: The learning rate that the warm-up and the decay multiply.
+        steps: The length of training.
+        warm_up: The fraction of the steps over which the rate rises.
+        floor: The final rate, as a fraction of `peak`.
     """
 
     def rate(step: ArrayLike) -> ArrayLike:

@@ -7,12 +7,18 @@ from pathlib import Path
 import flax.linen as nn
 import jax
 import numpy as np
+import pandas as pd
 import pytest
+from jqsp_cases import predict
 
 import jqsp_jax as jq
+from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.splits import hold_out
+from jqsp_jax.graph.build import build_graph
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.models.registry import find_predictor
+from jqsp_jax.nn.jqsp.gates import l0_penalty
+from jqsp_jax.nn.jqsp.loss import squared_error, take_targets
 from jqsp_jax.nn.shard import ONE_DEVICE
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -48,11 +54,71 @@ def test_it_learns_a_product_that_neither_sides_mean_explains(data):
         assert (error < 0.8 * jq.evaluate(jq.fit(train, name), test).rmse).all()
 
 
-def test_test_values_change_nothing(data, model, halves):
+def test_a_split_and_a_seed_fix_the_model_whatever_the_test_values(data, model, halves):
     in_training = ~np.isnan(halves[0].lookup(data.user, data.service)).all(axis=1, keepdims=True)
     changed = replace(data, values=np.where(in_training, data.values, 1e3 * data.values))
     again = jq.fit(jq.split(changed, density=0.5, seed=0)[0], "jqsp", **SMALL)
     np.testing.assert_allclose(everything(again), everything(model), rtol=1e-5)
+
+
+def test_a_prediction_ignores_the_values_in_the_table_of_pairs(model, halves):
+    pairs = halves[1].frame()
+    changed = pairs.assign(rt=1e3 * pairs.rt, tp=1e3 * pairs.tp)
+    assert model.predict(changed).equals(model.predict(pairs[["user", "service"]]))
+
+
+def test_validation_values_reach_no_training_step(halves):
+    train = halves[0]
+    complete = ~np.isnan(train.values).any(axis=1)
+    held_out = hold_out(train, 0.05, 0)
+
+    def history(reordered):
+        # Reordering keeps the range and the mean, which set the scale and the initial bias.
+        values = train.values.copy()
+        values[reordered] = values[reordered][::-1]
+        fitted = jq.fit(replace(train, values=values), "jqsp", **SMALL | {"steps": 10})
+        return pd.DataFrame(fitted.history)
+
+    assert len(np.unique(train.values[complete & held_out, 0])) > 20
+    original = history(np.zeros(len(train), bool))
+    other_validation = history(complete & held_out)
+    other_training = history(complete & ~held_out)
+    np.testing.assert_allclose(other_validation.loss, original.loss, rtol=1e-4)
+    assert not np.allclose(other_training.loss, original.loss, rtol=1e-3)
+
+
+def test_a_fitted_model_predicts_as_the_dense_equations_do(model, halves):
+    train, test = halves
+    low = np.nanmin(train.values, axis=0)
+    span = np.nanmax(train.values, axis=0) - low
+    graph = build_graph(train, (train.values - low) / span)
+    pairs = test.user[::9], test.service[::9]
+    scaled = predict(model.state["variables"]["params"], graph, *pairs)
+    np.testing.assert_allclose((model.score(*pairs) - low) / span, scaled.clip(0, 1), atol=1e-5)
+
+
+def test_a_fitted_model_has_the_loss_of_the_dense_equations(model):
+    """Checks in NumPy what the PyTorch port checks: the objective at trained weights, with no noise."""
+    graph = model.predictor.prepare(model.data, seed=0).graph
+    variables = model.state["variables"]
+    edges = np.arange(0, len(model.data), 5)
+
+    @jax.jit
+    def error_and_penalty(variables, graph, edges):
+        visible, targets = take_targets(graph, edges)
+        predicted = model.predictor.network(2).apply(variables, visible, targets.user, targets.service)
+        return squared_error(predicted, targets), l0_penalty(variables["params"])
+
+    value, mask = graph.edges["value"], graph.edges["mask"]
+    seen = mask.copy()
+    seen[edges] = False
+    visible = graph._replace(edges={"value": value * mask.sum() / seen.sum(), "mask": seen})
+    predicted = predict(variables["params"], visible, graph.senders[edges], graph.receivers[edges])
+    error = np.mean((predicted - value[edges])[mask[edges]] ** 2)
+    encoder = variables["params"]["encoder"]
+    log_alpha = np.hstack([encoder[f"{side}_decomposer"]["gates"]["log_alpha"] for side in SIDES])
+    penalty = np.mean(1 / (1 + np.exp(-log_alpha - 2 / 3 * np.log(11))))
+    np.testing.assert_allclose(error_and_penalty(variables, graph, edges), [error, penalty], rtol=1e-4)
 
 
 def test_a_further_fit_at_the_same_density_compiles_nothing(data, model, caplog):
@@ -89,7 +155,8 @@ def test_newcomers_disturb_nobody(model):
 
 
 def test_inspected_weights_add_up_to_one(model):
-    found, data = model.inspect(), model.data
+    found = model.inspect()
+    data = model.data
     assert 0 < found["closed_gates"] < 1
     assert sum(found["fusion_weights"].values()) == pytest.approx(1)
     assert found["decoder_weights"].shape == (len(data), 8)
@@ -117,7 +184,7 @@ def test_an_ablation_lacks_its_part(name, absent, halves):
     assert absent not in parameters(find_predictor(name))
 
 
-def test_a_slot_takes_a_class_or_an_instance_with_state(halves):
+def test_the_encoder_may_be_a_class_or_an_instance_with_state(halves):
     class Normalised(nn.Module):
         width: int = 5
 
@@ -133,21 +200,23 @@ def test_a_slot_takes_a_class_or_an_instance_with_state(halves):
 
     assert Jqsp(encoder=Normalised(), width=3).network(2).encoder.width == 5
     predictor = Jqsp(encoder=Normalised, width=3)
-    task, prepared, key = predictor.task(halves[0]), predictor.prepare(halves[0], 0), jax.random.PRNGKey(0)
+    task = predictor.task(halves[0])
+    prepared = predictor.prepare(halves[0], 0)
+    key = jax.random.PRNGKey(0)
 
     def new_state(data):
         return task.loss(task.initialise(key, data), data, data.validation, key, ONE_DEVICE)[1]
 
-    assert jax.eval_shape(new_state, prepared)["batch_stats"]["encoder"]["BatchNorm_0"]["mean"].shape == (
-        2,
-        3,
-    )
+    statistics = jax.eval_shape(new_state, prepared)["batch_stats"]["encoder"]["BatchNorm_0"]
+    assert statistics["mean"].shape == (2, 3)
 
 
 @pytest.mark.parametrize("setting", [{"folds": 1}, {"l0": -1}, {"dropout": 1}, {"width": 0}, {"fusion": sum}])
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(jq.InputError, match=f"setting {next(iter(setting))} cannot be"):
         find_predictor("jqsp", **setting)
+    with pytest.raises(jq.InputError, match=f"setting {next(iter(setting))} cannot be"):
+        Jqsp(**setting)
 
 
 @pytest.mark.slow
@@ -194,15 +263,43 @@ def test_on_real_data_it_beats_the_means_with_many_gates_closed(real_data):
         assert jq.evaluate(model, test).rmse["rt"] < jq.evaluate(jq.fit(train, name), test).rmse["rt"]
 
 
-def test_validation_pairs_join_the_graph_unless_they_harm_it(model, halves, monkeypatch, tmp_path):
-    train = halves[0]
-    held_out = hold_out(train, 0.05, 0)
-    monkeypatch.setattr("jqsp_jax.models.jqsp.predictor._MOST_HARM", 0)
-    jq.fit(train, "jqsp", **SMALL).save(tmp_path / "wary.jqsp")
-    wary = jq.load(tmp_path / "wary.jqsp")
+def with_an_outlier_in_validation(train, seed):
+    """Each user has one level in both attributes. One validation pair has ten times the highest `tp`."""
+    held_out = np.flatnonzero(hold_out(train, 0.05, seed))
+    busiest = np.bincount(train.user[held_out]).argmax()
+    outlier = held_out[train.user[held_out] == busiest][0]
+    level = np.linspace(1, 4, 30)[train.user]
+    values = np.where(np.isnan(train.values), np.nan, np.c_[level, level])
+    values[outlier, 1] = 40
+    return replace(train, values=values), held_out, outlier
+
+
+def scaled_errors(model):
+    data = model.data
+    span = np.nanmax(data.values, axis=0) - np.nanmin(data.values, axis=0)
+    return np.abs(model.score(data.user, data.service) - data.values) / span
+
+
+def test_validation_pairs_join_the_graph_unless_they_harm_it(model, halves, tmp_path):
+    assert "withheld" not in model.state
+
+    # The first seed does the harm here. How much depends on rounding, so another machine may need another.
+    for seed in range(8):
+        train, held_out, outlier = with_an_outlier_in_validation(halves[0], seed)
+        fitted = jq.fit(train, "jqsp", seed=seed, **SMALL | {"steps": 1000})
+        if "withheld" in fitted.state:
+            break
+    fitted.save(tmp_path / "guarded.jqsp")
+    guarded = jq.load(tmp_path / "guarded.jqsp")
+    np.testing.assert_array_equal(guarded.state["withheld"], held_out)
 
     # It predicts from the graph that was validated, so it has the error that validation found.
-    error = np.abs(wary.score(train.user, train.service) - train.values)[held_out]
-    span = np.nanmax(train.values, axis=0) - np.nanmin(train.values, axis=0)
-    assert np.nanmean(error / span) == pytest.approx(min(e["validation"] for e in wary.history), rel=1e-3)
-    assert not np.allclose(everything(wary), everything(model))
+    errors = scaled_errors(guarded)
+    validated = min(entry["validation"] for entry in guarded.history)
+    assert np.nanmean(errors[held_out]) == pytest.approx(validated, rel=1e-3)
+
+    # Without the guard, the outlier spoils the predictions of other pairs.
+    state = {key: value for key, value in guarded.state.items() if key != "withheld"}
+    unguarded_errors = scaled_errors(replace(guarded, state=state))
+    others = held_out[held_out != outlier]
+    assert np.nanmean(unguarded_errors[others]) > 1.2 * np.nanmean(errors[others])

@@ -11,13 +11,14 @@ from jqsp_cases import random_variables
 
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.models.jqsp.predictor import Jqsp
-from jqsp_jax.training.loop import gradient
+from jqsp_jax.training.steps import gradient
 
 KEY = jax.random.PRNGKey(0)
 
 
 def steps_on_one_and_two(predictor, data, scale):
-    task, prepared = predictor.task(data), predictor.prepare(data, seed=0)
+    task = predictor.task(data)
+    prepared = predictor.prepare(data, seed=0)
     # An odd number of targets, which does not divide evenly.
     batch = np.arange(0, len(data), 5)[: (len(data) // 5 - 1) | 1]
     variables = random_variables(task.network, prepared.graph, *jax.device_put((batch, batch)), scale=scale)

@@ -13,7 +13,7 @@ from jqsp_jax.nn.jqsp.ablation_mlps import MlpDecoder, MlpEncoder
 from jqsp_jax.nn.jqsp.anfm import Anfm, BiInteraction, SelfAttention
 from jqsp_jax.nn.jqsp.fusion import WeightedFusion
 from jqsp_jax.nn.jqsp.mgcn import Combiner, Decomposer, NeighbourAttention
-from jqsp_jax.nn.jqsp.segment_ops import attention_sum, sides
+from jqsp_jax.nn.jqsp.segment_ops import attention_sum, edge_views
 from jqsp_jax.nn.shard import ONE_DEVICE
 
 PAIRS = jnp.array([0, 1, 1, 5]), jnp.array([3, 3, 0, 11])
@@ -26,7 +26,7 @@ def graph():
 
 @pytest.fixture(scope="module")
 def views(graph):
-    return jax.jit(sides, static_argnums=1)(graph, ONE_DEVICE)
+    return jax.jit(edge_views, static_argnums=1)(graph, ONE_DEVICE)
 
 
 def test_the_decoder_on_a_worked_example():

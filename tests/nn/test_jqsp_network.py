@@ -6,8 +6,8 @@ import pytest
 from gradients import as_float64, check_gradients
 from jqsp_cases import predict, random_variables, small_graph
 
-from jqsp_jax.graph.build import padded
 from jqsp_jax.graph.packed_adjacency import with_rows
+from jqsp_jax.graph.padding import padded
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.nn.jqsp.loss import draw_edges, jqsp_objective, take_targets
 
@@ -16,7 +16,8 @@ PAIRS = np.divmod(np.arange(72), 12)
 TARGETS = np.array([0, 7, 8, 30, 41, 63, 64])  # the last two: a padding edge, and one past the end
 KEY = jax.random.key(0, impl="unsafe_rbg")
 
-apply, take = jax.jit(NETWORK.apply), jax.jit(take_targets)
+apply = jax.jit(NETWORK.apply)
+take = jax.jit(take_targets)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,8 @@ def test_withheld_edges_are_neither_inputs_nor_targets(graph):
     visible, targets = jax.device_get(take(graph, TARGETS, np.array([7, 20, 64])))
     assert targets.mask.any(axis=1).tolist() == [True, False, True, True, True, False, False]
     assert not visible.edges["mask"][[7, 20]].any()
-    kept, share = visible.edges["mask"], visible.edges["mask"].sum() / graph.edges["mask"].sum()
+    kept = visible.edges["mask"]
+    share = kept.sum() / graph.edges["mask"].sum()
     np.testing.assert_allclose(visible.edges["value"] * share, graph.edges["value"] * kept, rtol=1e-6)
 
 

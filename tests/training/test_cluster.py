@@ -21,7 +21,7 @@ from jqsp_jax.training.cluster import join_cluster
 index = int(sys.argv[2])
 join_cluster(sys.argv[1], 2, index)
 """
-# By its own figures, process 0 stops at the third check and keeps the first weights; process 1 runs on.
+# By its own figures, process 0 stops at the third validation and keeps the first weights; process 1 runs on.
 DISAGREE = f"""{JOIN}
 sys.path.append({str(Path(__file__).parent)!r})
 from test_loop import TrainingSchedule, Regression, fitted
@@ -30,7 +30,7 @@ class Disagreeing(Regression):
     def validate(self, variables, data):
         return variables["count"] * (-1 if index else 1)
 
-fit = fitted(TrainingSchedule(10, checks=10, patience=2), Disagreeing(), devices=2)
+fit = fitted(TrainingSchedule(10, validations=10, patience=2), Disagreeing(), devices=2)
 print(len(fit.history), fit.state["count"])
 """
 

@@ -7,8 +7,8 @@ import optax
 import pytest
 
 from jqsp_jax import InputError, Run
-from jqsp_jax.training.loop import TrainingSchedule, train
-from jqsp_jax.training.schedule import cosine
+from jqsp_jax.training.loop import train
+from jqsp_jax.training.schedule import TrainingSchedule, cosine
 
 X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
 Y = (X @ [1.0, -2.0, 0.5] + np.random.default_rng(1).normal(size=30)).astype(np.float32)
@@ -38,14 +38,15 @@ class Regression:
         return optax.sgd(cosine(self.rate, steps))
 
 
-def fitted(plan, task=Regression(), best=LEAST_SQUARES, **run):
-    return train(task, {"x": X, "y": Y, "best": best}, plan, Run(**run))
+def fitted(schedule, task=Regression(), best=LEAST_SQUARES, **run):
+    return train(task, {"x": X, "y": Y, "best": best}, schedule, Run(**run))
 
 
 def test_it_finds_the_least_squares_solution_and_carries_mutable_state():
     reports = []
     fit = fitted(
-        TrainingSchedule(200, checks=4, keep_best=False), progress=lambda done, entry: reports.append(done)
+        TrainingSchedule(200, validations=4, keep_best=False),
+        progress=lambda done, entry: reports.append(done),
     )
     np.testing.assert_allclose(fit.state["params"], LEAST_SQUARES, atol=0.01)
     assert fit.state["count"] == 400
@@ -54,15 +55,16 @@ def test_it_finds_the_least_squares_solution_and_carries_mutable_state():
 
 
 def test_it_stops_early_and_keeps_the_best_weights():
-    fit = fitted(TrainingSchedule(100, checks=100, patience=3), Regression(0.02), best=LEAST_SQUARES / 2)
+    fit = fitted(TrainingSchedule(100, validations=100, patience=3), Regression(0.02), best=LEAST_SQUARES / 2)
     errors = [entry["validation"] for entry in fit.history]
     assert len(errors) == np.argmin(errors) + 4 < 100
     assert np.linalg.norm(fit.state["params"] - LEAST_SQUARES / 2) == pytest.approx(min(errors), rel=1e-5)
 
 
-def test_the_number_of_checks_does_not_change_the_steps():
+def test_the_number_of_validations_does_not_change_the_steps():
     few, many = (
-        fitted(TrainingSchedule(12, checks, keep_best=False, averaging=0.5)).state for checks in (1, 5)
+        fitted(TrainingSchedule(12, validations, keep_best=False, averaging=0.5)).state
+        for validations in (1, 5)
     )
     np.testing.assert_array_equal(few["params"], many["params"])
 

@@ -15,7 +15,9 @@ from small_models import small_split
 
 import jqsp_jax as jq
 from jqsp_jax import memory
-from jqsp_jax.training.loop import TrainingSchedule, require_room, train
+from jqsp_jax.training.limits import require_training_memory
+from jqsp_jax.training.loop import train
+from jqsp_jax.training.schedule import TrainingSchedule
 
 PROBES = Path(__file__).parents[2] / "data" / "probes.csv"
 MIB = 2**20
@@ -49,14 +51,14 @@ def test_the_arrays_inside_a_step_count_and_set_how_many_fits_run_at_once(monkey
     with pytest.raises(jq.InputError, match=r"needs at least \d+\.\d MiB of memory, and 15.0 MiB is free"):
         train(Square(), data, TrainingSchedule(1), jq.Run())
     monkeypatch.setattr("jqsp_jax.training.devices.free_memory", lambda: 400 * MIB)
-    assert 1 <= require_room(Square(), data, TrainingSchedule(1), 1, fits=50) <= 400 // 16
+    assert 1 <= require_training_memory(Square(), data, TrainingSchedule(1), 1, fits=50) <= 400 // 16
 
 
 @pytest.mark.parametrize(
     ("model", "setting", "value", "message"),
     [
         ("jqsp-plus", "width", 10**7, "PiB of memory"),
-        ("jqsp-plus", "width", 10**30, "at most 2,147,483,647"),
+        ("jqsp-plus", "width", 10**30, "less than or equal to 2147483647"),
         ("jqsp-plus", "layers", HUGE, "the most is 64"),
         ("jqsp-plus", "raters", HUGE, "iB of memory"),
         ("jqsp-plus", "siblings", HUGE, "iB of memory"),
@@ -66,7 +68,7 @@ def test_the_arrays_inside_a_step_count_and_set_how_many_fits_run_at_once(monkey
         ("jqsp", "components", HUGE, "iB of memory"),
         ("jqsp", "hidden", [4] * 65, "the most is 64"),
         ("jqsp", "hidden", HUGE, "a layer 1,000,000,000 wide needs"),
-        ("jqsp", "steps", 2**31, "at most 2,147,483,647"),
+        ("jqsp", "steps", 2**31, "less than or equal to 2147483647"),
         ("dnm", "head", HUGE, "iB of memory"),
         ("dnm", "epochs", HUGE, "steps, and the most is"),
         ("two-tower", "width", HUGE, "iB of memory"),

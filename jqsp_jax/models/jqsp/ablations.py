@@ -8,51 +8,54 @@ from jaxtyping import Float
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.models.interface import Scorer
-from jqsp_jax.models.jqsp.predictor import Jqsp, Slot
+from jqsp_jax.models.jqsp.predictor import Jqsp, ModuleOrClass
 from jqsp_jax.nn.jqsp.ablation_mlps import MlpDecoder, MlpEncoder
-from jqsp_jax.settings import settings_of
+from jqsp_jax.settings import NonNegative, settings_of
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import Fit, Run
 
 
 @dataclass(frozen=True)
 class MlpAnfm(Jqsp):
-    """Perceptrons in place of the graph convolution."""
+    """MLP-ANFM: a multilayer perceptron replaces the graph convolution."""
 
-    encoder: Slot = MlpEncoder
+    encoder: ModuleOrClass = MlpEncoder
 
 
 @dataclass(frozen=True)
 class MgcnMlp(Jqsp):
-    """A perceptron in place of the factorisation machine."""
+    """MGCN-MLP: a multilayer perceptron replaces the factorisation machine."""
 
-    decoder: Slot = MlpDecoder
+    decoder: ModuleOrClass = MlpDecoder
 
 
 @dataclass(frozen=True)
 class NoL0(Jqsp):
-    """No penalty on open gates. The gates and their noise stay."""
+    """JQSP with no penalty on open gates. The gates and their noise stay."""
 
-    l0: float = 0.0
+    l0: NonNegative = 0.0
 
 
 @dataclass(frozen=True)
 class NoAttention(Jqsp):
-    """Uniform weights in place of the decoder's self-attention."""
+    """JQSP with uniform weights in place of the decoder's self-attention."""
 
     self_attention: bool = False
 
 
 @dataclass(frozen=True)
 class SingleMgcn(Jqsp):
-    """A separate model for each attribute, so that nothing is fused or shared."""
+    """Single-MGCN: a separate model for each attribute, so that nothing is fused or shared."""
 
     joint = False
 
     def fit(self, data: Measurements, run: Run) -> Fit:
         """Fits the models in turn. Their histories are averaged, as the joint loss averages attributes."""
         names = data.attribute_names
-        fits = [self._single.fit(data.select(name), run.part(a, len(names))) for a, name in enumerate(names)]
+        fits = [
+            self._single_model.fit(data.select(name), run.part(number, len(names)))
+            for number, name in enumerate(names)
+        ]
         history = [
             {key: float(np.mean([entry[key] for entry in entries])) for key in entries[0]}
             for entries in zip(*(fit.history for fit in fits), strict=True)
@@ -60,26 +63,31 @@ class SingleMgcn(Jqsp):
         return Fit({"models": [fit.state for fit in fits]}, history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
-        scorers = [self._single.scorer(*part) for part in _parts(state, data)]
+        """Predicts each attribute with its own model."""
+        scorers = [self._single_model.scorer(*part) for part in _by_attribute(state, data)]
         return lambda user, service: np.hstack([score(user, service) for score in scorers])
 
     def vectors(
         self, state: Tree, data: Measurements
     ) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service width"]]:
-        """The models' vectors, side by side."""
-        users, services = zip(*(self._single.vectors(*part) for part in _parts(state, data)), strict=True)
+        """The embeddings of the attributes' models, concatenated."""
+        users, services = zip(
+            *(self._single_model.vectors(*part) for part in _by_attribute(state, data)), strict=True
+        )
         return np.hstack(users), np.hstack(services)
 
     def inspect(self, state: Tree, data: Measurements) -> Tree:
-        """The share of closed gates, and under "models" what each attribute's own model shows."""
-        found = [self._single.inspect(*part) for part in _parts(state, data)]
+        """The fraction of closed gates, and under "models" what each attribute's own model shows."""
+        found = [self._single_model.inspect(*part) for part in _by_attribute(state, data)]
         closed = float(np.mean([part["closed_gates"] for part in found]))
         return {"closed_gates": closed, "models": dict(zip(data.attribute_names, found, strict=True))}
 
     @property
-    def _single(self) -> Jqsp:
+    def _single_model(self) -> Jqsp:
+        """The model for one attribute."""
         return Jqsp(**settings_of(self))
 
 
-def _parts(state: Tree, data: Measurements) -> Iterator[tuple[Tree, Measurements]]:
+def _by_attribute(state: Tree, data: Measurements) -> Iterator[tuple[Tree, Measurements]]:
+    """The state and the measurements of each attribute's model."""
     return zip(state["models"], (data.select([name]) for name in data.attribute_names), strict=True)

@@ -3,199 +3,293 @@
 import math
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
+from annotated_types import Ge, Gt, Le, Lt
 from jaxtyping import Array, Float
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
-from jqsp_jax.graph.build import build_graph, padded
-from jqsp_jax.graph.packed_adjacency import with_rows
-from jqsp_jax.graph.padding import in_chunks
+from jqsp_jax.graph.padding import in_chunks, padded
 from jqsp_jax.models.fallback import with_cold_fallback
 from jqsp_jax.models.interface import Rows, Scorer, Values
+from jqsp_jax.models.jqsp.inputs import scale_of, scaled_graph, untrained_state
 from jqsp_jax.models.jqsp.inspection import inspect_network
 from jqsp_jax.models.jqsp.task import JqspData, JqspTask
 from jqsp_jax.nn.jqsp.anfm import Anfm
 from jqsp_jax.nn.jqsp.fusion import WeightedFusion
-from jqsp_jax.nn.jqsp.loss import take_targets
 from jqsp_jax.nn.jqsp.mgcn import Mgcn
 from jqsp_jax.nn.jqsp.network import JqspNetwork
-from jqsp_jax.settings import require, settings_of
+from jqsp_jax.settings import LARGEST_SIZE, Fraction, NonNegative, Positive, Settings, Size, settings_of
 from jqsp_jax.storage import Tree
-from jqsp_jax.training.limits import require_breadth, require_depth
-from jqsp_jax.training.loop import TrainingSchedule, train
+from jqsp_jax.training.limits import require_depth, require_width
+from jqsp_jax.training.loop import train
 from jqsp_jax.training.run import Fit, Run
+from jqsp_jax.training.schedule import TrainingSchedule
 
-Slot = type[nn.Module] | nn.Module
+ModuleOrClass = type[nn.Module] | nn.Module
+
+# The default length of training is `10 * sqrt(pairs)` steps, within two bounds. These values were tuned on
+# validation pairs of WS-DREAM, except for the upper bound, which limits the time of a fit.
+_STEPS_PER_ROOT_OF_PAIRS = 10
+_MIN_DEFAULT_STEPS = 600
+_MAX_DEFAULT_STEPS = 2200
+# Tuned choices: how often to validate, and the decay of the moving average of the weights.
+_VALIDATIONS = 10
+_AVERAGING = 0.95
+
+# Two guards against one instability. The decoder multiplies features with each other, so features that grow
+# too large make the predictions blow up. Both values are tuned choices.
 _EDGES_AT_FULL_RATE = 160
-_MOST_HARM = 1.2
-_SLOTS = ("encoder", "fusion", "decoder")
+"""With more edges per node than this, the first layer's learning rate is lowered."""
+_MAX_ERROR_RATIO = 1.2
+"""The validation edges stay out of the final graph if adding them multiplies their error by more."""
 
 
 @dataclass(frozen=True)
-class Jqsp:
-    """Embeds users and services by graph convolution, and predicts all attributes of a pair at once.
+class Jqsp(Settings):
+    """The model of the JQSP paper, which predicts all attributes of a pair at once.
+
+    A graph convolution for each attribute embeds the users and the services. A weighted sum fuses these
+    embeddings, and a factorisation machine turns the two embeddings of a pair into its predictions. The
+    model uses no context and gives no intervals.
+
+    Each of `encoder`, `fusion` and `decoder` is a Flax module that is called as `JqspNetwork` describes.
+    An instance is used as it is. A class is instantiated for you: a field that has the name of a setting,
+    such as `width`, receives that setting, and a field named `outputs` receives the number of attributes.
 
     Attributes:
-        components: How many components each encoder splits a node into.
-        width: The width of a node's vector, and of the decoder's interaction layer.
-        attention_width: The width of the decoder's self-attention.
-        hidden: The widths of the decoder's dense layers.
-        self_attention: Whether the decoder's attention weights are learned, or uniform.
-        sum_keys: Let a node's own features into its vector, as MCCF does and the paper does not.
-        l0: The weight of the penalty on open gates.
-        dropout: The share of each node's vector that training drops.
-        rate, gate_rate: Adam's peak rate for the weights, and its constant rate for the gates.
-        feature_rate: The peak rate for the encoder's first layer. Its inputs, the scaled values, are mostly
-            near 0, so its weights have further to go. It is lowered for a side with many edges per node.
-        steps: The length of training. By default it grows with the number of pairs.
-        folds: Each step hides one pair in this many, and predicts those from the rest.
-        validation: The share of pairs held out to choose the weights to keep.
-        encoder, fusion, decoder: Flax modules, called as `JqspNetwork` describes. An instance is used as it
-            is. A class gets each of its fields that is named like a setting, or `outputs` for the number
-            of attributes.
+        components: The number of components that each encoder splits a node into.
+        width: The embedding dimension, which is also the dimension of the decoder's interaction layer.
+        attention_width: The dimension of the decoder's self-attention.
+        hidden: The sizes of the decoder's hidden layers.
+        self_attention: Whether the decoder's attention weights are learned. Otherwise they are uniform.
+        sum_keys: Whether a node's own features enter its embedding directly, as in MCCF. In the paper they
+            act only through the attention weights.
+        l0: The weight of the penalty on open gates. `jqsp_objective` has a different default, 3e-4, which
+            applies only when you call that function yourself.
+        dropout: The dropout rate on the fused embeddings.
+        rate: Adam's peak learning rate, for all weights that have no rate of their own.
+        gate_rate: Adam's constant learning rate for the gates.
+        steps: The number of training steps. By default it grows with the number of pairs.
+        folds: The inverse of the mask ratio: each step hides one pair in this many, and predicts those pairs
+            from the rest. It is not cross-validation.
+        validation: The fraction of pairs that is held out to choose the weights to keep.
+        encoder: The module that embeds the nodes of one attribute's graph.
+        fusion: The module that combines the attributes' embeddings.
+        decoder: The module that predicts a pair from its two embeddings.
+        feature_rate: The peak learning rate for the encoder's first layer. The inputs of that layer are
+            mostly near 0, so its weights must grow more than the others. The rate is lowered for a side
+            that has many edges per node.
+
+    Raises:
+        InputError: If a setting is out of its range.
+
+    Example:
+        Pass it to `jq.fit` as the model. Here it only builds its network.
+
+        >>> import jqsp_jax as jq
+        >>> network = jq.Jqsp(width=16, hidden=(32,)).network(attributes=2)
+        >>> network.encoder.width, network.decoder.hidden, network.decoder.outputs
+        (16, (32,), 2)
     """
 
-    components: int = 3
-    width: int = 64
-    attention_width: int = 32
-    hidden: tuple[int, ...] = (64, 32)
+    components: Size = 3
+    width: Size = 64
+    attention_width: Size = 32
+    hidden: tuple[Size, ...] = (64, 32)
     self_attention: bool = True
     sum_keys: bool = False
-    l0: float = 1e-3
-    dropout: float = 0.1
-    rate: float = 1e-2
-    gate_rate: float = 5e-2
-    steps: int | None = None
-    folds: int = 5
-    validation: float = 0.05
-    encoder: Slot = Mgcn
-    fusion: Slot = WeightedFusion
-    decoder: Slot = Anfm
-    feature_rate: float = 5e-2
+    l0: NonNegative = 1e-3
+    dropout: Fraction = 0.1
+    rate: Positive = 1e-2
+    gate_rate: Positive = 5e-2
+    steps: Size | None = None
+    folds: Annotated[int, Ge(2), Le(LARGEST_SIZE)] = 5
+    validation: Annotated[float, Gt(0), Lt(1)] = 0.05
+    encoder: ModuleOrClass = Mgcn
+    fusion: ModuleOrClass = WeightedFusion
+    decoder: ModuleOrClass = Anfm
+    feature_rate: Positive = 5e-2  # it stands last, so that the other settings keep their positions
 
     def __post_init__(self) -> None:
-        positive = "components width attention_width hidden rate feature_rate gate_rate steps validation"
-        require(self, positive=positive, non_negative="l0", share="dropout validation")
-        require(self, size="components width attention_width hidden steps folds")
-        if self.folds < 2:
-            raise InputError(f"setting folds cannot be {self.folds}: it must be 2 or more")
-        for name in _SLOTS:
-            part = getattr(self, name)
+        super().__post_init__()
+        for name, part in {"encoder": self.encoder, "fusion": self.fusion, "decoder": self.decoder}.items():
             if not issubclass(part if isinstance(part, type) else type(part), nn.Module):
                 raise InputError(f"setting {name} cannot be {part!r}: it takes a flax.linen module")
 
-    def network(self, attributes: int) -> JqspNetwork:
-        """The Flax module that these settings describe, for this many attributes."""
-        offered = settings_of(self) | {"outputs": attributes}
-
-        def build(part: Any) -> Any:
-            if not isinstance(part, type):
-                return part
-            return part(
-                **{field.name: offered[field.name] for field in fields(part) if field.name in offered}
-            )
-
-        return JqspNetwork(build(self.encoder), build(self.fusion), build(self.decoder), self.dropout)
-
-    def task(self, data: Measurements) -> JqspTask:
-        """The initialiser, sampler, loss and optimiser that `fit` hands to the training loop."""
-        # Adam moves a node's weights together, so its features move in proportion to its edges, and the
-        # decoder's products of them can blow up. Whole divisors let splits of one density share programs.
-        values = np.count_nonzero(~np.isnan(data.values), axis=0).max()
-        user, service = (
-            self.feature_rate / math.ceil(values / len(nodes) / _EDGES_AT_FULL_RATE)
-            for nodes in (data.users, data.services)
-        )
-        return JqspTask(
-            self.network(len(data.attributes)), self.rate, (user, service), self.gate_rate, self.folds
-        )
-
-    def prepare(self, data: Measurements, seed: int) -> JqspData:
-        """What the task trains on: the graph of min-max scaled values, with its validation edges."""
-        graph = _graph(_extent(data), data)
-        edges, held_out = len(graph.senders), np.flatnonzero(hold_out(data, self.validation, seed))
-        # The room follows the padded graph, so that splits of one density share their programs.
-        return JqspData(graph, padded(held_out, int(self.validation * edges) + 1, edges), self.l0)
-
     def fit(self, data: Measurements, run: Run) -> Fit:
+        """Trains the network. `jq.fit` calls this for you.
+
+        Args:
+            data: The training measurements.
+            run: The seed, the number of devices and the progress callback.
+
+        Returns:
+            The learned state, and the history of training.
+
+        Raises:
+            InputError: If there are too few pairs to validate on, if the network is too large, or if the
+                loss stops being finite.
+        """
         require_depth(len(self.hidden), "hidden")
-        require_breadth(
+        require_width(
             width=self.width, attention_width=self.attention_width, hidden=max(self.hidden, default=0)
         )
-        plan = TrainingSchedule(self.steps or _default_steps(len(data)), checks=10, averaging=0.95)
+        steps = self.steps or _default_steps(len(data))
+        schedule = TrainingSchedule(steps, validations=_VALIDATIONS, averaging=_AVERAGING)
         prepared = self.prepare(data, run.seed)
-        trained = train(self.task(data), prepared, plan, run)
-        state = _extent(data) | {"variables": trained.state}
-        validated = min(entry["validation"] for entry in trained.history)
+        trained = train(self.task(data), prepared, schedule, run)
+        state = untrained_state(data) | {"variables": trained.state}
+
+        # The validation edges now join the graph, although training never saw them. Rarely, one of them
+        # captures the attention of all its node's neighbours. Then the model must go on without them.
         held_out = np.asarray(prepared.validation[prepared.validation < len(data)])
-        # Training never saw these edges. One of them can capture the attention of all its node's
-        # neighbours, and then the model must go on without them.
-        if self._error(state, data, held_out) > _MOST_HARM * validated:
+        error_without_them = min(entry["validation"] for entry in trained.history)
+        error_with_them = self._scaled_mae(state, data, held_out)
+        if error_with_them > _MAX_ERROR_RATIO * error_without_them:
             state["withheld"] = held_out
         return Fit(state, trained.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
-        network, variables = self.network(len(data.attributes)), jax.device_put(state["variables"])
+        """Embeds all nodes once, so that pairs can then be predicted cheaply.
+
+        Args:
+            state: The state that `fit` returned.
+            data: The training measurements, perhaps with new users and services that have none.
+
+        Returns:
+            A function from user rows and service rows to predictions, clipped to the training range. If a
+            node has no value of an attribute, the prediction is the mean of the other node.
+        """
+        network = self.network(len(data.attributes))
+        variables = jax.device_put(state["variables"])
         users, services = self.vectors(state, data)
+        scale = scale_of(state)
 
         def decode(user: Rows, service: Rows) -> Any:
             return _decode(network, variables, users[user], services[service])
 
         def score(user: Rows, service: Rows) -> Values:
-            scaled = np.clip(in_chunks(decode, user, service), 0, 1)
-            values: Values = state["low"] + scaled * (state["high"] - state["low"])
-            return values
+            return scale.clip(scale.inverse(in_chunks(decode, user, service)))
 
         return with_cold_fallback(score, data)
 
     def vectors(
         self, state: Tree, data: Measurements
     ) -> tuple[Float[np.ndarray, "user width"], Float[np.ndarray, "service width"]]:
-        """The fused vectors. A newcomer's is zero."""
-        users, services = _encode(self.network(len(data.attributes)), state["variables"], _graph(state, data))
+        """Computes the fused embeddings.
+
+        Args:
+            state: The state that `fit` returned.
+            data: The training measurements, perhaps with new users and services that have none.
+
+        Returns:
+            The embeddings of the users, and those of the services. A new node's embedding is zero.
+        """
+        network = self.network(len(data.attributes))
+        users, services = _encode(network, state["variables"], scaled_graph(state, data))
         return padded(np.asarray(users), len(data.users)), padded(np.asarray(services), len(data.services))
 
     def inspect(self, state: Tree, data: Measurements) -> Tree:
-        """The share of closed gates, and the weights of fusion, components, neighbours and the decoder."""
-        return inspect_network(
-            self.network(len(data.attributes)), state["variables"], _graph(state, data), data
+        """Collects the gates and the attention weights that the network learned.
+
+        Args:
+            state: The state that `fit` returned.
+            data: The training measurements.
+
+        Returns:
+            A dict with `closed_gates`, `fusion_weights`, `attention_weights`, `component_weights` and
+            `decoder_weights`. A key is absent if the network lacks that part.
+        """
+        network = self.network(len(data.attributes))
+        return inspect_network(network, state["variables"], scaled_graph(state, data), data)
+
+    def network(self, attributes: int) -> JqspNetwork:
+        """Builds the Flax module that these settings describe.
+
+        Args:
+            attributes: The number of attributes to predict.
+
+        Returns:
+            The network, with no parameters yet.
+        """
+        offered = settings_of(self) | {"outputs": attributes}
+        return JqspNetwork(
+            encoder=_instantiate(self.encoder, offered),
+            fusion=_instantiate(self.fusion, offered),
+            decoder=_instantiate(self.decoder, offered),
+            dropout=self.dropout,
         )
 
-    def _error(self, state: Tree, data: Measurements, pairs: Rows) -> float:
-        """As the task's validation error, but with these pairs in the graph."""
+    def task(self, data: Measurements) -> JqspTask:
+        """Builds the task that `fit` gives to the training loop.
+
+        Args:
+            data: The training measurements, whose size sets the first layer's learning rates.
+
+        Returns:
+            The initialiser, sampler, loss, validation error and optimiser, as one value.
+        """
+        n_edges = np.count_nonzero(~np.isnan(data.values), axis=0).max()
+        return JqspTask(
+            network=self.network(len(data.attributes)),
+            rate=self.rate,
+            user_feature_rate=self._first_layer_rate(n_edges / len(data.users)),
+            service_feature_rate=self._first_layer_rate(n_edges / len(data.services)),
+            gate_rate=self.gate_rate,
+            folds=self.folds,
+        )
+
+    def prepare(self, data: Measurements, seed: int) -> JqspData:
+        """Builds the arrays that the task trains on.
+
+        Args:
+            data: The training measurements.
+            seed: The seed that chooses the validation pairs.
+
+        Returns:
+            The graph of min-max scaled values, its validation edges, and the weight of the penalty.
+
+        Raises:
+            InputError: If there are too few pairs to hold some out.
+        """
+        graph = scaled_graph(untrained_state(data), data)
+        held_out = np.flatnonzero(hold_out(data, self.validation, seed))
+        # The length depends only on the padded graph, so splits of one density share a compiled program.
+        n_edges = len(graph.senders)
+        length = int(self.validation * n_edges) + 1
+        return JqspData(graph, padded(held_out, length, fill=n_edges), self.l0)
+
+    def _first_layer_rate(self, edges_per_node: float) -> float:
+        """The learning rate for the first layer of one side.
+
+        Adam moves all of a node's weights together, so its features move in proportion to its number of
+        edges. The divisor is a whole number, so that splits of one density share a compiled program.
+        """
+        return self.feature_rate / math.ceil(edges_per_node / _EDGES_AT_FULL_RATE)
+
+    def _scaled_mae(self, state: Tree, data: Measurements, pairs: Rows) -> float:
+        """The fitted model's mean absolute error on these pairs of `data`, in the units of validation."""
         predicted = self.scorer(state, data)(data.user[pairs], data.service[pairs])
-        return float(np.nanmean(np.abs(predicted - data.values[pairs]) / _span(state)))
+        return float(np.nanmean(np.abs(predicted - data.values[pairs]) / scale_of(state).spread))
 
 
 def _default_steps(pairs: int) -> int:
-    return int(np.clip(10 * pairs**0.5, 600, 2200))
+    return int(np.clip(_STEPS_PER_ROOT_OF_PAIRS * pairs**0.5, _MIN_DEFAULT_STEPS, _MAX_DEFAULT_STEPS))
 
 
-def _extent(data: Measurements) -> Tree:
-    low, high = np.nanmin(data.values, axis=0), np.nanmax(data.values, axis=0)
-    return {"low": low, "high": high, "users": len(data.users), "services": len(data.services)}
-
-
-def _span(state: Tree) -> Float[np.ndarray, " attribute"]:
-    return np.where(state["high"] > state["low"], state["high"] - state["low"], 1)
-
-
-def _graph(state: Tree, data: Measurements) -> jraph.GraphsTuple:
-    """The graph of min-max scaled values. It leaves out newcomers, for whom the weights have no row."""
-    graph = build_graph(data, (data.values - state["low"]) / _span(state))
-    nodes = {side: {"measured": node["measured"][: state[f"{side}s"]]} for side, node in graph.nodes.items()}
-    senders = np.minimum(graph.senders, state["users"] - 1)
-    receivers = np.minimum(graph.receivers, state["services"] - 1)
-    graph = with_rows(graph._replace(nodes=nodes, senders=senders, receivers=receivers))
-    return take_targets(graph, state["withheld"])[0] if "withheld" in state else graph
+def _instantiate(part: ModuleOrClass, offered: dict[str, Any]) -> nn.Module:
+    """Returns an instance as it is. A class gets the `offered` values for which it has a field."""
+    if not isinstance(part, type):
+        return part
+    return part(**{field.name: offered[field.name] for field in fields(part) if field.name in offered})
 
 
 @partial(jax.jit, static_argnums=0)
@@ -205,5 +299,6 @@ def _encode(network: JqspNetwork, variables: Tree, graph: jraph.GraphsTuple) -> 
 
 @partial(jax.jit, static_argnums=0)
 def _decode(network: JqspNetwork, variables: Tree, users: Array, services: Array) -> Any:
+    """Predicts pairs from embeddings that are already gathered, with one row for each pair."""
     pairs = jnp.arange(len(users))
     return network.apply(variables, users, services, pairs, pairs, method="decode")

@@ -1,18 +1,39 @@
-"""Plain perceptrons that stand in for JQSP's encoder and decoder in the paper's ablations."""
+"""The multilayer perceptrons (MLPs) that replace JQSP's encoder or decoder in the paper's ablations."""
 
 import flax.linen as nn
 import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, Int
 
-from jqsp_jax.nn.jqsp.segment_ops import Side, sides, value_sum
+from jqsp_jax.nn.jqsp.segment_ops import EdgeView, edge_views, value_sum
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 _glorot = nn.initializers.glorot_uniform()
 
 
 class MlpEncoder(nn.Module):
-    """Two dense layers on each node's row or column of the QoS matrix, with no convolution and no gates."""
+    """Embeds each node by two dense layers, with no graph convolution and no gates.
+
+    ```
+    z(j) = relu(X[j, :] @ W_1 + b_1) @ W_2 + b_2      W_1: [service, width], W_2: [width, width]
+    ```
+
+    `X` is the matrix of scaled values. A user's input is its row, and a service's is its column. Each side
+    has its own weights.
+
+    Attributes:
+        width: The embedding dimension.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
+        >>> from jqsp_jax.nn import MlpEncoder
+        >>> graph = attribute_graph(with_rows(build_graph(jq.simulate(4, 6))), 0)
+        >>> (users, services), _ = jax.eval_shape(MlpEncoder(8).init_with_output, jax.random.key(0), graph)
+        >>> users.shape, services.shape
+        ((4, 8), (6, 8))
+    """
 
     width: int = 64
 
@@ -20,18 +41,52 @@ class MlpEncoder(nn.Module):
     def __call__(
         self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
-        def embed(name: str, near: Side, far: Side) -> Array:
-            kernel = self.param(f"{name}_kernel", _glorot, (len(far.measured), self.width))
-            bias = self.param(f"{name}_bias", nn.initializers.zeros, (self.width,))
-            hidden = nn.relu(value_sum(shard, near, far, kernel[:, None])[:, 0] + bias)
-            return nn.Dense(self.width, kernel_init=_glorot, name=f"{name}_output")(hidden)
+        """Embeds every node.
 
-        by_user, by_service = sides(graph, shard)
+        Args:
+            graph: The graph of one attribute, as `attribute_graph` gives it.
+            train: Unused, because this encoder has no noise.
+            shard: This device's part of the work.
+
+        Returns:
+            The embeddings of the users, and those of the services.
+        """
+
+        def embed(side: str, near: EdgeView, far: EdgeView) -> Array:
+            kernel = self.param(f"{side}_kernel", _glorot, (len(far.measured), self.width))
+            bias = self.param(f"{side}_bias", nn.initializers.zeros, (self.width,))
+            projected = value_sum(shard, near, far, kernel[:, None])[:, 0]  # as a single component
+            hidden = nn.relu(projected + bias[None])
+            return nn.Dense(self.width, kernel_init=_glorot, name=f"{side}_output")(hidden)
+
+        by_user, by_service = edge_views(graph, shard)
         return embed("user", by_user, by_service), embed("service", by_service, by_user)
 
 
 class MlpDecoder(nn.Module):
-    """Dense layers on `[user ; service]`."""
+    """Predicts every attribute of a pair by dense layers on its two embeddings.
+
+    ```
+    n_0 = [user ; service]                  [pair, 2 * width]
+    n_k = relu(n_(k-1) @ W_k + b_k)         for each hidden layer, up to the last one, L
+    y   = n_L @ W_out + b_out               [pair, attribute]
+    ```
+
+    Attributes:
+        outputs: The number of attributes.
+        hidden: The sizes of the hidden layers.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from jqsp_jax.nn import MlpDecoder
+        >>> embeddings = jnp.ones((4, 8)), jnp.ones((6, 8))
+        >>> pairs = jnp.array([0, 0, 3]), jnp.array([1, 5, 5])
+        >>> decoder = MlpDecoder(outputs=2)
+        >>> predicted, _ = jax.eval_shape(decoder.init_with_output, jax.random.key(0), *embeddings, *pairs)
+        >>> predicted.shape
+        (3, 2)
+    """
 
     outputs: int
     hidden: tuple[int, ...] = (64, 32)
@@ -44,7 +99,18 @@ class MlpDecoder(nn.Module):
         user: Int[Array, " pair"],
         service: Int[Array, " pair"],
     ) -> Float[Array, "pair attribute"]:
-        x = jnp.concatenate([users[user], services[service]], axis=1)
+        """Predicts some pairs.
+
+        Args:
+            users: The embeddings of all users.
+            services: The embeddings of all services.
+            user: Each pair's row in `users`.
+            service: Each pair's row in `services`.
+
+        Returns:
+            The scaled predictions, without the global bias.
+        """
+        hidden = jnp.concatenate([users[user], services[service]], axis=1)
         for size in self.hidden:
-            x = nn.relu(nn.Dense(size, kernel_init=_glorot)(x))
-        return nn.Dense(self.outputs, kernel_init=_glorot, name="output")(x)
+            hidden = nn.relu(nn.Dense(size, kernel_init=_glorot)(hidden))
+        return nn.Dense(self.outputs, kernel_init=_glorot, name="output")(hidden)

@@ -1,5 +1,9 @@
-"""JQSP's training objective, as pure functions for any loop."""
+"""JQSP's training objective, as pure functions for any training loop.
 
+One step calls `draw_edges`, then `take_targets`, and then differentiates `jqsp_objective`.
+"""
+
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +19,26 @@ from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 
 class Targets(NamedTuple):
-    """Pairs to predict, and their scaled values where `mask` is true."""
+    """The pairs that one training step predicts, with their labels.
+
+    Attributes:
+        user: The row of each pair's user.
+        service: The row of each pair's service.
+        value: The scaled values.
+        mask: Which values were measured. Only those count in the loss.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from jqsp_jax.nn import Targets
+        >>> targets = Targets(
+        ...     user=jnp.array([0]),
+        ...     service=jnp.array([3]),
+        ...     value=jnp.array([[0.5, 0.0]]),
+        ...     mask=jnp.array([[True, False]]),
+        ... )
+        >>> targets.value[targets.mask].tolist()
+        [0.5]
+    """
 
     user: Int[Array, " pair"]
     service: Int[Array, " pair"]
@@ -23,8 +46,14 @@ class Targets(NamedTuple):
     mask: Bool[Array, "pair attribute"]
 
 
-class Terms(NamedTuple):
-    """The parts of the objective, and the new state of collections such as "batch_stats"."""
+class LossTerms(NamedTuple):
+    """The parts of the objective.
+
+    Attributes:
+        error: The mean squared error.
+        penalty: The expected fraction of open gates.
+        mutable: The new state of Flax collections such as "batch_stats".
+    """
 
     error: Float[Array, ""]
     penalty: Float[Array, ""]
@@ -32,11 +61,28 @@ class Terms(NamedTuple):
 
 
 def draw_edges(key: PRNGKeyArray, graph: jraph.GraphsTuple, folds: int = 5) -> Int[Array, " pair"]:
-    """One edge in `folds`, at random and with no repeat. A few may lie past the last edge.
+    """Draws a fraction `1 / folds` of the edges at random, without replacement.
 
     It picks one edge from each set of `folds` evenly spaced edges, which needs no sort.
+
+    Args:
+        key: The random key.
+        graph: The graph to draw from.
+        folds: One edge in this many is drawn.
+
+    Returns:
+        The indices of the edges. A few may lie past the last edge, and `take_targets` ignores those.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph
+        >>> from jqsp_jax.nn import draw_edges
+        >>> graph = build_graph(jq.simulate(4, 6))
+        >>> len(graph.senders), len(set(draw_edges(jax.random.key(0), graph, folds=4).tolist()))
+        (64, 16)
     """
-    count = -(-len(graph.senders) // folds)
+    count = math.ceil(len(graph.senders) / folds)
     return jnp.arange(count) + count * jax.random.randint(key, (count,), 0, folds)
 
 
@@ -45,26 +91,55 @@ def take_targets(
     edges: Int[Array | np.ndarray, " pair"],
     withheld: Int[Array | np.ndarray, " other"] | None = None,
 ) -> tuple[jraph.GraphsTuple, Targets]:
-    """Moves `edges` out of the graph and into targets, so that no label is also an input.
+    """Moves some edges out of the graph and into targets, so that no label is also an input.
 
-    The values that stay are scaled up by the share that left, which keeps the size of a node's features
-    as it is in the whole graph. `withheld` edges end up in neither. An index past the end is ignored.
+    The remaining values are divided by the fraction of values that remain, as in dropout. That keeps a
+    node's features as large as they are in the whole graph.
+
+    Args:
+        graph: A graph of scaled values.
+        edges: The indices of the edges to predict. An index past the last edge is ignored.
+        withheld: The indices of edges that become neither inputs nor targets, such as validation edges.
+
+    Returns:
+        The graph with those edges hidden, and the targets.
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph
+        >>> from jqsp_jax.nn import take_targets
+        >>> calls = pd.DataFrame({"user": ["a", "b"], "service": ["x", "x"], "rt": [1, 3]})
+        >>> visible, targets = jax.jit(take_targets)(build_graph(jq.read(calls)), np.array([0]))
+        >>> targets.value.tolist(), visible.edges["value"].tolist()[:2]
+        ([[1.0]], [[0.0], [6.0]])
     """
     graph = jax.tree.map(jnp.asarray, graph)
-    nothing, whole = jnp.zeros(len(graph.senders), bool), graph.edges["mask"].sum()
+    count_before = graph.edges["mask"].sum()
     if withheld is not None:
-        graph = hide(graph, nothing.at[withheld].set(True))
-    columns = graph.senders, graph.receivers, graph.edges["value"], graph.edges["mask"]
-    targets = Targets(*(column.at[edges].get(mode="fill", fill_value=0) for column in columns))
-    graph = hide(graph, nothing.at[edges].set(True))
-    values = graph.edges["value"] * (whole / jnp.maximum(graph.edges["mask"].sum(), 1))
+        graph = _hide_edges(graph, withheld)
+
+    def at_edges(column: Array) -> Array:
+        return column.at[edges].get(mode="fill", fill_value=0)
+
+    targets = Targets(
+        user=at_edges(graph.senders),
+        service=at_edges(graph.receivers),
+        value=at_edges(graph.edges["value"]),
+        mask=at_edges(graph.edges["mask"]),
+    )
+    graph = _hide_edges(graph, edges)
+    count_after = jnp.maximum(graph.edges["mask"].sum(), 1)
+    values = graph.edges["value"] * (count_before / count_after)
     return graph._replace(edges={**graph.edges, "value": values}), targets
 
 
 def squared_error(
     predicted: Float[Array, "pair attribute"], targets: Targets, shard: Shard = ONE_DEVICE
 ) -> Float[Array, ""]:
-    """The mean over the measured targets of all devices (equation 27)."""
+    """The mean squared error over the measured targets of all devices (equation 27)."""
     total = jnp.sum(jnp.square(predicted - targets.value) * targets.mask)
     return shard.sum(total) / jnp.maximum(shard.sum(targets.mask.sum()), 1)
 
@@ -78,10 +153,37 @@ def jqsp_objective(
     *,
     l0: ScalarLike = 3e-4,
     shard: Shard = ONE_DEVICE,
-) -> tuple[Float[Array, ""], Terms]:
-    """The squared error plus `l0` times the expected share of open gates (equation 28), and its parts.
+) -> tuple[Float[Array, ""], LossTerms]:
+    """Computes the mean squared error plus `l0` times the expected fraction of open gates (equation 28).
 
-    `graph` and `targets` come from `take_targets`; `key` draws the gates and the dropout.
+    Args:
+        variables: The network's Flax variables.
+        network: The network.
+        graph: The graph that `take_targets` returned.
+        targets: The targets that `take_targets` returned.
+        key: The random key for the gates and the dropout.
+        l0: The weight of the penalty. This default is not that of the model `Jqsp`, which passes its own
+            setting, 1e-3 by default. Pass `l0=1e-3` to train on the same objective.
+        shard: This device's part of the work.
+
+    Returns:
+        The objective, and its parts: `error`, `penalty` and `mutable`. Use `jax.grad(..., has_aux=True)`.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph, with_rows
+        >>> from jqsp_jax.nn import draw_edges, jqsp_objective, take_targets
+        >>> graph = with_rows(build_graph(jq.simulate(4, 6)))
+        >>> network = jq.Jqsp(width=8).network(attributes=2)
+        >>> def first_loss(key):
+        ...     init_key, edge_key, noise_key = jax.random.split(key, 3)
+        ...     visible, targets = take_targets(graph, draw_edges(edge_key, graph))
+        ...     variables = network.init(init_key, visible, targets.user, targets.service)
+        ...     return jqsp_objective(variables, network, visible, targets, noise_key, l0=1e-3)
+        >>> loss, terms = jax.eval_shape(first_loss, jax.random.key(0))
+        >>> loss.shape, terms._fields
+        ((), ('error', 'penalty', 'mutable'))
     """
     targets = shard.take(targets)
     predicted, mutable = network.apply(
@@ -94,5 +196,11 @@ def jqsp_objective(
         rngs={"noise": key},
         mutable=[name for name in variables if name != "params"],
     )
-    terms = Terms(squared_error(predicted, targets, shard), l0_penalty(variables["params"]), dict(mutable))
-    return terms.error + l0 * terms.penalty, terms
+    error = squared_error(predicted, targets, shard)
+    penalty = l0_penalty(variables["params"])
+    return error + l0 * penalty, LossTerms(error, penalty, dict(mutable))
+
+
+def _hide_edges(graph: jraph.GraphsTuple, edges: Array | np.ndarray) -> jraph.GraphsTuple:
+    """Hides the edges with these indices."""
+    return hide(graph, jnp.zeros(len(graph.senders), bool).at[edges].set(True))

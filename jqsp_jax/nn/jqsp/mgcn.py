@@ -1,4 +1,8 @@
-"""JQSP's encoder, the multi-component graph convolution (MGCN). Numbers are the paper's equations."""
+"""JQSP's encoder, the multi-component graph convolution (MGCN).
+
+The equations show the side of a user `j`, whose neighbours are services `i`. For a service, the two swap
+their roles. `X` is the matrix of scaled values, with 0 where nothing was measured, and `m` is a component.
+"""
 
 import flax.linen as nn
 import jax
@@ -7,88 +11,46 @@ import jraph
 from jaxtyping import Array, Float
 
 from jqsp_jax.nn.jqsp.gates import HardConcrete
-from jqsp_jax.nn.jqsp.segment_ops import SLOPE, Side, attention, attention_sum, sides, value_sum
+from jqsp_jax.nn.jqsp.segment_ops import (
+    NEGATIVE_SLOPE,
+    EdgeView,
+    attention_sum,
+    attention_weights,
+    edge_views,
+    value_sum,
+)
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 _glorot = nn.initializers.glorot_uniform
 
 
-@jax.custom_jvp
-def _elu(x: Array) -> Array:
-    """ELU with one `exp` for value and gradient. `nn.elu` takes two of the slower `expm1`."""
-    return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
+class Mgcn(nn.Module):
+    """Embeds the users and the services of one attribute's graph (equations 1-9).
 
+    ```
+    X -> Decomposer -> NeighbourAttention -> Combiner -> embedding
+             |                                  ^
+             +----------------------------------+
+    ```
 
-_elu.defjvps(lambda tangent, y, x: tangent * (jnp.minimum(y, 0) + 1))
-
-
-class Decomposer(nn.Module):
-    """Projects each node's row or column of the QoS matrix into several components, through gates (1-2)."""
-
-    components: int
-    width: int
-
-    @nn.compact
-    def __call__(
-        self, near: Side, far: Side, *, train: bool = False, shard: Shard = ONE_DEVICE
-    ) -> Float[Array, "node component width"]:
-        rows = len(far.measured)
-        start = nn.initializers.normal((2 / rows) ** 0.5)
-        kernel = self.param("kernel", start, (rows, self.components, self.width))
-        return value_sum(shard, near, far, HardConcrete(name="gates")(kernel, train=train))
-
-
-class NeighbourAttention(nn.Module):
-    """Averages a node's neighbours, with attention of its own in each component (3-5).
-
-    Sows the weights as "attention", in the layout of `near`.
-    """
-
-    @nn.compact
-    def __call__(
-        self,
-        near: Side,
-        far: Side,
-        nodes: Float[Array, "node component width"],
-        neighbours: Float[Array, "neighbour component width"],
-        *,
-        shard: Shard = ONE_DEVICE,
-    ) -> Float[Array, "node component width"]:
-        _, components, width = nodes.shape
-        kernel = self.param("kernel", _glorot(), (components, 2 * width))
-        own, other = jnp.vecdot(nodes, kernel[:, :width]), jnp.vecdot(neighbours, kernel[:, width:])
-        if self.is_mutable_collection("intermediates"):
-            self.sow("intermediates", "attention", attention(shard, near, own, other))
-        return _elu(attention_sum(shard, near, far, own, other, neighbours))
-
-
-class Combiner(nn.Module):
-    """Merges a node's components by attention (6-9). Sows the weights as "components".
+    The first two stages give `[node, component, width]`, and the last gives `[node, width]`. Users and
+    services have their own parameters, except for the score of equation 7.
 
     Attributes:
-        score: Maps a component's key to one number. Users and services share it.
-        sum_keys: Sum the keys of (6), which hold the node's own features, in place of the neighbour means.
+        components: The number of components, the paper's `M`.
+        width: The embedding dimension, the paper's `d`.
+        sum_keys: See `Combiner`.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
+        >>> from jqsp_jax.nn import Mgcn
+        >>> graph = attribute_graph(with_rows(build_graph(jq.simulate(4, 6))), 0)
+        >>> (users, services), _ = jax.eval_shape(Mgcn(width=8).init_with_output, jax.random.key(0), graph)
+        >>> users.shape, services.shape
+        ((4, 8), (6, 8))
     """
-
-    score: nn.Module
-    sum_keys: bool = False
-
-    @nn.compact
-    def __call__(
-        self, gathered: Float[Array, "node component width"], own: Float[Array, "node component width"]
-    ) -> Float[Array, "node width"]:
-        _, components, width = own.shape
-        kernel = self.param("kernel", _glorot(batch_axis=0), (components, 2 * width, width))
-        bias = self.param("bias", nn.initializers.zeros, (components, width))
-        halves = zip((gathered, own), jnp.split(kernel, 2, axis=1), strict=True)
-        keys = _elu(sum(jnp.einsum("nmi,mio->mno", *half) for half in halves) + bias[:, None])
-        weights = nn.softmax(nn.leaky_relu(self.score(keys)[..., 0], SLOPE), axis=0).T
-        self.sow("intermediates", "components", weights)
-        return jnp.einsum("nm,nmd->nd", weights, keys.swapaxes(0, 1) if self.sum_keys else gathered)
-
-
-class Mgcn(nn.Module):
-    """Embeds the users and services of one attribute's graph: decompose, attend, combine (1-9)."""
 
     components: int = 3
     width: int = 64
@@ -98,13 +60,217 @@ class Mgcn(nn.Module):
     def __call__(
         self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
-        by_user, by_service = sides(graph, shard)
-        size, score = (self.components, self.width), nn.Dense(1, kernel_init=_glorot(), name="score")
-        s = Decomposer(*size, name="user_decomposer")(by_user, by_service, train=train, shard=shard)
-        h = Decomposer(*size, name="service_decomposer")(by_service, by_user, train=train, shard=shard)
-        users = NeighbourAttention(name="user_attention")(by_user, by_service, s, h, shard=shard)
-        services = NeighbourAttention(name="service_attention")(by_service, by_user, h, s, shard=shard)
-        return (
-            Combiner(score, self.sum_keys, name="user_combiner")(users, s),
-            Combiner(score, self.sum_keys, name="service_combiner")(services, h),
+        """Embeds every node.
+
+        Args:
+            graph: The graph of one attribute, as `attribute_graph` gives it.
+            train: Whether to draw the gates at random, from the "noise" stream.
+            shard: This device's part of the work.
+
+        Returns:
+            The embeddings of the users, and those of the services.
+        """
+        by_user, by_service = edge_views(graph, shard)
+
+        # Decompose (1-2).
+        user_features = Decomposer(self.components, self.width, name="user_decomposer")(
+            by_user, by_service, train=train, shard=shard
         )
+        service_features = Decomposer(self.components, self.width, name="service_decomposer")(
+            by_service, by_user, train=train, shard=shard
+        )
+
+        # Attend to the neighbours (3-5).
+        user_gathered = NeighbourAttention(name="user_attention")(
+            by_user, by_service, user_features, service_features, shard=shard
+        )
+        service_gathered = NeighbourAttention(name="service_attention")(
+            by_service, by_user, service_features, user_features, shard=shard
+        )
+
+        # Combine the components (6-9).
+        score = nn.Dense(1, kernel_init=_glorot(), name="score")
+        users = Combiner(score, self.sum_keys, name="user_combiner")(user_gathered, user_features)
+        services = Combiner(score, self.sum_keys, name="service_combiner")(service_gathered, service_features)
+        return users, services
+
+
+class Decomposer(nn.Module):
+    """Projects each node's row or column of the QoS matrix into several components (equations 1-2).
+
+    ```
+    s_m(j) = X[j, :] @ (gate * W_m)      W: [neighbour, component, width]
+    ```
+
+    Each row of each `W_m` has one `HardConcrete` gate.
+
+    Attributes:
+        components: The number of components.
+        width: The dimension of each component.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
+        >>> from jqsp_jax.nn import Decomposer, Shard
+        >>> from jqsp_jax.nn.jqsp.segment_ops import edge_views
+        >>> graph = attribute_graph(with_rows(build_graph(jq.simulate(4, 6))), 0)
+        >>> def user_features(key):
+        ...     by_user, by_service = edge_views(graph, Shard())
+        ...     return Decomposer(components=3, width=8).init_with_output(key, by_user, by_service)[0]
+        >>> jax.eval_shape(user_features, jax.random.key(0)).shape
+        (4, 3, 8)
+    """
+
+    components: int
+    width: int
+
+    @nn.compact
+    def __call__(
+        self, near: EdgeView, far: EdgeView, *, train: bool = False, shard: Shard = ONE_DEVICE
+    ) -> Float[Array, "node component width"]:
+        """Projects the nodes of one side.
+
+        Args:
+            near: The edges as these nodes see them.
+            far: The same edges as their neighbours see them.
+            train: Whether to draw the gates at random, from the "noise" stream.
+            shard: This device's part of the work.
+
+        Returns:
+            The features `s` of each node.
+        """
+        n_neighbours = len(far.measured)
+        he_normal = nn.initializers.normal((2 / n_neighbours) ** 0.5)
+        kernel = self.param("kernel", he_normal, (n_neighbours, self.components, self.width))
+        gated_kernel = HardConcrete(name="gates")(kernel, train=train)
+        return value_sum(shard, near, far, gated_kernel)
+
+
+class NeighbourAttention(nn.Module):
+    """Averages each node's neighbours, with separate attention in each component (equations 3-5).
+
+    ```
+    t_m(j, i)   = leaky_relu(a_m . [s_m(j) ; h_m(i)])      a: [component, 2 * width]
+    att_m(j, i) = softmax of t_m(j, i) over the neighbours i of j
+    g_m(j)      = elu(sum_i att_m(j, i) h_m(i))
+    ```
+
+    A node with no edge gets `g = 0`. The module sows `att` as "attention", of shape
+    `[row, slot, component]`, in the layout of `near`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
+        >>> from jqsp_jax.nn import NeighbourAttention, Shard
+        >>> from jqsp_jax.nn.jqsp.segment_ops import edge_views
+        >>> graph = attribute_graph(with_rows(build_graph(jq.simulate(4, 6))), 0)
+        >>> def gathered_by_users(key):
+        ...     features = jnp.ones((4, 3, 8)), jnp.ones((6, 3, 8))
+        ...     return NeighbourAttention().init_with_output(key, *edge_views(graph, Shard()), *features)[0]
+        >>> jax.eval_shape(gathered_by_users, jax.random.key(0)).shape
+        (4, 3, 8)
+    """
+
+    @nn.compact
+    def __call__(
+        self,
+        near: EdgeView,
+        far: EdgeView,
+        nodes: Float[Array, "node component width"],
+        neighbours: Float[Array, "neighbour component width"],
+        *,
+        shard: Shard = ONE_DEVICE,
+    ) -> Float[Array, "node component width"]:
+        """Gathers the neighbours' features for the nodes of one side.
+
+        Args:
+            near: The edges as these nodes see them.
+            far: The same edges as their neighbours see them.
+            nodes: The features `s` of these nodes.
+            neighbours: The features `h` of the nodes on the other side.
+            shard: This device's part of the work.
+
+        Returns:
+            The gathered features `g` of each node.
+        """
+        _, components, width = nodes.shape
+        kernel = self.param("kernel", _glorot(), (components, 2 * width))
+        # Each half of the dot product in (3) depends on one node, so it is computed per node, not per edge.
+        node_score = jnp.vecdot(nodes, kernel[None, :, :width])
+        neighbour_score = jnp.vecdot(neighbours, kernel[None, :, width:])
+        if self.is_mutable_collection("intermediates"):
+            weights = attention_weights(shard, near, node_score, neighbour_score)
+            self.sow("intermediates", "attention", weights)
+        return _elu(attention_sum(shard, near, far, node_score, neighbour_score, neighbours))
+
+
+class Combiner(nn.Module):
+    """Merges each node's components by attention (equations 6-9).
+
+    ```
+    k_m(j)    = elu([g_m(j) ; s_m(j)] @ C_m + c_m)      C: [component, 2 * width, width]
+    beta_m(j) = softmax of leaky_relu(score(k_m(j))) over the components m
+    z(j)      = sum_m beta_m(j) g_m(j)
+    ```
+
+    The module sows `beta` as "components", of shape `[node, component]`.
+
+    Attributes:
+        score: A module that maps a key `k` to one number. Users and services share it.
+        sum_keys: Whether `z` sums the keys `k` in place of `g`. The keys include the node's own features.
+
+    Example:
+        >>> import flax.linen as nn
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from jqsp_jax.nn import Combiner
+        >>> features = jnp.ones((4, 3, 8))
+        >>> combiner = Combiner(score=nn.Dense(1))
+        >>> embeddings, _ = jax.eval_shape(combiner.init_with_output, jax.random.key(0), features, features)
+        >>> embeddings.shape
+        (4, 8)
+    """
+
+    score: nn.Module
+    sum_keys: bool = False
+
+    @nn.compact
+    def __call__(
+        self, gathered: Float[Array, "node component width"], own: Float[Array, "node component width"]
+    ) -> Float[Array, "node width"]:
+        """Merges the components.
+
+        Args:
+            gathered: The features `g` that each node gathered from its neighbours.
+            own: Each node's own features `s`.
+
+        Returns:
+            The embedding `z` of each node.
+        """
+        _, components, width = own.shape
+        kernel = self.param("kernel", _glorot(batch_axis=0), (components, 2 * width, width))
+        bias = self.param("bias", nn.initializers.zeros, (components, width))
+
+        gathered_kernel, own_kernel = jnp.split(kernel, 2, axis=1)
+        from_gathered = jnp.einsum("nmi,mio->mno", gathered, gathered_kernel)
+        from_own = jnp.einsum("nmi,mio->mno", own, own_kernel)
+        keys = _elu(from_gathered + from_own + bias[:, None])  # [component, node, width]
+
+        scores = nn.leaky_relu(self.score(keys)[..., 0], NEGATIVE_SLOPE)
+        weights = nn.softmax(scores, axis=0).T
+        self.sow("intermediates", "components", weights)
+
+        summed = keys.swapaxes(0, 1) if self.sum_keys else gathered
+        return jnp.einsum("nm,nmd->nd", weights, summed)
+
+
+@jax.custom_jvp
+def _elu(x: Array) -> Array:
+    """ELU with one `exp` for both value and gradient. `nn.elu` calls the slower `expm1` twice."""
+    return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
+
+
+_elu.defjvps(lambda tangent, y, x: tangent * (jnp.minimum(y, 0) + 1))

@@ -1,4 +1,4 @@
-"""The JQSP network: an encoder per attribute, a fusion, and one decoder for all attributes."""
+"""The JQSP network: an encoder for each attribute, a fusion, and one decoder for all attributes."""
 
 from collections.abc import Callable
 
@@ -12,16 +12,36 @@ from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 
 class JqspNetwork(nn.Module):
-    """Predicts the scaled values of pairs from a graph made by `graph.with_rows`.
+    """Predicts the scaled values of pairs from the graph of measurements (equations 1-26).
 
-    Training draws from the "noise" stream. Each part can be any module that is called the same way.
+    ```
+    graph of attribute 1 -> encoder 1 -+
+                                       +-> fusion -> dropout -> decoder -> + global bias
+    graph of attribute 2 -> encoder 2 -+
+
+              [attribute, node, width]     [node, width]        [pair, attribute]
+    ```
+
+    Each of the three parts can be any Flax module that is called in the same way.
 
     Attributes:
         encoder: `(graph, train=, shard=) -> (users, services)`, both `[node, width]`. Each attribute has
             its own parameters, stacked along a first axis, and sees only its own column of the edges.
         fusion: `[attribute, node, width] -> [node, any width]`. Users and services go through it together.
         decoder: `(users, services, user rows, service rows) -> [pair, attribute]`.
-        dropout: The share of each fused vector that training drops.
+        dropout: The dropout rate on the fused embeddings.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph, with_rows
+        >>> from jqsp_jax.nn import Anfm, JqspNetwork, Mgcn, WeightedFusion
+        >>> data = jq.simulate(4, 6)
+        >>> inputs = with_rows(build_graph(data)), data.user[:3], data.service[:3]
+        >>> network = JqspNetwork(Mgcn(width=8), WeightedFusion(), Anfm(outputs=2))
+        >>> predicted, variables = jax.eval_shape(network.init_with_output, jax.random.key(0), *inputs)
+        >>> predicted.shape, sorted(variables["params"])
+        ((3, 2), ['decoder', 'encoder', 'fusion', 'offset'])
     """
 
     encoder: nn.Module
@@ -38,26 +58,43 @@ class JqspNetwork(nn.Module):
         train: bool = False,
         shard: Shard = ONE_DEVICE,
     ) -> Float[Array, "pair attribute"]:
-        return self.decode(*self.encode(graph, train=train, shard=shard), user, service)
+        """Embeds all nodes, and then predicts some pairs.
+
+        Args:
+            graph: A graph of scaled values, from `with_rows`.
+            user: The row of each pair's user.
+            service: The row of each pair's service.
+            train: Whether to draw the gates and the dropout, from the "noise" stream.
+            shard: This device's part of the work.
+
+        Returns:
+            The scaled predictions.
+        """
+        users, services = self.encode(graph, train=train, shard=shard)
+        return self.decode(users, services, user, service)
 
     @nn.compact
     def encode(
         self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
-        """The fused vector of every user and every service (equations 1-11)."""
-        values, mask = graph.edges["value"], graph.edges["mask"]
-        # The decoder's global bias lives here because its start, the mean value, needs the graph.
-        self.param("offset", lambda _: jnp.sum(values) / jnp.maximum(mask.sum(), 1))
-        encode_each: Callable[..., tuple[Array, Array]] = nn.vmap(
-            lambda encoder, graph: encoder(graph, train=train, shard=shard),
-            variable_axes={True: 0},
-            split_rngs={True: True},
-            in_axes=(ATTRIBUTE_AXES,),
-        )
-        users, services = encode_each(self.encoder, graph)
-        nodes = self.fusion(jnp.concatenate([users, services], axis=1))
-        nodes = nn.Dropout(self.dropout, deterministic=not train, rng_collection="noise")(nodes)
-        return nodes[: users.shape[1]], nodes[users.shape[1] :]
+        """Embeds every user and every service (equations 1-11).
+
+        Args:
+            graph: A graph of scaled values, from `with_rows`.
+            train: Whether to draw the gates and the dropout, from the "noise" stream.
+            shard: This device's part of the work.
+
+        Returns:
+            The fused embeddings of the users, and those of the services.
+        """
+        # The global bias belongs to `decode`. It is made here because its initial value needs the graph.
+        self.param("offset", lambda _: _mean_value(graph))
+
+        users, services = self._encode_each_attribute(graph, train, shard)
+        fused = self.fusion(jnp.concatenate([users, services], axis=1))
+        fused = nn.Dropout(self.dropout, deterministic=not train, rng_collection="noise")(fused)
+        n_users = users.shape[1]
+        return fused[:n_users], fused[n_users:]
 
     def decode(
         self,
@@ -66,6 +103,33 @@ class JqspNetwork(nn.Module):
         user: Int[Array, " pair"],
         service: Int[Array, " pair"],
     ) -> Float[Array, "pair attribute"]:
-        """The predictions for some pairs, from the vectors that `encode` gave (equations 12-26)."""
+        """Predicts some pairs from the embeddings that `encode` gave (equations 12-26).
+
+        Args:
+            users: The embeddings of all users.
+            services: The embeddings of all services.
+            user: Each pair's row in `users`.
+            service: Each pair's row in `services`.
+
+        Returns:
+            The scaled predictions.
+        """
         predicted: Array = self.decoder(users, services, user, service)
         return predicted + self.get_variable("params", "offset")
+
+    def _encode_each_attribute(
+        self, graph: jraph.GraphsTuple, train: bool, shard: Shard
+    ) -> tuple[Float[Array, "attribute user width"], Float[Array, "attribute service width"]]:
+        """Runs the encoder on each attribute's graph, with separate variables and random streams."""
+        encode_each: Callable[..., tuple[Array, Array]] = nn.vmap(
+            lambda encoder, graph: encoder(graph, train=train, shard=shard),
+            variable_axes={True: 0},  # to Flax, True means every collection
+            split_rngs={True: True},
+            in_axes=(ATTRIBUTE_AXES,),
+        )
+        return encode_each(self.encoder, graph)
+
+
+def _mean_value(graph: jraph.GraphsTuple) -> Array:
+    """The mean of the measured values of all attributes."""
+    return jnp.sum(graph.edges["value"]) / jnp.maximum(graph.edges["mask"].sum(), 1)

@@ -1,9 +1,11 @@
-"""Sums over a node's neighbours that never hold an `[edge, component, width]` array.
+"""Sums over each node's neighbours that never hold an `[edge, component, width]` array.
 
-Automatic differentiation would store that array, and scatter it in the backward pass. The gradients
-written here are sums over neighbours too, taken from the other side of the graph.
+Automatic differentiation would store that array, and scatter it in the backward pass. The gradients that
+are written here are also sums over neighbours, taken from the other side of the graph. So most functions
+take two views of the same edges: `near` is that of the nodes that get a result, and `far` is that of their
+neighbours.
 
-Each device works on its share of the rows and gets the whole result.
+Each device works on its part of the rows, and ends with the whole result.
 """
 
 from functools import partial, reduce
@@ -15,16 +17,25 @@ import jraph
 from jaxtyping import Array, Bool, Float, Int
 
 from jqsp_jax.graph.packed_adjacency import SLOTS
-from jqsp_jax.nn.shard import Shard
+from jqsp_jax.nn.shard import Shard, pad_to_multiple
 
-SLOPE = 0.2
+NEGATIVE_SLOPE = 0.2
 """The slope of LeakyReLU below zero."""
-_BLOCKS = 4
-_LOWEST = -1e30  # finite, so that a node with no edge gives no NaN
+_SCAN_BLOCKS = 4  # `_weighted_sum` needs a scan of several blocks; how many is a tuned choice
+_MASKED_SCORE = -1e30  # finite, so that a node with no edge gives no NaN
 
 
-class Side(NamedTuple):
-    """This device's rows of edges, as the users or the services see them."""
+class EdgeView(NamedTuple):
+    """This device's rows of a `PackedAdjacency`, with the current values of the edges.
+
+    Attributes:
+        measured: Whether each node has a measurement. Its length is the number of nodes.
+        node: The node that each row belongs to.
+        neighbour: The node at the other end of each slot's edge.
+        edge: The index of each slot's edge in the graph.
+        mask: Which slots hold an edge that is not hidden.
+        value: The value of each slot's edge, or 0 where `mask` is false.
+    """
 
     measured: Bool[Array, " node"]
     node: Int[Array, " row"]
@@ -34,134 +45,176 @@ class Side(NamedTuple):
     value: Float[Array, "row slot"]
 
 
-def sides(graph: jraph.GraphsTuple, shard: Shard) -> tuple[Side, Side]:
-    """The users' and the services' views of a graph of one attribute, as an encoder gets it."""
+def edge_views(graph: jraph.GraphsTuple, shard: Shard) -> tuple[EdgeView, EdgeView]:
+    """The users' view and the services' view of a graph of one attribute, such as an encoder gets."""
     graph = jax.tree.map(jnp.asarray, graph)
 
-    def side(name: str) -> Side:
-        rows = shard.take(graph.globals[name])
-        rows = jax.tree.map(lambda x: jnp.pad(x, [(0, -len(x) % _BLOCKS)] + [(0, 0)] * (x.ndim - 1)), rows)
-        mask = rows.filled & _at(graph.edges["mask"], rows.edge)
-        value = jnp.where(mask, _at(graph.edges["value"], rows.edge), 0)
-        return Side(graph.nodes[name]["measured"], rows.node, rows.neighbour, rows.edge, mask, value)
+    def view(side: str) -> EdgeView:
+        packed = shard.take(graph.globals[side])
+        packed = jax.tree.map(lambda array: pad_to_multiple(array, _SCAN_BLOCKS), packed)
+        mask = packed.filled & _gather(graph.edges["mask"], packed.edge)
+        value = jnp.where(mask, _gather(graph.edges["value"], packed.edge), 0)
+        return EdgeView(
+            graph.nodes[side]["measured"], packed.node, packed.neighbour, packed.edge, mask, value
+        )
 
-    return side("user"), side("service")
+    return view("user"), view("service")
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def value_sum(
-    shard: Shard, near: Side, far: Side, table: Float[Array, "neighbour component width"]
+    shard: Shard, near: EdgeView, far: EdgeView, table: Float[Array, "neighbour component width"]
 ) -> Float[Array, "node component width"]:
     """`X @ table`, where `X[node, neighbour]` holds the edges' values. Only `table` has a gradient."""
     part: Array = _weighted_sum(near, near.value[..., None], table)
     return shard.sum(part)
 
 
-def _value_sum_forward(shard: Shard, near: Side, far: Side, table: Array) -> tuple[Array, Side]:
+def _value_sum_forward(shard: Shard, near: EdgeView, far: EdgeView, table: Array) -> tuple[Array, EdgeView]:
     return value_sum(shard, near, far, table), far
 
 
-def _value_sum_backward(shard: Shard, far: Side, grad: Array) -> tuple[None, None, Array]:
+def _value_sum_backward(shard: Shard, far: EdgeView, grad: Array) -> tuple[None, None, Array]:
+    """The gradient of `table` is `X.T @ grad`."""
     return None, None, _weighted_sum(far, far.value[..., None], shard.sum(grad))
 
 
 value_sum.defvjp(_value_sum_forward, _value_sum_backward)
 
 
-def attention(
-    shard: Shard, near: Side, own: Float[Array, "node component"], other: Float[Array, "neighbour component"]
+def attention_weights(
+    shard: Shard,
+    near: EdgeView,
+    node_score: Float[Array, "node component"],
+    neighbour_score: Float[Array, "neighbour component"],
 ) -> Float[Array, "row slot component"]:
-    """The softmax, over each node's edges, of `leaky_relu(own[node] + other[neighbour])`."""
-    return _softmax(shard, near, own, other)[0]
+    """The softmax, over each node's edges, of `leaky_relu(node_score[node] + neighbour_score[neighbour])`."""
+    weights, _ = _segment_softmax(shard, near, node_score, neighbour_score)
+    return weights
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def attention_sum(
     shard: Shard,
-    near: Side,
-    far: Side,
-    own: Float[Array, "node component"],
-    other: Float[Array, "neighbour component"],
+    near: EdgeView,
+    far: EdgeView,
+    node_score: Float[Array, "node component"],
+    neighbour_score: Float[Array, "neighbour component"],
     table: Float[Array, "neighbour component width"],
 ) -> Float[Array, "node component width"]:
-    """Each node's mean of its neighbours' rows of `table`, weighted by `attention`; 0 with no edge."""
-    part: Array = _weighted_sum(near, attention(shard, near, own, other), table)
+    """Each node's mean of its neighbours' rows of `table`, by `attention_weights`. With no edge it is 0."""
+    part: Array = _weighted_sum(near, attention_weights(shard, near, node_score, neighbour_score), table)
     return shard.sum(part)
 
 
-_Saved = tuple[Side, Side, Array, Array, Array, Array, Array, Array]
+class _Residuals(NamedTuple):
+    """What the forward pass of `attention_sum` keeps for the backward pass."""
+
+    near: EdgeView
+    far: EdgeView
+    node_score: Array
+    neighbour_score: Array
+    log_denominator: Array
+    weights: Array
+    table: Array
+    result: Array
 
 
 def _attention_sum_forward(
-    shard: Shard, near: Side, far: Side, own: Array, other: Array, table: Array
-) -> tuple[Array, _Saved]:
-    weights, log_total = _softmax(shard, near, own, other)
+    shard: Shard, near: EdgeView, far: EdgeView, node_score: Array, neighbour_score: Array, table: Array
+) -> tuple[Array, _Residuals]:
+    weights, log_denominator = _segment_softmax(shard, near, node_score, neighbour_score)
     result = shard.sum(_weighted_sum(near, weights, table))
-    return result, (near, far, own, other, log_total, weights, table, result)
+    return result, _Residuals(near, far, node_score, neighbour_score, log_denominator, weights, table, result)
 
 
 def _attention_sum_backward(
-    shard: Shard, saved: _Saved, grad: Array
+    shard: Shard, residuals: _Residuals, grad: Array
 ) -> tuple[None, None, Array, Array, Array]:
-    # An edge's logit has the gradient `weight * slope * grad[node] . (table[neighbour] - result[node])`.
-    # Only its sums over nodes and over neighbours are needed, and the dot product moves outside both.
-    near, far, own, other, log_total, weights, table, result = saved
+    """The gradients of the two scores and of `table`.
+
+    An edge's logit has the gradient `weight * slope * grad[node] . (table[neighbour] - result[node])`. Only
+    its sums over nodes and over neighbours are needed, and the dot product moves outside both sums.
+    """
+    near, far, node_score, neighbour_score, log_denominator, weights, table, result = residuals
     grad = shard.sum(grad)
-    centre = jnp.vecdot(grad, result)
+    grad_dot_result = jnp.vecdot(grad, result)
 
-    sloped = weights * _slope(_at(own, near.node)[:, None] + _at(other, near.neighbour))
-    own_grad = jnp.vecdot(grad, _weighted_sum(near, sloped, table)) - centre * _total(near, sloped)
+    # Sum over the edges of each node.
+    sloped = weights * _leaky_relu_slope(_edge_logits(near, node_score, neighbour_score))
+    node_grad = jnp.vecdot(grad, _weighted_sum(near, sloped, table))
+    node_grad -= grad_dot_result * _segment_sum(near, sloped)
 
-    logit = _at(own, far.neighbour) + _at(other, far.node)[:, None]
-    weights = _masked_exp(far, jax.nn.leaky_relu(logit, SLOPE) - _at(log_total, far.neighbour))
-    sloped = weights * _slope(logit)
-    other_grad = jnp.vecdot(table, _weighted_sum(far, sloped, grad))
-    other_grad -= _total(far, sloped * _at(centre, far.neighbour))
-    return None, None, own_grad, other_grad, _weighted_sum(far, weights, grad)
+    # Sum over the edges of each neighbour. The same weights are computed again, in the layout of `far`.
+    logits = _gather(node_score, far.neighbour) + _gather(neighbour_score, far.node)[:, None]
+    scores = jax.nn.leaky_relu(logits, NEGATIVE_SLOPE)
+    far_weights = _masked_exp(far, scores - _gather(log_denominator, far.neighbour))
+    sloped = far_weights * _leaky_relu_slope(logits)
+    neighbour_grad = jnp.vecdot(table, _weighted_sum(far, sloped, grad))
+    neighbour_grad -= _segment_sum(far, sloped * _gather(grad_dot_result, far.neighbour))
+
+    table_grad = _weighted_sum(far, far_weights, grad)
+    return None, None, node_grad, neighbour_grad, table_grad
 
 
 attention_sum.defvjp(_attention_sum_forward, _attention_sum_backward)
 
 
-def _softmax(shard: Shard, near: Side, own: Array, other: Array) -> tuple[Array, Array]:
-    """The weights, and the log of each node's denominator, from which the far side can rebuild them."""
-    score = jax.nn.leaky_relu(_at(own, near.node)[:, None] + _at(other, near.neighbour), SLOPE)
-    slots = jnp.unstack(jnp.where(near.mask[..., None], score, _LOWEST), axis=1)
-    peak = jnp.full_like(own, _LOWEST).at[near.node].max(reduce(jnp.maximum, slots))
+def _edge_logits(near: EdgeView, node_score: Array, neighbour_score: Array) -> Array:
+    """The sum of the scores at the two ends of each slot's edge."""
+    return _gather(node_score, near.node)[:, None] + _gather(neighbour_score, near.neighbour)
+
+
+def _segment_softmax(
+    shard: Shard, near: EdgeView, node_score: Array, neighbour_score: Array
+) -> tuple[Array, Array]:
+    """The attention weights, and the log of each node's denominator, from which they can be rebuilt."""
+    scores = jax.nn.leaky_relu(_edge_logits(near, node_score, neighbour_score), NEGATIVE_SLOPE)
+    slots = jnp.unstack(jnp.where(near.mask[..., None], scores, _MASKED_SCORE), axis=1)
+    largest = jnp.full_like(node_score, _MASKED_SCORE).at[near.node].max(reduce(jnp.maximum, slots))
     if shard.axis:
-        peak = jax.lax.pmax(peak, shard.axis)
-    weights = _masked_exp(near, score - _at(peak, near.node)[:, None])
-    # The largest term is 1, so the floor touches only nodes with no edge.
-    total = jnp.maximum(shard.sum(_total(near, weights)), 1)
-    return weights / _at(total, near.node)[:, None], peak + jnp.log(total)
+        largest = jax.lax.pmax(largest, shard.axis)
+    terms = _masked_exp(near, scores - _gather(largest, near.node)[:, None])
+    # The largest term is 1, so this lower bound changes only the nodes that have no edge.
+    denominator = jnp.maximum(shard.sum(_segment_sum(near, terms)), 1)
+    return terms / _gather(denominator, near.node)[:, None], largest + jnp.log(denominator)
 
 
 @jax.jit
-def _weighted_sum(side: Side, weights: Array, table: Array) -> Array:
-    # Written out slot by slot, the gathers and products fuse into one loop; a `sum` over an axis stores its
-    # operand, and takes thirty times as long on the CPU. The scan stops XLA from undoing that fusion to
-    # share one gather between two sums.
+def _weighted_sum(view: EdgeView, weights: Array, table: Array) -> Array:
+    """For each node, the sum over its slots of `weights[row, slot] * table[neighbour]`.
+
+    Written out slot by slot, the gathers and products fuse into one loop. A `sum` over an axis stores its
+    operand, and takes thirty times as long on the CPU. The scan stops XLA from undoing that fusion in order
+    to share one gather between two sums.
+    """
+
     def add_block(sums: Array, block: list[Array]) -> tuple[Array, None]:
         node, neighbour, weights = block
-        rows = sum(weights[:, slot, :, None] * _at(table, neighbour[:, slot]) for slot in range(SLOTS))
+        rows = sum(weights[:, slot, :, None] * _gather(table, neighbour[:, slot]) for slot in range(SLOTS))
         return sums.at[node].add(rows, mode="promise_in_bounds", wrap_negative_indices=False), None
 
-    blocks = [x.reshape(_BLOCKS, -1, *x.shape[1:]) for x in (side.node, side.neighbour, weights)]
-    return jax.lax.scan(add_block, jnp.zeros((len(side.measured), *table.shape[1:]), table.dtype), blocks)[0]
+    blocks = [x.reshape(_SCAN_BLOCKS, -1, *x.shape[1:]) for x in (view.node, view.neighbour, weights)]
+    zeros = jnp.zeros((len(view.measured), *table.shape[1:]), table.dtype)
+    sums, _ = jax.lax.scan(add_block, zeros, blocks)
+    return sums
 
 
-def _masked_exp(side: Side, exponent: Array) -> Array:
+def _masked_exp(view: EdgeView, exponent: Array) -> Array:
+    """`exp` on the edges that are not hidden, and 0 elsewhere."""
     # Only a masked edge can have an exponent above 0, where it might overflow.
-    return jnp.exp(jnp.minimum(exponent, 0)) * side.mask[..., None]
+    return jnp.exp(jnp.minimum(exponent, 0)) * view.mask[..., None]
 
 
-def _total(side: Side, terms: Array) -> Array:
-    return jax.ops.segment_sum(sum(jnp.unstack(terms, axis=1)), side.node, len(side.measured))
+def _segment_sum(view: EdgeView, terms: Array) -> Array:
+    """Adds up `[row, slot, component]` terms for each node."""
+    return jax.ops.segment_sum(sum(jnp.unstack(terms, axis=1)), view.node, len(view.measured))
 
 
-def _slope(logit: Array) -> Array:
-    return jnp.where(logit >= 0, 1, SLOPE).astype(logit.dtype)
+def _leaky_relu_slope(logits: Array) -> Array:
+    return jnp.where(logits >= 0, 1, NEGATIVE_SLOPE).astype(logits.dtype)
 
 
-def _at(table: Array, index: Array) -> Array:
+def _gather(table: Array, index: Array) -> Array:
+    """`table[index]` with no check of the bounds."""
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

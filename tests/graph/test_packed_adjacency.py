@@ -14,11 +14,11 @@ def test_each_side_lists_every_measured_edge_once(attribute):
     graph = attribute_graph(small_graph(), attribute)
     ends = {"user": (graph.senders, graph.receivers), "service": (graph.receivers, graph.senders)}
     for side, (own, other) in ends.items():
-        rows = graph.globals[side]
-        edges = rows.edge[rows.filled]
+        packed = graph.globals[side]
+        edges = packed.edge[packed.filled]
         assert sorted(edges) == list(np.flatnonzero(graph.edges["mask"]))
-        np.testing.assert_array_equal(rows.node[np.nonzero(rows.filled)[0]], own[edges])
-        np.testing.assert_array_equal(rows.neighbour[rows.filled], other[edges])
+        np.testing.assert_array_equal(packed.node[np.nonzero(packed.filled)[0]], own[edges])
+        np.testing.assert_array_equal(packed.neighbour[packed.filled], other[edges])
 
 
 def test_splits_of_one_density_have_the_same_shapes():
