@@ -15,7 +15,7 @@ import pandas as pd
 import jqsp_jax as jq
 
 
-def sample(folder, *attributes):
+def wsdream_sample(folder, *attributes):
     """The training pairs of these attributes, and a test set for each."""
     folder = folder / "wsdream"
     context = {"users": folder / "userlist.txt", "services": folder / "wslist.txt"}
@@ -26,24 +26,29 @@ def sample(folder, *attributes):
     ]
 
 
-def plain(*attributes, share=1.0, context=True, **settings):
+def plain(*attributes, fraction=1.0, context=True, **settings):
+    """A case that fits on a fraction of the sample. A case returns its model and its test sets."""
+
     def case(folder, seed):
-        train, tests = sample(folder, *attributes)
-        train = jq.split(train, test=1 - share, seed=seed)[0] if share < 1 else train
+        train, tests = wsdream_sample(folder, *attributes)
+        train = jq.split(train, test=1 - fraction, seed=seed)[0] if fraction < 1 else train
         return jq.fit(train if context else train.without_context(), seed=seed, **settings), tests
 
     return case
 
 
 def updated(folder, seed):
-    train, tests = sample(folder, "rt")
+    """A case that fits on 70% of the pairs, and adds the rest by `update`."""
+    train, tests = wsdream_sample(folder, "rt")
     early, late = jq.split(train, test=0.3, seed=seed)
     return jq.fit(early, seed=seed).update(late), tests
 
 
 def cold(side):
+    """A case that tests on a tenth of the users, or of the services, which it leaves out of training."""
+
     def case(folder, seed):
-        train, (test,) = sample(folder, "rt")
+        train, (test,) = wsdream_sample(folder, "rt")
         train, held_out = jq.split_cold(train, side, 0.1, seed)
         return jq.fit(train, seed=seed), [test.take(np.isin(getattr(test, side), getattr(held_out, side)))]
 
@@ -51,6 +56,8 @@ def cold(side):
 
 
 def dense(path, density, model="jqsp-plus"):
+    """A case that fits on a dense matrix thinned to `density`, and tests on the other pairs."""
+
     def case(folder, seed):
         train, test = jq.split(jq.read(folder / path), density=density, seed=seed)
         return jq.fit(train, model, seed=seed), [test]
@@ -59,6 +66,8 @@ def dense(path, density, model="jqsp-plus"):
 
 
 class ServiceMedian:
+    """A baseline that predicts the median of each service."""
+
     def fit(self, data, run):
         values = pd.DataFrame(data.values)
         medians = values.groupby(data.service).median().reindex(range(len(data.services)))
@@ -74,8 +83,8 @@ CASES = {
     "joint": plain("rt", "tp"),
     "rt-quick": plain("rt", effort="quick"),
     "rt-best": plain("rt", effort="best"),
-    "rt-half": plain("rt", share=0.5),
-    "rt-quarter-best": plain("rt", share=0.25, effort="best"),
+    "rt-half": plain("rt", fraction=0.5),
+    "rt-quarter-best": plain("rt", fraction=0.25, effort="best"),
     "rt-no-context": plain("rt", context=False),
     "rt-updated": updated,
     "rt-cold-services": cold("service"),
@@ -93,12 +102,10 @@ def score(model, test):
     if "coverage" in scores:
         counts = np.bincount(model.data.service, minlength=len(test.services))
         tested = np.unique(test.service)
-        for number, services in enumerate(
-            np.array_split(tested[np.argsort(counts[tested], kind="stable")], 4)
-        ):
-            scores[f"quarter {number + 1}"] = jq.evaluate(
-                model, test.take(np.isin(test.service, services))
-            ).coverage
+        least_measured_first = tested[np.argsort(counts[tested], kind="stable")]
+        for number, services in enumerate(np.array_split(least_measured_first, 4), start=1):
+            quarter = test.take(np.isin(test.service, services))
+            scores[f"quarter {number}"] = jq.evaluate(model, quarter).coverage
     return scores
 
 

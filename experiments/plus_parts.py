@@ -1,4 +1,4 @@
-"""What each part of jqsp-plus is worth: one change at a time, on pairs cut from the training file.
+"""An ablation of jqsp-plus: one change at a time, tested on pairs held out from the training file.
 
 python experiments/plus_parts.py DATA [--seeds 0]
 """
@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
-from plus_accuracy import sample
+from plus_accuracy import wsdream_sample
 
 import jqsp_jax as jq
 
@@ -36,7 +36,8 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     arguments = parser.parse_args()
 
-    rest, newcomers = jq.split_cold(sample(arguments.data, "rt")[0], "service", 0.05, seed=0)
+    pairs, _ = wsdream_sample(arguments.data, "rt")
+    rest, newcomers = jq.split_cold(pairs, "service", 0.05, seed=0)
     train, known = jq.split(rest, test=0.15, seed=0)
     table = {
         name: pd.DataFrame(

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from plus_accuracy import sample
+from plus_accuracy import wsdream_sample
 from timing import call, process
 
 import jqsp_jax as jq
@@ -53,7 +53,7 @@ class Bench:
     def step(self):
         from peers.torch_jqsp import compare_steps
 
-        times = compare_steps(sample(self._data, "rt", "tp")[0], steps=30)
+        times = compare_steps(wsdream_sample(self._data, "rt", "tp")[0], steps=30)
         yield (
             "jqsp, one training step",
             times["jax_seconds"],
@@ -63,7 +63,7 @@ class Bench:
     def baselines(self):
         from peers.surprise_peers import item_knn, user_knn
 
-        train, (test,) = sample(self._data, "rt")
+        train, (test,) = wsdream_sample(self._data, "rt")
         seconds, _ = call(lambda: jq.fit(train, "pmf"), 3)
         yield "pmf, fit", seconds, self._in_l(seconds)
         seconds, _ = call(lambda: jq.fit(train, "uipcc").score(test.user, test.service), 3)

@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from jqsp_jax.core.fields import Role
+from jqsp_jax.core.groups import informative_groups
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.core.pair_keys import pair_keys
@@ -63,9 +64,5 @@ def own_measurements(data: Measurements, users: Rows, services: Rows) -> Rows:
 
 
 def _groups(nodes: Nodes) -> dict[str, Int[np.ndarray, " node"]]:
-    codes = {name: pd.factorize(column)[0] for name, column in nodes.categories().items()}
-    # A category that joins no two nodes, or all of them, tells nothing.
-    telling = {
-        name: code for name, code in codes.items() if code.max() + 1 < np.sum(code >= 0) and code.any()
-    }
-    return dict(sorted(telling.items(), key=lambda item: -item[1].max()))
+    groups = informative_groups(nodes.categories())
+    return dict(sorted(groups.items(), key=lambda item: -item[1].max()))

@@ -17,19 +17,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jqsp_jax.core.measurements import Measurements
-
-_SMALLEST = 64
-
-
-def padded_size(size: int) -> int:
-    """The next of sixteen sizes per doubling. Each is a multiple of 64."""
-    unit = max(_SMALLEST, 1 << max(0, int(size).bit_length() - 5))
-    return max(1, -(-int(size) // unit)) * unit
-
-
-def padded(rows: np.ndarray, size: int, fill: float = 0) -> np.ndarray:
-    """`rows` with `fill` appended along the first axis, up to `size`."""
-    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=fill)
+from jqsp_jax.graph.padding import padded, padded_size
 
 
 def build_graph(
@@ -39,37 +27,90 @@ def build_graph(
     users: Mapping[str, Any] | None = None,
     services: Mapping[str, Any] | None = None,
 ) -> jraph.GraphsTuple:
-    """The graph of `data`.
+    """Builds the bipartite graph of users and services, with one edge per measured pair.
 
     Args:
-        values: What the edges carry in place of `data.values`, such as scaled values.
-        users, services: Node features, with one row per node.
+        data: The measurements.
+        values: What the edges carry in place of `data.values`, such as scaled values. NaN is unmeasured.
+        users: Features of the users by name, each with one row per user.
+        services: Features of the services by name, each with one row per service.
+
+    Returns:
+        A graph of NumPy arrays. `senders` holds each edge's user and `receivers` its service.
+        `edges["value"]` and `edges["mask"]` have the shape `[edge, attribute]`. `nodes["user"]` and
+        `nodes["service"]` hold the features, and the flag `"measured"`. The edges are padded up to
+        `padded_size(len(data))`, and a padding edge has a false mask.
+
+    Example:
+        >>> import pandas as pd
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph
+        >>> calls = pd.DataFrame({"user": [*"aab"], "service": [*"xyy"], "rt": [0.5, 1.0, 2.0]})
+        >>> graph = build_graph(jq.read(calls))
+        >>> graph.senders[:3].tolist(), graph.receivers[:3].tolist()
+        ([0, 0, 1], [0, 1, 1])
+        >>> graph.edges["value"][:4, 0].tolist(), graph.edges["mask"][:4, 0].tolist()
+        ([0.5, 1.0, 2.0, 0.0], [True, True, True, False])
     """
     values = data.values if values is None else values
-    size, n_users, n_services = padded_size(len(data)), len(data.users), len(data.services)
+    n_edges = padded_size(len(data))
+    n_users = len(data.users)
+    n_services = len(data.services)
     return jraph.GraphsTuple(
         nodes={
             "user": {"measured": np.bincount(data.user, minlength=n_users) > 0, **(users or {})},
             "service": {"measured": np.bincount(data.service, minlength=n_services) > 0, **(services or {})},
         },
         edges={
-            "value": padded(np.nan_to_num(values).astype(np.float32), size),
-            "mask": padded(~np.isnan(values), size),
+            "value": padded(np.nan_to_num(values).astype(np.float32), n_edges),
+            "mask": padded(~np.isnan(values), n_edges),
         },
-        senders=padded(data.user.astype(np.int32), size, n_users - 1),
-        receivers=padded(data.service.astype(np.int32), size, n_services - 1),
+        senders=padded(data.user.astype(np.int32), n_edges, n_users - 1),
+        receivers=padded(data.service.astype(np.int32), n_edges, n_services - 1),
         globals=None,
         n_node=np.array([n_users + n_services], np.int32),
-        n_edge=np.array([size], np.int32),
+        n_edge=np.array([n_edges], np.int32),
     )
 
 
 def node_counts(graph: jraph.GraphsTuple) -> tuple[int, int]:
-    """The numbers of users and of services, which are static under `jit`."""
+    """Counts the nodes on each side. The counts come from shapes, so they are static under `jit`.
+
+    Args:
+        graph: A graph from `build_graph`.
+
+    Returns:
+        The number of users and the number of services.
+
+    Example:
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph, node_counts
+        >>> node_counts(build_graph(jq.simulate(4, 6)))
+        (4, 6)
+    """
     return len(graph.nodes["user"]["measured"]), len(graph.nodes["service"]["measured"])
 
 
 def hide(graph: jraph.GraphsTuple, hidden: Bool[Array | np.ndarray, " edge"]) -> jraph.GraphsTuple:
-    """`graph` without any value of the hidden pairs: one attribute of a pair can give another away."""
+    """Masks some edges, so that a network can be asked to predict them.
+
+    All attributes of a pair are hidden together, because one attribute can give another away.
+
+    Args:
+        graph: A graph from `build_graph`, with or without an index.
+        hidden: Which edges to hide, with one flag for each edge, padding included.
+
+    Returns:
+        A graph of the same shapes, in which the hidden edges have a false mask and the value 0.
+
+    Example:
+        >>> import pandas as pd
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph, hide
+        >>> calls = pd.DataFrame({"user": [*"aab"], "service": [*"xyy"], "rt": [0.5, 1.0, 2.0]})
+        >>> graph = build_graph(jq.read(calls))
+        >>> hide(graph, graph.senders == 0).edges["value"][:3, 0].tolist()
+        [0.0, 0.0, 2.0]
+    """
     mask = graph.edges["mask"] & ~hidden[:, None]
     return graph._replace(edges={**graph.edges, "value": graph.edges["value"] * mask, "mask": mask})

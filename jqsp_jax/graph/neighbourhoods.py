@@ -1,10 +1,12 @@
-"""Where in the graph to find the evidence about a pair.
+"""The index by which jqsp-plus finds the edges around a pair.
 
-A *group* is the nodes that share a value of a context column, such as a provider. A *cell* is the edges
-between a user or user group and a service or service group. A *window* is a run of one node's edges, in
-an order that keeps neighbours of like context together.
+- A *group* is the nodes that share a value of a context column, such as a provider.
+- A *cell* is the edges between a user or a user group, and a service or a service group. The *kind* of a
+  cell says which two columns define it, such as "one user and one provider".
+- A *window* is a run of one node's edges. The edges are sorted by the groups of their other end, so a window
+  around a pair holds the neighbours whose context is most like the pair's own.
 
-All of this follows from which pairs were measured, and never from their values.
+The index depends on which pairs were measured, and never on their values.
 """
 
 from collections.abc import Sequence
@@ -18,21 +20,26 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.core.pair_keys import pair_keys
-from jqsp_jax.graph.build import build_graph, padded
+from jqsp_jax.core.pair_keys import Keys, pair_keys
+from jqsp_jax.graph.build import build_graph
+from jqsp_jax.graph.padding import padded
 
-Codes = Int[np.ndarray, "node group"]
-"""Each node's group for each context column, from coarse to fine; -1 where the cell is blank."""
-ITSELF = -1
-"""In a kind of cell, stands for the single node in place of a column of `Codes`."""
+SINGLE_NODE = -1
+"""In a kind of cell, stands for one node by itself, in place of the number of a group column."""
+ORDER_COLUMN = {"user": 0, "service": 1}
+"""The column of `place` that refers to each side's order of edges."""
+
+_KNUTH_HASH = 2654435761  # the multiplier of Knuth's multiplicative hash for 32 bits
 
 
-class Pairs(NamedTuple):
-    """Pairs to predict.
+class LocatedPairs(NamedTuple):
+    """Pairs to predict, with the places in the graph where their evidence lies.
 
     Attributes:
-        cell: The pair's cell of each kind; -1 where no edge lies in it.
-        place: Where the pair falls in the user's order of edges, and in the service's.
+        user: The user's row.
+        service: The service's row.
+        cell: The number of the pair's cell of each kind, or -1 if no edge lies in that cell.
+        place: Where the pair falls in each side's order of edges. See `ORDER_COLUMN`.
     """
 
     user: Int[Array | np.ndarray, " *pair"]
@@ -41,129 +48,185 @@ class Pairs(NamedTuple):
     place: Int[Array | np.ndarray, "*pair 2"]
 
 
-class _Index(NamedTuple):
-    """Makes a key from a number for the user and one for the service; `by_user` says which sorts first."""
+class _SortKey(NamedTuple):
+    """Gives each pair a key, made of a number for its user and a number for its service."""
 
-    user: Int[np.ndarray, " user"]
-    service: Int[np.ndarray, " service"]
-    by_user: bool
+    user_number: Int[np.ndarray, " user"]
+    service_number: Int[np.ndarray, " service"]
+    user_first: bool = False
 
-    def keys(self, user: np.ndarray, service: np.ndarray) -> np.ndarray:
-        numbers = self.user[user], self.service[service]
-        return pair_keys(*(numbers[::-1] if self.by_user else numbers))
+    def of(self, user: np.ndarray, service: np.ndarray) -> Keys:
+        # `pair_keys` sorts by its second argument, and then by its first.
+        if self.user_first:
+            return pair_keys(self.service_number[service], self.user_number[user])
+        return pair_keys(self.user_number[user], self.service_number[service])
+
+
+class _Lookup(NamedTuple):
+    """The sorted keys of the edges, or of the cells, in which any pair can be searched for."""
+
+    key: _SortKey
+    sorted_keys: Keys
 
 
 @dataclass(frozen=True, eq=False)
-class Surroundings:
-    """The graph, with the look-up tables on the host that find any pair's cells and windows.
+class NeighbourhoodIndex:
+    """The graph, and the look-up tables on the host that find the cells and windows of any pair.
 
     Besides what `build_graph` gives, the graph has:
 
-        nodes[side]["group"]    [node, group]  the `Codes`
-        nodes[side]["first"]    [node]         where the node's edges start in its side's order
-        nodes[side]["degree"]   [node]
-        edges["cell"]           [edge, kind]   -1 where the kind needs a group that a node lacks
-        edges["place"]          [edge, 2]
-        globals[side]           [edge]         that side's order of edges
-        globals["grouped"]      [2, kind]      whether a kind uses the user's group, and the service's
+        nodes[side]["group"]    [node, column]  the node's groups, from coarse to fine; -1 for none
+        nodes[side]["position"] [node, 3]       its place on the globe, as a unit vector; 0 for none
+        nodes[side]["numbers"]  [node, number]  its numeric context
+        nodes[side]["first"]    [node]          where its edges start in its side's order
+        nodes[side]["degree"]   [node]          how many edges it has
+        edges["cell"]           [edge, kind]    the edge's cell; -1 if a node lacks the kind's group
+        edges["place"]          [edge, 2]       the edge's place in each side's order
+        globals[side]           [edge]          that side's order: the edges, sorted by its nodes
+        globals["grouped"]      [2, kind]       whether a kind uses a user group, and a service group
     """
 
     graph: jraph.GraphsTuple
-    _cells: list[tuple[_Index, np.ndarray]]
-    _orders: list[tuple[_Index, np.ndarray]]
+    _cells: list[_Lookup]
+    _orders: list[_Lookup]
 
-    def locate(self, user: Int[np.ndarray, " pair"], service: Int[np.ndarray, " pair"]) -> Pairs:
+    def locate(self, user: Int[np.ndarray, " pair"], service: Int[np.ndarray, " pair"]) -> LocatedPairs:
+        """Finds the cells and the places of any pairs, measured or not."""
         cell = np.empty((len(user), len(self._cells)), np.int32)
-        for kind, (index, keys) in enumerate(self._cells):
-            wanted = index.keys(user, service)
-            found = np.searchsorted(keys, wanted)
-            cell[:, kind] = np.where(keys[found] == wanted, found, -1)
-        places = [np.searchsorted(keys, index.keys(user, service)) for index, keys in self._orders]
-        return Pairs(user, service, cell, np.stack(places, axis=1, dtype=np.int32))
+        for kind, (key, sorted_keys) in enumerate(self._cells):
+            wanted = key.of(user, service)
+            found = np.searchsorted(sorted_keys, wanted)
+            cell[:, kind] = np.where(sorted_keys[found] == wanted, found, -1)
+        places = [np.searchsorted(sorted_keys, key.of(user, service)) for key, sorted_keys in self._orders]
+        return LocatedPairs(user, service, cell, np.stack(places, axis=1, dtype=np.int32))
 
 
-def survey(
+def build_neighbourhoods(
     data: Measurements,
     values: Float[np.ndarray, "pair attribute"],
     users: dict[str, Any],
     services: dict[str, Any],
     kinds: Sequence[Sequence[int]],
-) -> Surroundings:
+) -> NeighbourhoodIndex:
     """Builds the graph of `data` with its cells and windows.
 
     Args:
-        users, services: Node features: "position", "numbers", and the `Codes` as "group".
-        kinds: For each kind of cell, a column of the users' codes and one of the services', or `ITSELF`.
+        data: The measurements.
+        values: What the edges carry.
+        users: The users' "group", "position" and "numbers", as `NeighbourhoodIndex` describes them.
+        services: The same for the services.
+        kinds: For each kind of cell, a group column of the users and one of the services. Either may be
+            `SINGLE_NODE`.
     """
     graph = build_graph(data, values, users=users, services=services)
-    user, service = (
-        _with_degrees(graph.nodes["user"], data.user),
-        _with_degrees(graph.nodes["service"], data.service),
+    n_edges = len(graph.senders)
+    nodes = {
+        "user": _with_degrees(graph.nodes["user"], data.user),
+        "service": _with_degrees(graph.nodes["service"], data.service),
+    }
+    cell, cell_lookups = _number_cells(data, nodes, kinds, n_edges)
+    place, edge_orders, order_lookups = _order_edges(data, nodes, n_edges)
+    graph = graph._replace(
+        nodes=nodes,
+        edges=graph.edges | {"cell": cell, "place": place},
+        globals=edge_orders | {"grouped": np.reshape(kinds, (-1, 2)).T != SINGLE_NODE},
     )
-    size = len(graph.senders)
-
-    cells, cell = [], np.full((size, len(kinds)), -1, np.int32)
-    for kind, (user_column, service_column) in enumerate(kinds):
-        index = _Index(_column(user, user_column), _column(service, service_column), by_user=False)
-        inside = np.flatnonzero((index.user[data.user] >= 0) & (index.service[data.service] >= 0))
-        keys, cell[inside, kind] = np.unique(index.keys(data.user, data.service)[inside], return_inverse=True)
-        cells.append((index, np.append(keys, np.iinfo(keys.dtype).max)))  # every search ends on a key
-
-    orders, edge_orders, place = [], {}, np.zeros((size, 2), np.int32)
-    by_user = _Index(_column(user, ITSELF), _rank(services["group"], service["measured"]), by_user=True)
-    by_service = _Index(_rank(users["group"], user["measured"]), _column(service, ITSELF), by_user=False)
-    for column, (side, index) in enumerate({"user": by_user, "service": by_service}.items()):
-        keys = index.keys(data.user, data.service)
-        order = np.argsort(keys).astype(np.int32)
-        place[order, column] = np.arange(len(order))
-        orders.append((index, keys[order]))
-        edge_orders[side] = padded(order, size)
-
-    edges = {**graph.edges, "cell": cell, "place": place}
-    nodes, grouped = {"user": user, "service": service}, np.reshape(kinds, (-1, 2)).T != ITSELF
-    graph = graph._replace(nodes=nodes, edges=edges, globals=edge_orders | {"grouped": grouped})
-    return Surroundings(jax.device_put(graph), cells, orders)  # so that no second copy stays on the host
+    # The graph moves to the device now, so that no second copy stays on the host.
+    return NeighbourhoodIndex(jax.device_put(graph), cell_lookups, order_lookups)
 
 
-def pairs_of(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " *pair"]) -> Pairs:
-    """The pairs that these edges join."""
-    columns = graph.senders, graph.receivers, graph.edges["cell"], graph.edges["place"]
-    return Pairs(*(column[edges] for column in columns))
+def locate_edges(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " *pair"]) -> LocatedPairs:
+    """Locates the pairs that these edges join. Unlike `NeighbourhoodIndex.locate`, it runs under `jit`."""
+    return LocatedPairs(
+        user=graph.senders[edges],
+        service=graph.receivers[edges],
+        cell=graph.edges["cell"][edges],
+        place=graph.edges["place"][edges],
+    )
 
 
-def anonymise(
+def drop_context(
     graph: jraph.GraphsTuple, users: Bool[Array, " user"], services: Bool[Array, " service"]
 ) -> jraph.GraphsTuple:
-    """`graph` as if no context table described the marked nodes. Their edges stay."""
+    """Returns `graph` as if no context table described the marked nodes. Their edges stay."""
 
-    def blanked(nodes: dict[str, Any], marked: Array) -> dict[str, Any]:
+    def without_context(nodes: dict[str, Any], marked: Array) -> dict[str, Any]:
         blanks = {"group": -1, "position": 0, "numbers": 0}
         return nodes | {
             name: jnp.where(marked[:, None], blank, nodes[name]) for name, blank in blanks.items()
         }
 
-    user, service = users[graph.senders][:, None], services[graph.receivers][:, None]
-    by_user, by_service = graph.globals["grouped"]
-    cell = jnp.where(user & by_user | service & by_service, -1, graph.edges["cell"])
-    place = jnp.where(jnp.hstack([service, user]), 0, graph.edges["place"])  # blanks sort first
+    user_is_marked = users[graph.senders][:, None]
+    service_is_marked = services[graph.receivers][:, None]
+    uses_user_group, uses_service_group = graph.globals["grouped"]
+    loses_cell = (user_is_marked & uses_user_group[None]) | (service_is_marked & uses_service_group[None])
+    cell = jnp.where(loses_cell, -1, graph.edges["cell"])
+    # A user's edges are sorted by their services' groups, and the other way round. No group sorts first.
+    sorts_first = jnp.hstack([service_is_marked, user_is_marked])
+    place = jnp.where(sorts_first, 0, graph.edges["place"])
     nodes = {
-        "user": blanked(graph.nodes["user"], users),
-        "service": blanked(graph.nodes["service"], services),
+        "user": without_context(graph.nodes["user"], users),
+        "service": without_context(graph.nodes["service"], services),
     }
     return graph._replace(nodes=nodes, edges=graph.edges | {"cell": cell, "place": place})
 
 
-def _with_degrees(nodes: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
-    degree = np.bincount(rows, minlength=len(nodes["group"])).astype(np.int32)
+def _with_degrees(nodes: dict[str, Any], node_of_edge: np.ndarray) -> dict[str, Any]:
+    degree = np.bincount(node_of_edge, minlength=len(nodes["group"])).astype(np.int32)
     return nodes | {"first": np.cumsum(degree, dtype=np.int32) - degree, "degree": degree}
 
 
-def _column(nodes: dict[str, Any], column: int) -> Int[np.ndarray, " node"]:
-    return np.arange(len(nodes["group"])) if column == ITSELF else nodes["group"][:, column]
+def _number_cells(
+    data: Measurements, nodes: dict[str, Any], kinds: Sequence[Sequence[int]], n_edges: int
+) -> tuple[Int[np.ndarray, "edge kind"], list[_Lookup]]:
+    """Returns each edge's cell of each kind, and a look-up table per kind."""
+    cell = np.full((n_edges, len(kinds)), -1, np.int32)
+    lookups = []
+    for kind, (user_column, service_column) in enumerate(kinds):
+        user_group = _groups(nodes["user"], user_column)
+        service_group = _groups(nodes["service"], service_column)
+        key = _SortKey(user_group, service_group)
+        in_a_cell = np.flatnonzero((user_group[data.user] >= 0) & (service_group[data.service] >= 0))
+        keys, numbers = np.unique(key.of(data.user, data.service)[in_a_cell], return_inverse=True)
+        cell[in_a_cell, kind] = numbers
+        sentinel = np.iinfo(keys.dtype).max  # so that every search ends on a key
+        lookups.append(_Lookup(key, np.append(keys, sentinel)))
+    return cell, lookups
 
 
-def _rank(codes: Codes, measured: np.ndarray) -> Int[np.ndarray, " node"]:
+def _order_edges(
+    data: Measurements, nodes: dict[str, Any], n_edges: int
+) -> tuple[Int[np.ndarray, "edge 2"], dict[str, np.ndarray], list[_Lookup]]:
+    """Sorts the edges once per side: by that side's node, and then by the context of the other end.
+
+    Returns:
+        Each edge's place in both orders, the orders by side, and a look-up table per order.
+    """
+    sort_keys = {
+        "user": _SortKey(np.arange(len(data.users)), _context_rank(nodes["service"]), user_first=True),
+        "service": _SortKey(_context_rank(nodes["user"]), np.arange(len(data.services))),
+    }
+    place = np.zeros((n_edges, 2), np.int32)
+    orders = {}
+    lookups = []
+    for side, column in ORDER_COLUMN.items():
+        keys = sort_keys[side].of(data.user, data.service)
+        order = np.argsort(keys).astype(np.int32)
+        place[order, column] = np.arange(len(order))
+        orders[side] = padded(order, n_edges)
+        lookups.append(_Lookup(sort_keys[side], keys[order]))
+    return place, orders, lookups
+
+
+def _groups(nodes: dict[str, Any], column: int) -> Int[np.ndarray, " node"]:
+    return np.arange(len(nodes["group"])) if column == SINGLE_NODE else nodes["group"][:, column]
+
+
+def _context_rank(nodes: dict[str, Any]) -> Int[np.ndarray, " node"]:
+    """Ranks the nodes by their groups, with the coarsest column first."""
     # Ties fall in a scrambled order, since ids often follow context that a fit was told not to use. Nodes
-    # with no edge all come first, so that a newcomer's window does not depend on the other newcomers.
-    scrambled = (np.arange(1, len(codes) + 1) * 2654435761) % 2**32
-    return np.argsort(np.lexsort([scrambled * measured, *codes.T[::-1]]))
+    # with no edge all come first, so that a new node's window does not depend on the other new nodes.
+    scrambled = (np.arange(1, len(nodes["group"]) + 1) * _KNUTH_HASH) % 2**32
+    tie_break = scrambled * nodes["measured"]
+    finest_first = reversed(nodes["group"].T)  # the last key of `lexsort` counts most
+    return np.argsort(np.lexsort([tie_break, *finest_first]))

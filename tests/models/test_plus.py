@@ -1,4 +1,6 @@
-from dataclasses import replace
+import inspect
+from dataclasses import asdict, replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -12,13 +14,17 @@ from gradients import as_float64, check_gradients
 import jqsp_jax as jq
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.splits import hold_out, split_cold
-from jqsp_jax.graph.neighbourhoods import pairs_of
-from jqsp_jax.models.jqsp_plus.context import choose_context, surroundings_of
-from jqsp_jax.models.jqsp_plus.scale import Scale
-from jqsp_jax.models.jqsp_plus.task import PlusData, PlusTask, _places
+from jqsp_jax.graph.neighbourhoods import locate_edges
+from jqsp_jax.models.jqsp_plus import forecasting
+from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
+from jqsp_jax.models.jqsp_plus.scaling import fit_scale, standardised_bounds
+from jqsp_jax.models.jqsp_plus.task import PlusData, PlusTask, _draw_training_rows
+from jqsp_jax.models.migrations.jqsp_plus import upgrade_state
+from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE
-from jqsp_jax.training.loop import gradient
+from jqsp_jax.storage import load_tree
+from jqsp_jax.training.steps import gradient
 
 KEY = jax.random.PRNGKey(0)
 TASK = PlusTask(
@@ -30,12 +36,13 @@ TASK = PlusTask(
     hidden_services=0.05,
 )
 SMALL = {"width": 32, "layers": 1, "passes": 25, "members": 1}
+FORMAT_1 = Path(__file__).parent / "saved" / "jqsp-plus.jqsp"
 
 
 def prepared(data):
-    scale = Scale.of(data)
-    graph = surroundings_of(data, scale, choose_context(data)).graph
-    inputs = jax.device_put(PlusData.of(graph, hold_out(data, 0.1, 0), scale.bounds()))
+    scale = fit_scale(data)
+    graph = index_measurements(data, scale, choose_context(data)).graph
+    inputs = jax.device_put(PlusData.of(graph, hold_out(data, 0.1, 0), standardised_bounds(scale)))
     return inputs, jax.jit(TASK.initialise)(KEY, inputs)
 
 
@@ -75,7 +82,9 @@ def test_a_training_prediction_has_no_gradient_in_its_own_pair_or_in_a_validatio
     def predictions(values):
         graph = inputs.graph._replace(edges={**inputs.graph.edges, "value": values})
         ((graph, *_), statistics), batch = first_step(inputs._replace(graph=graph))
-        mixture = TASK.network.apply(variables, graph, statistics, pairs_of(graph, batch.edges), batch.cells)
+        mixture = TASK.network.apply(
+            variables, graph, statistics, locate_edges(graph, batch.edges), batch.cells
+        )
         return sum(part.sum() for part in mixture), batch.edges
 
     slopes, targets = jax.jit(jax.grad(predictions, has_aux=True))(inputs.graph.edges["value"])
@@ -102,7 +111,7 @@ def test_every_edge_of_a_large_graph_can_be_a_target():
     # Scaled floats would reach only the even places.
     edges = np.arange(2**24, dtype=np.int32)
     data = PlusData(SimpleNamespace(senders=edges), edges, None, None)
-    places = np.asarray(_places(KEY, jax.random.uniform(KEY, (40_000,)), data))
+    places = np.asarray(_draw_training_rows(KEY, jax.random.uniform(KEY, (40_000,)), data))
     np.testing.assert_allclose(np.bincount(places % 4), 10_000, rtol=0.05)
     np.testing.assert_allclose(np.bincount(places // 2**22), 10_000, rtol=0.05)
 
@@ -111,7 +120,7 @@ def test_the_largest_graph_that_scales_floats_is_drawn_from_evenly():
     edges, count = np.arange(2**18), 2**18 - 1000
     data = PlusData(SimpleNamespace(senders=edges), np.where(edges < count, edges, len(edges)), None, None)
     every_float = jnp.arange(2**23) / 2**23
-    chances = np.bincount(_places(KEY, every_float, data)) / 2**23
+    chances = np.bincount(_draw_training_rows(KEY, every_float, data)) / 2**23
     np.testing.assert_allclose(chances, np.full(count, 1 / count), rtol=1 / 32)
 
 
@@ -121,11 +130,43 @@ def test_it_beats_each_services_mean(model, pairs):
     assert ours.rmse["reliability"] < 1.05 * baseline.rmse["reliability"]
 
 
-@pytest.mark.parametrize("level", [0.5, 0.8, 0.95])
-def test_intervals_cover_their_level(model, pairs, level):
+def is_covered(model, test, level):
+    """Whether each pair's response time and throughput lie in their intervals."""
+    forecast = model.forecast(test.user, test.service, level)
+    inside = (forecast.low <= test.values) & (test.values <= forecast.high)
+    return inside[~np.isnan(test.values[:, :2]).any(axis=1), :2]
+
+
+# Only 360 pairs calibrate the model, so each tolerance is three to four binomial standard errors.
+@pytest.mark.parametrize(("level", "tolerance"), [(0.5, 0.08), (0.8, 0.07), (0.95, 0.04)])
+def test_intervals_cover_their_level(model, pairs, level, tolerance):
     coverage = jq.evaluate(model, pairs[1], level=level).coverage
-    np.testing.assert_allclose(coverage[["rt", "tp"]], level, atol=0.08)  # 360 pairs calibrate it
-    assert coverage["reliability"] > level - 0.08
+    np.testing.assert_allclose(coverage[["rt", "tp"]], level, atol=tolerance)
+    # Most reliabilities are exactly 1, and an interval holds all of those or none, so it may cover more.
+    assert coverage["reliability"] > level - tolerance
+
+
+@pytest.mark.parametrize("side", ["user", "service"])
+def test_intervals_cover_cold_pairs(model, pairs, side):
+    # No weight belongs to a node, so one that loses its measurements is as new. Few nodes go at a time, to
+    # keep the graph as dense as it was, and the draws are pooled because one node's pairs err together.
+    train, test = pairs
+    covered = []
+    for seed in range(4):
+        cold = replace(model, data=split_cold(train, side, 0.2, seed)[0])
+        asked = test.take(cold.cold(side)[getattr(test, side)])
+        covered.append(is_covered(cold, asked, 0.8))
+    # The validation pairs are not cold, so the calibration holds less closely here.
+    np.testing.assert_allclose(np.concatenate(covered).mean(axis=0), 0.8, atol=0.12)
+
+
+def test_intervals_still_cover_after_an_update(model, pairs):
+    more, test = jq.split(pairs[1], test=0.8, seed=0)  # about half as many pairs again
+    updated = model.update(more)
+    assert len(updated.data) == len(model.data) + len(more)
+    coverage = is_covered(updated, test, 0.8).mean(axis=0)
+    np.testing.assert_allclose(coverage, 0.8, atol=0.08)
+    np.testing.assert_allclose(coverage, is_covered(model, test, 0.8).mean(axis=0), atol=0.04)
 
 
 def test_predictions_lie_in_their_intervals_and_in_the_measured_range(model, pairs):
@@ -189,6 +230,40 @@ def test_a_hundred_rows_with_extreme_and_constant_values_give_sensible_predictio
     assert predicted.rt.corr(pd.Series(np.tile(np.arange(20), 10)), method="spearman") > 0.9
     assert (predicted[["tp", "tp_low", "tp_high"]] == 7).all(axis=None)
     assert (predicted.errors.to_numpy().reshape(10, 20)[:, :10] < 5).mean() > 0.9
+
+
+def test_retuning_the_defaults_leaves_saved_models_alone(model, tmp_path, monkeypatch):
+    def predictions(path):
+        loaded = jq.load(path)
+        return loaded.score(loaded.data.user, loaded.data.service)
+
+    model.save(tmp_path / "new.jqsp")
+    paths = [FORMAT_1, tmp_path / "new.jqsp"]
+    before = [predictions(path) for path in paths]
+
+    # As a new release would: the fields' defaults change, and so does the default of every argument.
+    retuned = jax.tree.map(lambda number: 2 * number + 1, asdict(DEFAULT_CONSTANTS))
+    monkeypatch.setattr(
+        inspect.unwrap(PlusConstants.__init__),
+        "__defaults__",
+        tuple(retuned[k] for k in vars(DEFAULT_CONSTANTS)),
+    )
+    for name, value in retuned.items():
+        monkeypatch.setitem(vars(DEFAULT_CONSTANTS), name, value)
+    assert asdict(PlusConstants()) == asdict(PlusNetwork().constants) == retuned
+    for compiled_function in forecasting._summarise, forecasting._pool_cells, forecasting._ensemble_mixture:
+        compiled_function.clear_cache()
+
+    for path, expected in zip(paths, before, strict=True):
+        np.testing.assert_array_equal(predictions(path), expected)
+
+
+@pytest.mark.parametrize("name", ["jqsp-plus", "mine:Subclass"])
+def test_a_format_1_state_gets_every_constant_and_size_that_a_new_fit_stores(model, name):
+    state = upgrade_state(name, load_tree(FORMAT_1, "model").tree["state"])
+    assert state.keys() == model.state.keys()
+    for part in "constants", "sizes", "scale":
+        assert state[part].keys() == model.state[part].keys()
 
 
 @pytest.mark.real_data

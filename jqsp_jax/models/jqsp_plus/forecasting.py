@@ -1,4 +1,4 @@
-"""From trained weights to medians, means and calibrated intervals."""
+"""Running the trained networks: from pairs to mixtures, and from those to medians, means and intervals."""
 
 import math
 import os
@@ -12,126 +12,142 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
+from jqsp_jax.core.scale import Scale
 from jqsp_jax.errors import InputError
-from jqsp_jax.graph import in_chunks
-from jqsp_jax.graph.neighbourhoods import Pairs, Surroundings
+from jqsp_jax.graph.neighbourhoods import LocatedPairs, NeighbourhoodIndex
+from jqsp_jax.graph.padding import in_chunks, padded
 from jqsp_jax.memory import free_memory, require_memory
 from jqsp_jax.models.interface import Forecast, Rows, Values
-from jqsp_jax.models.jqsp_plus.scale import Scale
-from jqsp_jax.nn.jqsp_plus.mixture import Mixture, pool
+from jqsp_jax.models.jqsp_plus.scaling import is_bounded, standardised_bounds, to_caller_units
+from jqsp_jax.nn.jqsp_plus.cell_features import pool_cells
+from jqsp_jax.nn.jqsp_plus.mixture import Mixture, average_mixtures
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
-from jqsp_jax.nn.jqsp_plus.node_features import Statistics, pool_cells, summarise
+from jqsp_jax.nn.jqsp_plus.node_features import GraphStatistics, summarise
 from jqsp_jax.storage import Tree
-from jqsp_jax.training.cluster import least_of_all
+from jqsp_jax.training.cluster import min_over_processes
 
-LEVELS = np.linspace(0, 1, 1001)
-_PRIOR_PAIRS = 30  # how many validation pairs the network's own word is worth
-_CHUNK = 1024
+_PAIRS_PER_CHUNK = 1024
 _THREADS = min(os.cpu_count() or 1, 8)
-_MOST_COMPONENTS = 512  # each is compiled on its own, and the best effort pools 64
+_MAX_COMPONENTS = 512  # each is compiled on its own, and the best effort has 64
 _BYTES_PER_SLOT = 512  # of a pair's window: 290 with two attributes, and more with more
+
+_summarise = jax.jit(summarise, static_argnames="constants")
+_pool_cells = jax.jit(pool_cells, static_argnames="constants")
 
 
 def require_forecastable(network: PlusNetwork, members: int) -> None:
     """Refuses, before training, an ensemble that could be trained but is too large to predict with."""
     components = members * network.mixture
-    if components > _MOST_COMPONENTS:
+    if components > _MAX_COMPONENTS:
         raise InputError(
             f"{members:,} members with a mixture of {network.mixture:,} pool {components:,} distributions, "
-            f"and the most is {_MOST_COMPONENTS}; set a lower `members` or `mixture`"
+            f"and the most is {_MAX_COMPONENTS}; set a lower `members` or `mixture`"
         )
     slots = network.raters + network.siblings
     require_memory(
-        _THREADS * _CHUNK * slots * _BYTES_PER_SLOT,
+        _THREADS * _PAIRS_PER_CHUNK * slots * _BYTES_PER_SLOT,
         f"predicting from {slots:,} raters and siblings",
         "set a lower `raters` or `siblings`",
-        free_bytes=least_of_all(free_memory()),
+        free_bytes=min_over_processes(free_memory()),
     )
 
 
-class Ensemble(NamedTuple):
-    """Trained networks, stacked along a first axis, with the graph and statistics that they predict from."""
+class _SharedInputs(NamedTuple):
+    """What every chunk of pairs needs on the device. `weights` has the members along its first axis."""
 
-    members: Tree
+    weights: Tree
     graph: jraph.GraphsTuple
-    statistics: Statistics
+    statistics: GraphStatistics
 
 
-class Forecaster:
-    """Summarises a graph once, and then answers for any pairs."""
+class FittedEnsemble:
+    """Trained networks together with a graph. It summarises the graph once, and then predicts any pairs.
 
-    def __init__(self, network: PlusNetwork, members: list[Tree], surroundings: Surroundings, scale: Scale):
-        self._network, self._locate, self._scale = network, surroundings.locate, scale
-        self._units = jax.device_put((scale, scale.bounds()))
-        graph, statistics = surroundings.graph, _summarise(surroundings.graph)
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
-        self._ensemble = jax.device_put(Ensemble(stacked, graph, statistics))
-        self._features = math.prod(statistics.facts.shape[1:])
-        # These tables are the bulk of the memory, so they are cut to size. The last row is the empty cell.
-        self._cells = [
-            np.pad(np.asarray(_pool_cells(statistics.facts, column))[: column.max() + 1], [(0, 1), (0, 0)])
-            for column in np.asarray(graph.edges["cell"]).T
+    Args:
+        network: The architecture and the constants of every member.
+        members: The Flax variables of each member.
+        index: The graph to predict from. It may have grown since training.
+        scale: The scale of the graph's values.
+    """
+
+    def __init__(self, network: PlusNetwork, members: list[Tree], index: NeighbourhoodIndex, scale: Scale):
+        self.scale = scale
+        self._network = network
+        self._index = index
+        self._device_scale = jax.device_put(scale)
+        self._bounds = jax.device_put(standardised_bounds(scale))
+
+        statistics = _summarise(index.graph, constants=network.constants)
+        weights = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+        self._shared = jax.device_put(_SharedInputs(weights, index.graph, statistics))
+        self._cell_width = math.prod(statistics.edge_features.shape[1:])
+        self._cell_tables = [
+            self._cell_table(statistics, cell) for cell in np.asarray(index.graph.edges["cell"]).T
         ]
 
     def predict(self, user: Rows, service: Rows) -> Values:
-        return self._scale.restore(self._run(_predict, user, service))
+        """Gives the point predictions, in the caller's units."""
+        return to_caller_units(self.scale, self.map_mixtures(_point_prediction, user, service))
 
     def forecast(self, user: Rows, service: Rows, level: Float[np.ndarray, " attribute"]) -> Forecast:
-        return Forecast(*map(self._scale.restore, self._run(partial(_forecast, level=level), user, service)))
+        """Gives the points, the means, and the central intervals that hold `level` of each mixture."""
+        parts = self.map_mixtures(partial(_point_mean_and_interval, level=level), user, service)
+        return Forecast(*(to_caller_units(self.scale, part) for part in parts))
 
-    def calibrate(self, user: Rows, service: Rows, values: Values) -> Float[np.ndarray, "level attribute"]:
-        """For each of `LEVELS`, the level to ask of the networks so that it covers that share of `values`."""
-        needed = self._run(_level_needed, user, service, self._scale.apply(values).astype(np.float32))
-        prior = np.linspace(0, 1, _PRIOR_PAIRS)
-        return np.stack([np.nanquantile(np.append(column, prior), LEVELS) for column in needed.T], axis=1)
+    def map_mixtures(
+        self, function: Callable[..., Any], user: Rows, service: Rows, *columns: np.ndarray
+    ) -> Any:
+        """Computes `function(mixture, scale, bounds, *columns)` for the pairs, a chunk at a time."""
 
-    def _run(self, function: Callable[..., Any], *columns: np.ndarray) -> Any:
-        def on_chunk(user: Rows, service: Rows, *others: np.ndarray) -> Any:
-            pairs = self._locate(user, service)
-            cells = np.empty((len(user), len(self._cells), self._features), np.float32)
-            for kind, table in enumerate(self._cells):
+        def on_chunk(user: Rows, service: Rows, *columns: np.ndarray) -> Any:
+            pairs = self._index.locate(user, service)
+            cells = np.empty((len(user), len(self._cell_tables), self._cell_width), np.float32)
+            for kind, table in enumerate(self._cell_tables):
                 cells[:, kind] = table[pairs.cell[:, kind]]
-            return function(_mixture(self._network, self._ensemble, pairs, cells), *self._units, *others)
+            mixture = _ensemble_mixture(self._network, self._shared, pairs, cells)
+            return function(mixture, self._device_scale, self._bounds, *columns)
 
-        return in_chunks(on_chunk, *columns, size=_CHUNK, threads=_THREADS)
+        return in_chunks(on_chunk, user, service, *columns, size=_PAIRS_PER_CHUNK, threads=_THREADS)
 
-
-_summarise, _pool_cells = jax.jit(summarise), jax.jit(pool_cells)
+    def _cell_table(self, statistics: GraphStatistics, cell: np.ndarray) -> Float[np.ndarray, "cell feature"]:
+        """The features of all cells of one kind. A last row of zeros serves the empty cell, number -1."""
+        pooled = np.asarray(_pool_cells(statistics.edge_features, cell, constants=self._network.constants))
+        n_cells = cell.max() + 1  # these tables are the bulk of the memory, so they are cut to size
+        return padded(pooled[:n_cells], n_cells + 1)
 
 
 @partial(jax.jit, static_argnums=0)
-def _mixture(network: PlusNetwork, ensemble: Ensemble, pairs: Pairs, cells: Array) -> Mixture:
-    members, graph, statistics = ensemble
-    return pool(jax.lax.map(lambda member: network.apply(member, graph, statistics, pairs, cells), members))
+def _ensemble_mixture(
+    network: PlusNetwork, shared: _SharedInputs, pairs: LocatedPairs, cells: Array
+) -> Mixture:
+    def of_member(variables: Tree) -> Any:
+        return network.apply(variables, shared.graph, shared.statistics, pairs, cells)
+
+    return average_mixtures(jax.lax.map(of_member, shared.weights))
 
 
 @jax.jit
-def _predict(mixture: Mixture, scale: Scale, bounds: Array) -> Array:
-    # The median of a share or a rating is nearly always one of a few values, so these get the mean.
-    median = scale.unwarp(mixture.quantile(jnp.array([0.5]), *bounds))
-    return jax.lax.cond(  # type: ignore[no-any-return]
-        scale.bounded.any(),
-        lambda: jnp.where(scale.bounded, mixture.expectation(scale.unwarp, *bounds), median),
+def _point_prediction(mixture: Mixture, scale: Scale, bounds: Array) -> Array:
+    """The median. A share or a rating gets the mean, as its median is nearly always one of a few values."""
+    unwarp = partial(scale.unwarp, numpy=jnp)
+    median = unwarp(mixture.quantile(jnp.array([0.5]), *bounds))
+    bounded = is_bounded(scale)
+    point: Array = jax.lax.cond(
+        bounded.any(),
+        lambda: jnp.where(bounded, mixture.expectation(unwarp, *bounds), median),
         lambda: median,
     )
+    return point
 
 
 @jax.jit
-def _forecast(mixture: Mixture, scale: Scale, bounds: Array, level: Array) -> tuple[Array, ...]:
-    point = _predict(mixture, scale, bounds)
-    low, high = (scale.unwarp(mixture.quantile((1 + sign * level) / 2, *bounds)) for sign in (-1, 1))
-    return (
-        point,
-        mixture.expectation(scale.unwarp, *bounds),
-        jnp.minimum(low, point),
-        jnp.maximum(high, point),
-    )
-
-
-@jax.jit
-def _level_needed(mixture: Mixture, scale: Scale, bounds: Array, value: Array) -> Array:
-    """The lowest level whose interval holds `value`. One that reaches a bound holds all mass on it."""
-    reach = 2 * mixture.cdf(value) - 1
-    return jnp.maximum(
-        jnp.where(value <= bounds[0], 0, reach), jnp.where(value >= bounds[1], 0, -reach)
-    ).clip(0)
+def _point_mean_and_interval(
+    mixture: Mixture, scale: Scale, bounds: Array, level: Array
+) -> tuple[Array, Array, Array, Array]:
+    unwarp = partial(scale.unwarp, numpy=jnp)
+    point = _point_prediction(mixture, scale, bounds)
+    low = unwarp(mixture.quantile((1 - level) / 2, *bounds))
+    high = unwarp(mixture.quantile((1 + level) / 2, *bounds))
+    mean = mixture.expectation(unwarp, *bounds)
+    # A point that is a mean may lie outside the central interval, which then grows to hold it.
+    return point, mean, jnp.minimum(low, point), jnp.maximum(high, point)

@@ -1,5 +1,6 @@
-"""A mixture of logistic distributions, as the output of a network."""
+"""A mixture of logistic distributions, as the output of a network (a mixture density network)."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,89 +9,200 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-_NARROWEST = 0.004  # repeated values would otherwise drive a scale to 0 and the likelihood to infinity
-_BISECTIONS = 22
-_NODES = 25
+from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 
-Values = Float[Array, "*pair attribute"]
+_BISECTIONS = 22  # which leave 2**-22 of the range, close to the precision of float32
+_BRACKET_MARGIN = 0.01  # a search that starts outside the bounds can end exactly on one
+_QUADRATURE_POINTS = 25
+_QUADRATURE_REACH = 9  # in scales; each tail beyond it holds about 0.01% of a logistic distribution
+_INITIAL_WEIGHT_DEVIATION = 0.01  # small, so that an untrained head predicts about its base
+
+PerValue = Float[Array, "*pair attribute"]
 Bound = Float[Array, " attribute"]
-Components = Float[Array, "3 component *pair attribute"]
+StackedComponents = Float[Array, "3 component *pair attribute"]
 """Weights, locations and scales."""
 
 
 class Mixture(NamedTuple):
-    """One distribution per pair and attribute.
+    """A mixture of logistic distributions for each pair and attribute.
 
-    Methods that take `low` and `high` move the mass beyond a bound onto it. That is how values pile up
-    at a time-out, or at a reliability of 1.
+    Its cumulative distribution function is `F(x) = Σ_k weight_k * sigmoid((x - location_k) / scale_k)`.
+
+    The methods that take `low` and `high` treat it as *censored*: all probability beyond a bound lies on
+    that bound. This is how real values pile up at a time-out, or at a reliability of 1.
+
+    Attributes:
+        log_weight: The logarithm of each component's weight. The weights add up to 1.
+        location: Each component's median.
+        scale: Each component's scale, which is positive.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from jqsp_jax.nn import Mixture
+        >>> standard = Mixture(jnp.zeros((1, 1)), location=jnp.zeros((1, 1)), scale=jnp.ones((1, 1)))
+        >>> standard.cdf(jnp.zeros(1)).tolist()
+        [0.5]
     """
 
     log_weight: Float[Array, "*pair attribute component"]
     location: Float[Array, "*pair attribute component"]
     scale: Float[Array, "*pair attribute component"]
 
-    def log_likelihood(self, value: Values, low: Bound, high: Bound) -> Values:
+    def log_likelihood(self, value: PerValue, low: Bound, high: Bound) -> PerValue:
+        """Computes the censored log-likelihood, as in a Tobit model.
+
+        Args:
+            value: The measured values.
+            low: The lower bound of each attribute.
+            high: The upper bound of each attribute.
+
+        Returns:
+            The logarithm of `F(value)` for a value on the lower bound, of `1 - F(value)` for one on the upper
+            bound, and of the density for one between them.
+        """
         z = (value[..., None] - self.location) / self.scale
-        below = jax.nn.log_sigmoid(z)
-        above = below - z
-        at_low, at_high = (value <= low)[..., None], (value >= high)[..., None]
-        terms = jnp.where(at_low, below, jnp.where(at_high, above, below + above - jnp.log(self.scale)))
+        log_below = jax.nn.log_sigmoid(z)
+        log_above = log_below - z
+        at_low = (value <= _like(value, low))[..., None]
+        at_high = (value >= _like(value, high))[..., None]
+        log_density = log_below + log_above - jnp.log(self.scale)
+        terms = jnp.where(at_low, log_below, jnp.where(at_high, log_above, log_density))
         return jax.nn.logsumexp(self.log_weight + terms, axis=-1)
 
-    def cdf(self, value: Values) -> Values:
-        return _cdf(self._components(), value)
+    def cdf(self, value: PerValue) -> PerValue:
+        """Computes the cumulative distribution function, without censoring.
 
-    def quantile(self, chance: Float[Array, " #attribute"], low: Bound, high: Bound) -> Values:
-        components = self._components()
+        Args:
+            value: Where to evaluate it.
+
+        Returns:
+            The probability of `value` or less.
+        """
+        return _cdf(self._stacked(), value)
+
+    def quantile(self, chance: Float[Array, " #attribute"], low: Bound, high: Bound) -> PerValue:
+        """Finds a quantile by bisection.
+
+        Args:
+            chance: The probability below the quantile, for each attribute or for all. 0.5 gives the median.
+            low: The lower bound of each attribute.
+            high: The upper bound of each attribute.
+
+        Returns:
+            The quantile, which lies within the bounds.
+        """
+        components = self._stacked()
+        start = jnp.broadcast_to(low - _BRACKET_MARGIN, self.location.shape[:-1])
+        width = _like(start, high - low + 2 * _BRACKET_MARGIN)
 
         def halve(_: Array | int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
             start, width = bracket
             middle = start + width / 2
-            return jnp.where(_cdf(components, middle) < chance, middle, start), width / 2
+            return jnp.where(_cdf(components, middle) < _like(middle, chance), middle, start), width / 2
 
-        # Starting outside the bounds lets the result land exactly on one.
-        bracket = jnp.broadcast_to(low - 0.01, self.location.shape[:-1]), high - low + 0.02
-        return jnp.clip(jax.lax.fori_loop(0, _BISECTIONS, halve, bracket)[0], low, high)
+        found, _ = jax.lax.fori_loop(0, _BISECTIONS, halve, (start, width))
+        return _censor(found, low, high)
 
-    def expectation(self, function: Callable[[Array], Array], low: Bound, high: Bound) -> Values:
-        """The mean of `function(value)`, by the trapezoid rule on each component."""
-        z = jnp.linspace(-9, 9, _NODES, dtype=self.scale.dtype)
-        density = jax.nn.sigmoid(z) * jax.nn.sigmoid(-z)
-        weight, location, scale = self._components()
+    def expectation(self, function: Callable[[Array], Array], low: Bound, high: Bound) -> PerValue:
+        """Computes the mean of a function of the value, by the trapezoid rule on each component.
 
-        def add(total: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + node[1] * function(jnp.clip(location + scale * node[0], low, high)), None
+        Args:
+            function: An elementwise function, such as the one that undoes a scale.
+            low: The lower bound of each attribute.
+            high: The upper bound of each attribute.
 
-        means, _ = jax.lax.scan(add, jnp.zeros_like(location), (z, density / density.sum()))
+        Returns:
+            The mean of `function(clip(value, low, high))`.
+        """
+        grid = jnp.linspace(-_QUADRATURE_REACH, _QUADRATURE_REACH, _QUADRATURE_POINTS, dtype=self.scale.dtype)
+        density = jax.nn.sigmoid(grid) * jax.nn.sigmoid(-grid)
+        weight, location, scale = self._stacked()
+
+        def add_point(total: Array, point: tuple[Array, Array]) -> tuple[Array, None]:
+            z, probability = point
+            return total + probability * function(_censor(location + scale * z, low, high)), None
+
+        means, _ = jax.lax.scan(add_point, jnp.zeros_like(location), (grid, density / density.sum()))
         return jnp.sum(means * weight, axis=0)
 
-    def _components(self) -> Components:
-        parts = jnp.exp(self.log_weight), self.location, self.scale
-        return jnp.moveaxis(jnp.stack(parts), -1, 1)
+    def _stacked(self) -> StackedComponents:
+        return jnp.moveaxis(jnp.stack([jnp.exp(self.log_weight), self.location, self.scale]), -1, 1)
 
 
-def _cdf(components: Components, value: Array) -> Array:
+def _like(values: Array, per_attribute: Array) -> Array:
+    """Gives an array of one number per attribute as many axes as `values` has."""
+    return jax.lax.broadcast_to_rank(per_attribute, values.ndim)
+
+
+def _censor(values: Array, low: Array, high: Array) -> Array:
+    return jnp.clip(values, _like(values, low), _like(values, high))
+
+
+def _cdf(components: StackedComponents, value: Array) -> Array:
     # Written out, the terms fuse into one loop over the pairs, which is ten times as fast on a CPU.
-    terms = zip(*components, strict=True)
-    return sum((w * jax.nn.sigmoid((value - at) / scale) for w, at, scale in terms), jnp.zeros_like(value))
+    total = jnp.zeros_like(value)
+    for weight, location, scale in zip(*components, strict=True):
+        total += weight * jax.nn.sigmoid((value - location) / scale)
+    return total
 
 
-def pool(members: Mixture) -> Mixture:
-    """The mixture that gives equal weight to each member of an ensemble, stacked along the first axis."""
+def average_mixtures(members: Mixture) -> Mixture:
+    """Joins the mixtures of an ensemble, stacked along the first axis, into one with equal weight on each."""
     log_weight, location, scale = (jnp.concatenate(jnp.unstack(part), axis=-1) for part in members)
     return Mixture(log_weight - jnp.log(len(members.scale)), location, scale)
 
 
 class MixtureHead(nn.Module):
-    """Turns a pair's state into a `Mixture` that starts out spread around `base`."""
+    """Turns a pair's state into a `Mixture` that starts out spread around a simple prediction.
+
+    For each attribute and each component `k`:
+
+        a_k, b_k, c_k = Dense(state)                       [pair, attribute, component] each
+        weight_k      = softmax(a)_k
+        location_k    = base + offset_k + b_k
+        scale_k       = min_scale + exp(c_k - log_scale_shift)
+
+    The offsets are evenly spaced over `location_offsets`. That and the other two names are constants.
+
+    Attributes:
+        components: The number of logistic distributions.
+        constants: The fixed numbers of the head.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from jqsp_jax.nn import MixtureHead
+        >>> inputs = jnp.ones((5, 16)), jnp.zeros((5, 2))
+        >>> mixture, _ = jax.eval_shape(MixtureHead(3).init_with_output, jax.random.key(0), *inputs)
+        >>> mixture.location.shape
+        (5, 2, 3)
+    """
 
     components: int = 8
+    constants: PlusConstants = DEFAULT_CONSTANTS
 
     @nn.compact
     def __call__(self, state: Float[Array, "pair width"], base: Float[Array, "pair attribute"]) -> Mixture:
-        outputs = nn.Dense(3 * base.shape[1] * self.components, kernel_init=nn.initializers.normal(0.01))(
-            state
+        """Predicts the distributions.
+
+        Args:
+            state: The state of each pair.
+            base: The simple prediction, such as the sum of the user's bias and the service's.
+
+        Returns:
+            A mixture whose arrays have the shape `[pair, attribute, component]`.
+        """
+        n_pairs, n_attributes = base.shape
+        shape = (len(Mixture._fields), n_attributes, self.components)
+        small_weights = nn.initializers.normal(_INITIAL_WEIGHT_DEVIATION)
+        outputs = nn.Dense(math.prod(shape), kernel_init=small_weights)(state)
+        logit, correction, log_scale = jnp.unstack(outputs.reshape(n_pairs, *shape), axis=1)
+
+        lowest, highest = self.constants.location_offsets
+        offsets = jnp.linspace(lowest, highest, self.components, dtype=base.dtype)
+        start = base[..., None] + offsets[None, None]
+        return Mixture(
+            log_weight=nn.log_softmax(logit),
+            location=start + correction,
+            scale=self.constants.min_scale + jnp.exp(log_scale - self.constants.log_scale_shift),
         )
-        logit, offset, log_scale = jnp.unstack(outputs.reshape(len(base), 3, -1, self.components), axis=1)
-        start = base[..., None] + jnp.linspace(-0.3, 0.6, self.components, dtype=base.dtype)
-        return Mixture(nn.log_softmax(logit), start + offset, _NARROWEST + jnp.exp(log_scale - 1.5))

@@ -1,4 +1,4 @@
-"""The network of jqsp-plus."""
+"""The network of jqsp-plus, which joins the stages of this package."""
 
 from collections.abc import Callable
 
@@ -6,24 +6,56 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import jraph
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
-from jqsp_jax.graph.neighbourhoods import Pairs
+from jqsp_jax.graph.neighbourhoods import LocatedPairs
+from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.jqsp_plus.mixture import Mixture, MixtureHead
-from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution, log_distance, window
-from jqsp_jax.nn.jqsp_plus.node_features import Statistics
-
-_KEY_WIDTH = 8
+from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution, gather_window, log_distance
+from jqsp_jax.nn.jqsp_plus.node_features import GraphStatistics
 
 
 class PlusNetwork(nn.Module):
     """Predicts the distribution of each pair's values from the visible edges around it.
 
+    For user `u` and service `s`, where `norm` is RMS normalisation:
+
+        base     = bias_u + bias_s                                     [pair, attribute]
+        pair     = [norm(MLP(features_u)), features_s, distance(u, s)] [pair, feature]
+        raters   = PairConvolution(pair, the other users of s)         [pair, pooled]
+        siblings = PairConvolution(pair, the other services of u)      [pair, pooled]
+        state    = Dense([pair, base, cells, raters, siblings])        [pair, width]
+        state    = state + MLP(norm(state)), `layers` times            [pair, width]
+        output   = MixtureHead(norm(state), base)                      [pair, attribute, mixture]
+
     No weight belongs to a user or a service, so the same weights serve a graph that has grown.
 
     Attributes:
-        raters: How many of the service's other users the pair attends over; 0 is none.
-        siblings: How many of the user's other services it attends over; 0 is none.
+        width: The size of a pair's state.
+        layers: The number of residual blocks in the decoder.
+        raters: How many of the service's other users the pair attends over. 0 leaves that stage out.
+        siblings: How many of the user's other services the pair attends over. 0 leaves that stage out.
+        components: The number of attention heads over the raters. The siblings get half as many.
+        mixture: The number of logistic distributions in the output.
+        constants: The fixed numbers. Give the same ones to `summarise` and `cell_evidence`.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
+        >>> from jqsp_jax.models.jqsp_plus.scaling import fit_scale
+        >>> from jqsp_jax.nn import PlusNetwork, cell_evidence, summarise
+        >>> data = jq.simulate(6, 8, attributes=("rt", "tp"))
+        >>> index = index_measurements(data, fit_scale(data), choose_context(data))
+        >>> def predict(graph, pairs):
+        ...     statistics = summarise(graph)
+        ...     cells = cell_evidence(graph, statistics, pairs.cell)
+        ...     network = PlusNetwork(width=8, layers=1, mixture=4)
+        ...     return network.init_with_output(jax.random.key(0), graph, statistics, pairs, cells)
+        >>> mixture, _ = jax.eval_shape(predict, index.graph, index.locate(data.user[:3], data.service[:3]))
+        >>> mixture.location.shape
+        (3, 2, 4)
     """
 
     width: int = 96
@@ -32,56 +64,117 @@ class PlusNetwork(nn.Module):
     siblings: int = 8
     components: int = 4
     mixture: int = 8
+    constants: PlusConstants = DEFAULT_CONSTANTS
 
     @nn.compact
     def __call__(
         self,
         graph: jraph.GraphsTuple,
-        statistics: Statistics,
-        pairs: Pairs,
+        statistics: GraphStatistics,
+        pairs: LocatedPairs,
         cells: Float[Array, "pair kind feature"],
     ) -> Mixture:
-        graph, pairs = jax.tree.map(jnp.asarray, (graph, pairs))
-        embed = _Perceptron((self.width + 1) // 2, name="user")
+        """Predicts some pairs.
 
-        def of_users(rows: Array, then: Callable[[Array], Array] = lambda x: x) -> Array:
-            # Whichever is less work: all users once, or each user as often as it is asked for.
-            features = statistics.user.features
-            if len(features) <= len(rows) * (1 + self.raters):
-                return then(_normalise(embed(features)))[rows]
-            return then(_normalise(embed(features[rows])))
+        Args:
+            graph: The graph of a `NeighbourhoodIndex`.
+            statistics: The result of `summarise`. Only the edges that were visible to it count.
+            pairs: The pairs, from `NeighbourhoodIndex.locate` or `locate_edges`.
+            cells: The result of `cell_evidence` for these pairs.
+
+        Returns:
+            The distribution of each pair's standardised values.
+        """
+        graph = jax.tree.map(jnp.asarray, graph)
+        pairs = jax.tree.map(jnp.asarray, pairs)
+        user_mlp = _Perceptron((self.width + 1) // 2, name="user")
 
         base = statistics.user.bias[pairs.user] + statistics.service.bias[pairs.service]
-        places = (
-            graph.nodes["user"]["position"][pairs.user],
-            graph.nodes["service"]["position"][pairs.service],
-        )
-        distance = jnp.stack([2 * jnp.vecdot(*places), 2 * log_distance(*places)], axis=1)
-        service = statistics.service.features[pairs.service]
-        ends = jnp.concatenate([of_users(pairs.user), service, distance], axis=1)
-        evidence = [ends, base, cells.reshape(len(base), -1)]
-
+        pair = self._describe_pair(graph, statistics, pairs, user_mlp)
+        evidence = [pair, base, cells.reshape(len(base), -1)]
         if self.raters:
-            neighbour, tokens, visible = window(graph, statistics, pairs, "service", self.raters)
-            tokens = jnp.concatenate([tokens, of_users(neighbour, nn.Dense(_KEY_WIDTH, name="key"))], axis=-1)
-            evidence.append(PairConvolution(self.components, name="raters")(ends, tokens, visible))
+            evidence.append(self._attend_to_raters(graph, statistics, pairs, pair, user_mlp))
         if self.siblings:
-            _, tokens, visible = window(graph, statistics, pairs, "user", self.siblings)
-            evidence.append(PairConvolution(self.components // 2, name="siblings")(ends, tokens, visible))
+            evidence.append(self._attend_to_siblings(graph, statistics, pairs, pair))
+        state = self._decode(evidence)
+        return MixtureHead(self.mixture, self.constants, name="head")(state, base)
 
+    def _describe_pair(
+        self, graph: jraph.GraphsTuple, statistics: GraphStatistics, pairs: LocatedPairs, user_mlp: nn.Module
+    ) -> Float[Array, "pair feature"]:
+        """Joins the user's embedding, the service's features, and two measures of their distance."""
+        user_position = graph.nodes["user"]["position"][pairs.user]
+        service_position = graph.nodes["service"]["position"][pairs.service]
+        gain = self.constants.pair_distance_gain
+        cosine = gain * jnp.vecdot(user_position, service_position)
+        distance = gain * log_distance(user_position, service_position, self.constants)
+        geometry = jnp.stack([cosine, distance], axis=1)
+        service = statistics.service.features[pairs.service]
+        user = self._embed_users(statistics, pairs.user, user_mlp)
+        return jnp.concatenate([user, service, geometry], axis=1)
+
+    def _attend_to_raters(
+        self,
+        graph: jraph.GraphsTuple,
+        statistics: GraphStatistics,
+        pairs: LocatedPairs,
+        pair: Float[Array, "pair feature"],
+        user_mlp: nn.Module,
+    ) -> Float[Array, "pair pooled"]:
+        """Pools what other users measured on this service. Each token also gets a key from its user."""
+        window = gather_window(graph, statistics, pairs, "service", self.raters, self.constants)
+        to_key = nn.Dense(self.constants.key_width, name="key")
+        keys = self._embed_users(statistics, window.neighbour, user_mlp, project=to_key)
+        tokens = jnp.concatenate([window.tokens, keys], axis=-1)
+        return self._attention(self.components, name="raters")(pair, tokens, window.visible)
+
+    def _attend_to_siblings(
+        self,
+        graph: jraph.GraphsTuple,
+        statistics: GraphStatistics,
+        pairs: LocatedPairs,
+        pair: Float[Array, "pair feature"],
+    ) -> Float[Array, "pair pooled"]:
+        """Pools what this user measured on other services."""
+        window = gather_window(graph, statistics, pairs, "user", self.siblings, self.constants)
+        return self._attention(self.components // 2, name="siblings")(pair, window.tokens, window.visible)
+
+    def _decode(self, evidence: list[Array]) -> Float[Array, "pair width"]:
+        """Fuses all evidence into one state, and refines it by residual blocks."""
         state = nn.Dense(self.width, name="fusion")(jnp.concatenate(evidence, axis=1))
         for layer in range(self.layers):
-            state += _Perceptron(self.width, name=f"layer_{layer}")(_normalise(state))
-        return MixtureHead(self.mixture, name="head")(_normalise(state), base)
+            state += _Perceptron(self.width, name=f"layer_{layer}")(self._rms_norm(state))
+        return self._rms_norm(state)
+
+    def _embed_users(
+        self,
+        statistics: GraphStatistics,
+        users: Int[Array | np.ndarray, "..."],
+        user_mlp: nn.Module,
+        project: Callable[[Array], Array] = lambda embedding: embedding,
+    ) -> Array:
+        """Embeds these users from their features, and applies `project` to the embeddings."""
+        features = statistics.user.features
+        # Both branches give the same result: embed all users once, or each as often as it is asked for.
+        all_users_are_fewer = len(features) <= len(users) * (1 + self.raters)
+        if all_users_are_fewer:
+            return project(self._rms_norm(user_mlp(features)))[users]
+        return project(self._rms_norm(user_mlp(features[users])))
+
+    def _attention(self, heads: int, name: str) -> PairConvolution:
+        return PairConvolution(heads, self.constants.message_width, self.constants, name=name)
+
+    def _rms_norm(self, x: Array) -> Array:
+        mean_square = jnp.mean(jnp.square(x), axis=-1, keepdims=True)
+        return x * jax.lax.rsqrt(mean_square + self.constants.norm_epsilon)
 
 
 class _Perceptron(nn.Module):
+    """`Dense(silu(Dense(x)))`, from `[..., feature]` to `[..., width]`."""
+
     width: int
 
     @nn.compact
     def __call__(self, x: Float[Array, "*row feature"]) -> Float[Array, "*row width"]:
-        return nn.Dense(self.width, name="output")(nn.silu(nn.Dense(self.width, name="hidden")(x)))
-
-
-def _normalise(x: Array) -> Array:
-    return x * jax.lax.rsqrt(jnp.mean(jnp.square(x), axis=-1, keepdims=True) + 1e-5)
+        hidden = nn.silu(nn.Dense(self.width, name="hidden")(x))
+        return nn.Dense(self.width, name="output")(hidden)

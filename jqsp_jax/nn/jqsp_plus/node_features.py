@@ -1,10 +1,11 @@
-"""The layer of jqsp-plus that has no weights: statistics of the visible edges, per node and per cell.
+"""Features of the edges and the nodes, computed from the visible edges. This stage has no weights.
 
 Training computes them once for each choice of hidden edges, and then takes many small steps on them.
 """
 
 import math
 from collections.abc import Callable
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import jax
@@ -14,155 +15,271 @@ from jax.ops import segment_sum
 from jaxtyping import Array, Float, Int
 
 from jqsp_jax.graph.build import node_counts
+from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
-# Values are standardised, so these cuts and factors suit any units.
-_VALUE_CUTS = (-1.0, 0.0, 1.0, 2.0)
-_RESIDUAL_CUTS = (-0.5, 0.5, 1.5)
-_BIAS_CUTS = (-0.7, 0.0, 0.7)
-_RESIDUAL_GAIN = 1.5
-_BLOCKS = 32
-_SPREAD, _HIGH = 3, 7  # in `_histogram`: the absolute residual, and the value above the last cut
+_BLOCKS = 32  # a wide sum takes the edges in this many parts, to bound memory
 
 
-class Profile(NamedTuple):
-    """What the visible edges and the context say about the users, or the services.
+class EdgeFeature(IntEnum):
+    """The columns of the edge features. All are 0 where a value is hidden or was not measured.
+
+    `VISIBLE` is last, so `[:VISIBLE]` selects the others. A node's histogram starts with their means.
+    """
+
+    RESIDUAL = 0
+    VALUE = 1
+    RESIDUAL_SIGN = 2
+    ABSOLUTE_RESIDUAL = 3
+    VISIBLE = 4
+
+
+class NodeStatistics(NamedTuple):
+    """What the visible edges and the context say about the users, or about the services.
 
     Attributes:
-        sketch: The bias, the spread and the share of high values. Groups and neighbours compare these.
-        features: All that is known, as the network's input.
+        bias: How far the node's values lie above the average, given the biases of the other side.
+        summary: For each attribute, the bias, the spread and the fraction of high values. Groups are
+            averaged, and neighbours are compared, by this short description.
+        features: All that is known about the node, as the input of the network.
     """
 
     bias: Float[Array, "node attribute"]
-    sketch: Float[Array, "node sketch"]
+    summary: Float[Array, "node summary"]
     features: Float[Array, "node feature"]
 
 
-class Statistics(NamedTuple):
-    """`facts` holds each edge's residual in three forms, its value and its mask; all 0 where hidden."""
+class GraphStatistics(NamedTuple):
+    """The result of `summarise`. `EdgeFeature` names the columns of `edge_features`."""
 
-    user: Profile
-    service: Profile
-    facts: Float[Array, "edge fact attribute"]
+    user: NodeStatistics
+    service: NodeStatistics
+    edge_features: Float[Array, "edge feature attribute"]
 
 
 class _Edges(NamedTuple):
     user: Int[Array, " edge"]
     service: Int[Array, " edge"]
     value: Float[Array, "edge attribute"]
-    seen: Float[Array, "edge attribute"]
+    visible: Float[Array, "edge attribute"]
 
 
-def summarise(graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE) -> Statistics:
-    """The statistics of the edges that the graph's mask leaves visible. Devices divide the edges."""
+class _NodeSums(NamedTuple):
+    """Adds up terms of the edges for each node of one side. Each device holds a part of the edges."""
+
+    node_of_edge: Int[Array, " edge"]
+    n_nodes: int
+    shard: Shard
+
+    def of(self, terms: Array) -> Array:
+        return self.shard.sum(segment_sum(terms, self.node_of_edge, self.n_nodes))
+
+    def in_blocks(self, make_terms: Callable[..., Array], *columns: Any) -> Array:
+        """Sums `make_terms(*columns)`, which is too wide to hold for all edges at once."""
+        n_blocks = math.gcd(len(self.node_of_edge), _BLOCKS)
+        nodes, blocks = jax.tree.map(
+            lambda column: column.reshape(n_blocks, -1, *column.shape[1:]), (self.node_of_edge, columns)
+        )
+
+        def add_block(sums: Array, nodes_and_block: tuple[Array, Any]) -> tuple[Array, None]:
+            node, block = nodes_and_block
+            return sums.at[node].add(make_terms(*block)), None
+
+        terms = jax.eval_shape(make_terms, *jax.tree.map(lambda column: column[0], blocks))
+        zeros = jnp.zeros((self.n_nodes, *terms.shape[1:]), terms.dtype)
+        sums, _ = jax.lax.scan(add_block, zeros, (nodes, blocks))
+        return self.shard.sum(sums)
+
+
+def summarise(
+    graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE, constants: PlusConstants = DEFAULT_CONSTANTS
+) -> GraphStatistics:
+    """Computes the node and edge features of jqsp-plus from the edges that the graph's mask leaves visible.
+
+    It fits `value ≈ user bias + service bias`, and takes each edge's residual from that fit. A node's
+    features are its bias, its number of edges, a soft histogram of its values and residuals, its context,
+    and the mean summary of the other nodes in each of its groups.
+
+    Args:
+        graph: The graph of a `NeighbourhoodIndex`, with standardised values.
+        shard: Divides the edges among devices.
+        constants: The fixed numbers of the features.
+
+    Returns:
+        The statistics of the users, those of the services, and the features of the edges.
+
+    Example:
+        >>> import jax
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
+        >>> from jqsp_jax.models.jqsp_plus.scaling import fit_scale
+        >>> from jqsp_jax.nn import summarise
+        >>> data = jq.simulate(6, 8, attributes=("rt", "tp"))
+        >>> index = index_measurements(data, fit_scale(data), choose_context(data))
+        >>> statistics = jax.eval_shape(summarise, index.graph)
+        >>> statistics.user.bias.shape, statistics.edge_features.shape
+        ((6, 2), (64, 5, 2))
+    """
     graph = jax.tree.map(jnp.asarray, graph)
-    value, users, services = graph.edges["value"], graph.nodes["user"], graph.nodes["service"]
+    value = graph.edges["value"]
     edges = shard.take(_Edges(graph.senders, graph.receivers, value, graph.edges["mask"].astype(value.dtype)))
-    (n_users, n_services), width = node_counts(graph), value.shape[1]
+    n_users, n_services = node_counts(graph)
+    per_user = _NodeSums(edges.user, n_users, shard)
+    per_service = _NodeSums(edges.service, n_services, shard)
 
-    def per_user(x: Array) -> Array:
-        return shard.sum(segment_sum(x, edges.user, n_users))
-
-    def per_service(x: Array) -> Array:
-        return shard.sum(segment_sum(x, edges.service, n_services))
-
-    def refine(biases: tuple[Array, Array], robustness: Array) -> tuple[tuple[Array, Array], None]:
-        residual = edges.value - biases[0][edges.user] - biases[1][edges.service]
-        weight = edges.seen * jax.lax.rsqrt(1 + jnp.square(robustness * residual))
-        user = per_user(weight * (edges.value - biases[1][edges.service])) / (per_user(weight) + 1)
-        service = per_service(weight * (edges.value - user[edges.user])) / (per_service(weight) + 0.2)
-        return (user, service), None
-
-    # Shrunk alternating means. The later rounds discount outliers, which moves them towards medians.
-    start = jnp.zeros_like(value, shape=(n_users, width)), jnp.zeros_like(value, shape=(n_services, width))
-    (user_bias, service_bias), _ = jax.lax.scan(refine, start, jnp.array([0, 0, 5, 5], value.dtype))
+    user_bias, service_bias = _fit_biases(edges, per_user, per_service, constants)
     residual = edges.value - user_bias[edges.user] - service_bias[edges.service]
-    forms = [
-        _RESIDUAL_GAIN * residual,
-        edges.value,
-        jnp.tanh(5 * residual),
-        _RESIDUAL_GAIN * jnp.abs(residual),
-        jnp.ones_like(residual),
-    ]
-    facts = jnp.stack(forms, axis=1) * edges.seen[:, None]
+    edge_features = _edge_features(edges, residual, constants)
 
-    def histogram(edges: _Edges, facts: Array) -> Array:
-        return _histogram(facts, edges.value) * edges.seen[:, None]
+    def service_terms(edges: _Edges, edge_features: Array) -> Array:
+        return _histogram_terms(edges, edge_features, constants)
 
-    service_count, user_count = per_service(edges.seen), per_user(edges.seen)
-    service_sums = shard.sum(_sum_in_blocks(histogram, (edges, facts), edges.service, n_services))
-    service_means = service_sums / (service_count[:, None] + 0.5)
+    service_count = per_service.of(edges.visible)
+    user_count = per_user.of(edges.visible)
+    service_sums = per_service.in_blocks(service_terms, edges, edge_features)
+    service_histogram = service_sums / (service_count[:, None] + constants.service_histogram_prior)
+    descriptors = _service_descriptors(graph.nodes["service"], service_bias, service_histogram, constants)
 
-    # A user is also told apart by how its residuals go with the kind of service.
-    traits = [jnp.tanh(2 * (service_bias - cut)) for cut in _BIAS_CUTS]
-    traits += [2 * service_means[:, _SPREAD] - 0.6]
-    traits += [jnp.broadcast_to(1.5 * axis[:, None], service_bias.shape) for axis in services["position"].T]
-    service_traits = jnp.stack(traits, axis=1)
+    def user_terms(edges: _Edges, edge_features: Array) -> Array:
+        # A user's histogram also says how its residuals vary with the kind of service.
+        of_service = descriptors[edges.service]
+        terms = [
+            _histogram_terms(edges, edge_features, constants),
+            of_service * edge_features[:, EdgeFeature.RESIDUAL, None],
+            of_service * edge_features[:, EdgeFeature.RESIDUAL_SIGN, None],
+        ]
+        return jnp.concatenate(terms, axis=1)
 
-    def with_traits(edges: _Edges, facts: Array) -> Array:
-        own = service_traits[edges.service]
-        return jnp.concatenate([histogram(edges, facts), own * facts[:, :1], own * facts[:, 2:3]], axis=1)
-
-    user_sums = shard.sum(_sum_in_blocks(with_traits, (edges, facts), edges.user, n_users))
-    return Statistics(
-        _profile(users, user_bias, user_count, 3 * user_sums / (user_count[:, None] + 3)),
-        _profile(services, service_bias, service_count, service_means),
-        shard.join(facts, len(value)),
+    user_sums = constants.user_histogram_gain * per_user.in_blocks(user_terms, edges, edge_features)
+    user_histogram = user_sums / (user_count[:, None] + constants.user_histogram_prior)
+    return GraphStatistics(
+        _node_statistics(graph.nodes["user"], user_bias, user_count, user_histogram, constants),
+        _node_statistics(graph.nodes["service"], service_bias, service_count, service_histogram, constants),
+        shard.join(edge_features, len(value)),
     )
 
 
-def pool_cells(
-    facts: Float[Array, "edge fact attribute"],
-    cell: Int[Array, " edge"],
-) -> Float[Array, "edge feature"]:
-    """The shrunk mean facts and the log count of each cell of one kind. Cells never outnumber edges."""
-    sums = segment_sum(facts, cell, len(cell))
-    means, count = sums[:, :-1] / (sums[:, -1:] + 0.3), sums[:, -1:]
-    return jnp.concatenate([means, jnp.log1p(count) / 2], axis=1).reshape(len(cell), -1)
+def _fit_biases(
+    edges: _Edges, per_user: _NodeSums, per_service: _NodeSums, constants: PlusConstants
+) -> tuple[Float[Array, "user attribute"], Float[Array, "service attribute"]]:
+    """Fits the biases by alternating shrunk means.
+
+    The later rounds give outliers less weight (iteratively reweighted least squares), which moves the
+    biases from means towards medians.
+    """
+
+    def refine(biases: tuple[Array, Array], robustness: Array) -> tuple[tuple[Array, Array], None]:
+        user_bias, service_bias = biases
+        residual = edges.value - user_bias[edges.user] - service_bias[edges.service]
+        weight = edges.visible * jax.lax.rsqrt(1 + jnp.square(robustness * residual))
+        user_sums = per_user.of(weight * (edges.value - service_bias[edges.service]))
+        user_bias = user_sums / (per_user.of(weight) + constants.user_bias_prior)
+        service_sums = per_service.of(weight * (edges.value - user_bias[edges.user]))
+        service_bias = service_sums / (per_service.of(weight) + constants.service_bias_prior)
+        return (user_bias, service_bias), None
+
+    n_attributes = edges.value.shape[1]
+    zeros = (
+        jnp.zeros((per_user.n_nodes, n_attributes), edges.value.dtype),
+        jnp.zeros((per_service.n_nodes, n_attributes), edges.value.dtype),
+    )
+    biases, _ = jax.lax.scan(refine, zeros, jnp.array(constants.bias_robustness, edges.value.dtype))
+    return biases
 
 
-def cell_evidence(
-    graph: jraph.GraphsTuple, statistics: Statistics, cell: Int[Array, "pair kind"], shard: Shard = ONE_DEVICE
-) -> Float[Array, "pair kind feature"]:
-    """What each pair's cells hold. Pooling one kind at a time bounds memory; devices divide the kinds."""
-
-    def of_kind(kind: Array) -> Array:
-        pooled = pool_cells(statistics.facts, jnp.asarray(graph.edges["cell"])[:, kind])
-        return jnp.where(cell[:, kind, None] >= 0, pooled[cell[:, kind]], 0)
-
-    kinds = cell.shape[1]
-    if not kinds:
-        return jnp.zeros((len(cell), 0, statistics.facts[0].size), statistics.facts.dtype)
-    return shard.join(jax.lax.map(of_kind, shard.take(jnp.arange(kinds))), kinds).swapaxes(0, 1)
+def _edge_features(
+    edges: _Edges, residual: Float[Array, "edge attribute"], constants: PlusConstants
+) -> Float[Array, "edge feature attribute"]:
+    columns = {
+        EdgeFeature.RESIDUAL: constants.residual_gain * residual,
+        EdgeFeature.VALUE: edges.value,
+        EdgeFeature.RESIDUAL_SIGN: jnp.tanh(constants.residual_sign_slope * residual),
+        EdgeFeature.ABSOLUTE_RESIDUAL: constants.residual_gain * jnp.abs(residual),
+        EdgeFeature.VISIBLE: jnp.ones_like(residual),
+    }
+    return jnp.stack([columns[feature] for feature in EdgeFeature], axis=1) * edges.visible[:, None]
 
 
-def _sum_in_blocks(terms: Callable[..., Array], columns: Any, node: Array, nodes: int) -> Array:
-    """Each node's sum of `terms(*columns)`, which is too wide to hold for all edges at once."""
-    blocks = math.gcd(len(node), _BLOCKS)
-    node, columns = jax.tree.map(lambda x: x.reshape(blocks, -1, *x.shape[1:]), (node, columns))
-    shape = jax.eval_shape(terms, *jax.tree.map(lambda x: x[0], columns))
-    start = jnp.zeros((nodes, *shape.shape[1:]), shape.dtype)
-    return jax.lax.scan(lambda sums, x: (sums.at[x[0]].add(terms(*x[1])), None), start, (node, columns))[0]
+def _histogram_terms(
+    edges: _Edges, edge_features: Float[Array, "edge feature attribute"], constants: PlusConstants
+) -> Float[Array, "edge bin attribute"]:
+    """What each edge adds to a node's histogram: its features, its value's bins and its residual's bins."""
+    residual = edge_features[:, EdgeFeature.RESIDUAL] / constants.residual_gain
+    bins = [
+        *(jax.nn.sigmoid(constants.value_cut_slope * (edges.value - cut)) for cut in constants.value_cuts),
+        *(jax.nn.sigmoid(constants.residual_cut_slope * (residual - cut)) for cut in constants.residual_cuts),
+        jnp.exp(-jnp.square(residual / constants.small_residual_width)),
+    ]
+    terms = jnp.concatenate([edge_features[:, : EdgeFeature.VISIBLE], jnp.stack(bins, axis=1)], axis=1)
+    return terms * edges.visible[:, None]
 
 
-def _histogram(facts: Array, value: Array) -> Array:
-    residual = facts[:, 0] / _RESIDUAL_GAIN
-    bins = [jax.nn.sigmoid(6 * (value - cut)) for cut in _VALUE_CUTS]
-    bins += [jax.nn.sigmoid(8 * (residual - cut)) for cut in _RESIDUAL_CUTS]
-    bins += [jnp.exp(-jnp.square(residual / 0.07))]
-    return jnp.concatenate([facts[:, :-1], jnp.stack(bins, axis=1)], axis=1)
+def _spread(histogram: Float[Array, "node bin attribute"]) -> Float[Array, "node attribute"]:
+    """Each node's mean absolute residual."""
+    return histogram[:, EdgeFeature.ABSOLUTE_RESIDUAL]
 
 
-def _profile(nodes: dict[str, Any], bias: Array, count: Array, means: Array) -> Profile:
-    sketch = jnp.concatenate([bias, means[:, _SPREAD], means[:, _HIGH]], axis=1)
-    trust = jnp.tile(count / (count + 3), 3)
+def _high_fraction(
+    histogram: Float[Array, "node bin attribute"], constants: PlusConstants
+) -> Float[Array, "node attribute"]:
+    """The fraction of each node's values that lie above the last of the value cuts."""
+    first_value_bin = EdgeFeature.VISIBLE  # the bins follow the other edge features
+    return histogram[:, first_value_bin + len(constants.value_cuts) - 1]
 
-    def of_the_others(group: Array) -> Array:
-        own = jnp.stack([sketch * trust, trust])
-        sums = segment_sum(own.swapaxes(0, 1), group, len(group))[group].swapaxes(0, 1)
-        total, mass = jnp.where(group[:, None] >= 0, sums - own, 0)
-        return jnp.concatenate([total / (mass + 0.3), jnp.log1p(mass[:, : bias.shape[1]]) / 2], axis=1)
 
-    groups = jax.vmap(of_the_others, 1, 1)(nodes["group"])
-    parts = [bias, jnp.log1p(count) / 3 - 1, means, 1.5 * nodes["position"], nodes["numbers"], groups]
-    return Profile(bias, sketch, jnp.concatenate([part.reshape(len(bias), -1) for part in parts], axis=1))
+def _service_descriptors(
+    services: dict[str, Any],
+    bias: Float[Array, "service attribute"],
+    histogram: Float[Array, "service bin attribute"],
+    constants: PlusConstants,
+) -> Float[Array, "service descriptor attribute"]:
+    """Describes the kind of each service: how high its values are, how much they vary, and where it is."""
+    levels = [jnp.tanh(constants.bias_cut_slope * (bias - cut)) for cut in constants.bias_cuts]
+    spread = constants.spread_gain * _spread(histogram) - constants.spread_shift
+    coordinates = [
+        jnp.broadcast_to(constants.position_gain * axis[:, None], bias.shape)
+        for axis in services["position"].T
+    ]
+    return jnp.stack([*levels, spread, *coordinates], axis=1)
+
+
+def _node_statistics(
+    nodes: dict[str, Any],
+    bias: Float[Array, "node attribute"],
+    count: Float[Array, "node attribute"],
+    histogram: Float[Array, "node bin attribute"],
+    constants: PlusConstants,
+) -> NodeStatistics:
+    summary = jnp.concatenate([bias, _spread(histogram), _high_fraction(histogram, constants)], axis=1)
+    group_means = _group_means(nodes["group"], summary, count, constants)
+    parts = [
+        bias,
+        jnp.log1p(count) / constants.degree_divisor - constants.degree_shift,
+        histogram,
+        constants.position_gain * nodes["position"],
+        nodes["numbers"],
+        group_means,
+    ]
+    features = jnp.concatenate([part.reshape(len(bias), -1) for part in parts], axis=1)
+    return NodeStatistics(bias, summary, features)
+
+
+def _group_means(
+    groups: Int[Array, "node column"],
+    summary: Float[Array, "node summary"],
+    count: Float[Array, "node attribute"],
+    constants: PlusConstants,
+) -> Float[Array, "node column feature"]:
+    """For each group of a node, the mean summary of the *other* members, and their total weight."""
+    n_attributes = count.shape[1]
+    weight = jnp.tile(count / (count + constants.group_member_prior), summary.shape[1] // n_attributes)
+
+    def of_column(group: Array) -> Array:
+        own = jnp.stack([summary * weight, weight])
+        group_sums = segment_sum(own.swapaxes(0, 1), group, len(group))[group].swapaxes(0, 1)
+        total, total_weight = jnp.where(group[None, :, None] >= 0, group_sums - own, 0)
+        mean = total / (total_weight + constants.group_prior)
+        evidence = jnp.log1p(total_weight[:, :n_attributes]) / constants.evidence_divisor
+        return jnp.concatenate([mean, evidence], axis=1)
+
+    return jax.vmap(of_column, in_axes=1, out_axes=1)(groups)
