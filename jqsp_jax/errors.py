@@ -13,7 +13,7 @@ class InputError(ValueError):
 
     It is a `ValueError`. The command line prints its message, and exits with 2.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> jq.read("absent.csv")
         Traceback (most recent call last):
@@ -32,7 +32,7 @@ argument_spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelli
 def argument(name: str, value: object = None) -> str:
     """An argument, perhaps with a value, as the caller would write it.
 
-    Example:
+    Examples:
         >>> argument("allow_unknown", True)
         '`allow_unknown=True`'
     """

@@ -91,7 +91,7 @@ def read(
     Raises:
         InputError: With the file, the row or column, and the fix.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.read("data/probes.csv", users="data/users.csv", attributes="rt")
         >>> data.attribute_names, len(data.users)
@@ -161,7 +161,7 @@ def read_more(
     Raises:
         InputError: If the log has none of the attributes, or its values seem to be in another unit.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> first = jq.read("data/probes.csv")
         >>> jq.read_more("data/office_probes.csv", first).users.ids[-1]
@@ -219,7 +219,7 @@ def schema(
     Raises:
         InputError: If the log cannot be read as a table.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> "[outcomes.success]" in jq.schema("data/probes.csv")
         True

@@ -47,7 +47,7 @@ class Settings:
     Raises:
         InputError: If a value does not fit its field.
 
-    Example:
+    Examples:
         >>> from dataclasses import dataclass
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.settings import Size
@@ -142,19 +142,3 @@ def _from_text(value: Any, hint: Any) -> Any:
     if isinstance(value, str):
         return value.replace(",", " ").split()
     return value if isinstance(value, list | tuple) else [value]
-
-
-def require(
-    config: object, *, positive: str = "", non_negative: str = "", share: str = "", size: str = ""
-) -> None:
-    """Goes once every predictor has annotated settings."""
-    for names, holds in [
-        (positive, lambda x: x > 0),
-        (non_negative, lambda x: x >= 0),
-        (share, lambda x: 0 <= x < 1),
-        (size, lambda x: x <= LARGEST_SIZE),
-    ]:
-        for name in names.split():
-            value = getattr(config, name)
-            if value is not None and not all(map(holds, value if isinstance(value, tuple) else [value])):
-                raise InputError(f"setting {name} cannot be {value!r}")

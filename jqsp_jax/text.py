@@ -12,7 +12,7 @@ def spell_out_controls(text: str) -> str:
     Returns:
         The text, safe to print or to draw.
 
-    Example:
+    Examples:
         >>> print(spell_out_controls("api\x1b[2J"))
         api\x1b[2J
     """

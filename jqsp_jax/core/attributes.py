@@ -19,7 +19,7 @@ class Attribute:
         unit: The unit of the values, such as "ms" or "%", where the log tells it.
         from_outcomes: Whether this is the fraction of calls that succeeded, and not a column of the log.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> rt = jq.read("data/probes.csv").attributes[0]
         >>> rt.name, rt.kind, rt.lower_is_better

@@ -37,7 +37,7 @@ class Calls:
         values: What was measured; NaN where nothing was. A call that failed has no time and no rate. A time
             of 0 was too short for the clock.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> calls = jq.read("data/probes.csv").calls
         >>> calls.frame().columns.tolist()

@@ -19,7 +19,7 @@ _MOMENTS = {"time", "timestamp", "ts", "date", "datetime", "day", "hour", "epoch
 def words(name: str) -> list[str]:
     """Splits a column's name into its words, in lower case.
 
-    Example:
+    Examples:
         >>> [words(name) for name in ("[User ID]", "UserID", "user_id")]
         [['user', 'id'], ['user', 'id'], ['user', 'id']]
     """

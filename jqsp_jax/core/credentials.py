@@ -60,7 +60,7 @@ _MAY_HOLD_A_SECRET = r"[@=]|://|eyJ|(?i:bearer |authorization:)"
 def names_a_secret(column: str) -> bool:
     """Tells whether a column is named like one that holds credentials.
 
-    Example:
+    Examples:
         >>> [names_a_secret(name) for name in ("auth_header", "API key", "time_to_first_token")]
         [True, True, False]
     """
@@ -76,7 +76,7 @@ def names_a_secret(column: str) -> bool:
 def without_secrets(texts: pd.Index) -> pd.Index:
     """Removes the credentials from any URLs in these texts. The same object comes back if there are none.
 
-    Example:
+    Examples:
         >>> without_secrets(pd.Index(["https://me:pw@a.example/v1?token=t&q=1"]))[0]
         'https://a.example/v1?q=1'
     """

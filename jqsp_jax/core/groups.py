@@ -19,7 +19,7 @@ def informative_groups(columns: Mapping[str, pd.Series]) -> dict[str, Int[np.nda
         For the other columns, in the given order, each node's group. Groups are numbered from 0, and a node
         with no label has -1.
 
-    Example:
+    Examples:
         >>> context = pd.DataFrame({"name": [*"abc"], "planet": "Earth", "country": ["DE", "DE", None]})
         >>> {name: group.tolist() for name, group in informative_groups(dict(context)).items()}
         {'country': [0, 0, -1]}

@@ -45,7 +45,7 @@ class Measurements:
         readers: Who may read the files that the data came from, and so any file that is made from it.
         log: The calls, unless each pair is one call with no time. Read them through `calls`.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.read("data/probes.csv")
         >>> data.attribute_names

@@ -31,7 +31,7 @@ class Nodes:
         context: One row per node, indexed by its id. Ids and cells are text; a blank cell is missing.
         fields: What each column holds. They are fixed when first read, and new nodes do not change them.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> users = jq.read("data/probes.csv", users="data/users.csv").users
         >>> len(users), users.position().shape

@@ -10,7 +10,7 @@ _MOST_WILD = 0.1  # of all values; more of them are a group of slow pairs
 def greatest_tame_value(values: Float[np.ndarray, " value"]) -> float:
     """The greatest value, leaving out any few that a wide gap sets apart from the rest.
 
-    Example:
+    Examples:
         >>> greatest_tame_value(np.array([*range(40, 60), 1_800_000.0]))
         59.0
     """

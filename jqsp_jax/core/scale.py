@@ -32,7 +32,7 @@ class Scale(NamedTuple):
         least: The smallest value that was measured, in the caller's units.
         most: The largest one.
 
-    Example:
+    Examples:
         >>> values = np.array([[10.0], [1000.0]])
         >>> scale = Scale.of(values, log=True).standardising(values)
         >>> scale.transform(values).round(6).tolist()

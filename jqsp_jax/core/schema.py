@@ -152,7 +152,7 @@ class Schema(_Part):
         ignore: Columns that play no part, whatever else the schema says of them.
         file: How the log is written.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.read("data/probes.csv", schema=jq.Schema(ignore=("tp",), aggregate="p95"))
         >>> data.attribute_names, data.schema.time.column

@@ -42,7 +42,7 @@ def split(
     Raises:
         InputError: If either part would be empty.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> train, test = jq.split(jq.simulate(10, 20, attributes=["reliability"]), test=0.25)
         >>> len(train), len(test)
@@ -105,7 +105,7 @@ def split_cold(data: Measurements, side: Side, share: float, seed: int) -> tuple
     Raises:
         InputError: If either part would be empty.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> train, test = jq.split_cold(jq.simulate(10, 20), "service", 0.2, seed=0)
         >>> int(train.cold("service").sum())

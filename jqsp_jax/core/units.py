@@ -41,7 +41,7 @@ _SPELLINGS = {
 def convert(values: Numbers, kind: Kind, source: str | None, target: str | None) -> Numbers:
     """Converts values from the unit `source` to `target`. If either is unknown, they stay as they are.
 
-    Example:
+    Examples:
         >>> convert(0.3, "time", "s", "ms")
         300.0
     """
@@ -57,7 +57,7 @@ def convert(values: Numbers, kind: Kind, source: str | None, target: str | None)
 def parse_unit(text: str, kind: Kind) -> str | None:
     """The unit of this kind that `text` spells, if it spells one.
 
-    Example:
+    Examples:
         >>> [parse_unit(text, "rate") for text in ("Mbit/s", "MB/s", "mbps", "fast")]
         ['Mbps', 'MB/s', 'Mbps', None]
     """

@@ -17,7 +17,7 @@ class Vocabulary:
         values: The known values. A model saves this list, and makes the vocabulary from it again.
         size: The number of codes, including `UNKNOWN`.
 
-    Example:
+    Examples:
         >>> countries = Vocabulary.of(["SE", "DE", None, "SE"], sort=True)
         >>> countries.values, countries.size
         (['DE', 'SE'], 3)

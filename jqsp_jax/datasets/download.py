@@ -31,7 +31,7 @@ def download_wsdream(folder: PathLike = ".", url: str | None = None) -> Path:
     Raises:
         InputError: If the download fails, or is not the data set.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.read(jq.download_wsdream("datasets"))  # doctest: +SKIP
     """

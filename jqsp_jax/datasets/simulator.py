@@ -94,7 +94,7 @@ def simulate(
     Raises:
         InputError: If a size is out of range, or an attribute is unknown.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> jq.simulate(users=10, services=20, density=0.5, attributes=["reliability"])
         Measurements(100 pairs of 10 users and 20 services: reliability)

@@ -22,7 +22,7 @@ def errors(truth: PerPair, predicted: PerPair, weight: PerPair | None = None) ->
         `npre` (the 90th percentile of the relative error). A true value of 0 has no relative error, so the
         last two leave it out. A measure with no pairs is NaN.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> errors(np.array([1.0, 4.0]), np.array([2.0, 2.0]))["mae"]
         1.5

@@ -55,7 +55,7 @@ def evaluate(
     Raises:
         InputError: If no test pair can be scored, or if `level` is not between 0 and 1.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> train = pd.DataFrame({"user": ["a", "a", "b"], "service": ["x", "y", "x"], "rt": [1.0, 5.0, 3.0]})

@@ -70,7 +70,7 @@ def plot_rules(
     Raises:
         InputError: If `path` has another suffix, cannot be written, or is an existing file of another kind.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv").select("rt"), "imean")
         >>> figure = jq.plot_rules(jq.explain(model, rules=2), "rules.png")

@@ -56,7 +56,7 @@ def explain(
     Raises:
         InputError: If an argument is wrong, or there are too few pairs to fit and test rules.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv").select("rt"), "imean")
         >>> explanation = jq.explain(model, rules=2)

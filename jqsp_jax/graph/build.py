@@ -41,7 +41,7 @@ def build_graph(
         `nodes["service"]` hold the features, and the flag `"measured"`. The edges are padded up to
         `padded_size(len(data))`, and a padding edge has a false mask.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph
@@ -82,7 +82,7 @@ def node_counts(graph: jraph.GraphsTuple) -> tuple[int, int]:
     Returns:
         The number of users and the number of services.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph, node_counts
         >>> node_counts(build_graph(jq.simulate(4, 6)))
@@ -103,7 +103,7 @@ def hide(graph: jraph.GraphsTuple, hidden: Bool[Array | np.ndarray, " edge"]) ->
     Returns:
         A graph of the same shapes, in which the hidden edges have a false mask and the value 0.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph, hide

@@ -54,7 +54,7 @@ def with_rows(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
         The same graph with a `PackedAdjacency` in `globals["user"]` and in `globals["service"]`. The first
         axis of their arrays is the attribute.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph, with_rows
@@ -88,7 +88,7 @@ def attribute_graph(graph: jraph.GraphsTuple, attribute: int) -> jraph.GraphsTup
     Returns:
         A graph whose edges and adjacency lists have no attribute axis.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
         >>> graph = with_rows(build_graph(jq.simulate(4, 6)))

@@ -21,7 +21,7 @@ def padded_size(size: int) -> int:
     Returns:
         The number of rows to allocate, which is at least 64.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.graph import padded_size
         >>> [padded_size(size) for size in (0, 65, 100_000)]
         [64, 128, 102400]
@@ -45,7 +45,7 @@ def padded(rows: np.ndarray, size: int, fill: float = 0) -> np.ndarray:
     Raises:
         ValueError: If `size` is less than the present length.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jqsp_jax.graph import padded
         >>> padded(np.array([7, 8]), 4, fill=-1).tolist()
@@ -70,7 +70,7 @@ def in_chunks(function: Callable[..., Any], *columns: np.ndarray, size: int = 40
     Returns:
         The results of all real rows, as NumPy arrays in the structure that `function` returns.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jqsp_jax.graph import in_chunks
         >>> in_chunks(np.add, np.arange(5), np.full(5, 10), size=2).tolist()

@@ -8,7 +8,7 @@ PAIRS_PER_BATCH = 1 << 18  # a table of this many predictions takes a few tens o
 def in_batches(total: int, size: int = PAIRS_PER_BATCH) -> Iterator[slice]:
     """Cuts `range(total)` into slices of at most `size`. There is always one, so that a result has columns.
 
-    Example:
+    Examples:
         >>> [(batch.start, batch.stop) for batch in in_batches(5, size=2)]
         [(0, 2), (2, 4), (4, 5)]
     """

@@ -26,7 +26,7 @@ def with_cold_fallback(scorer: Scorer, data: Measurements) -> Scorer:
     Returns:
         A scorer that is `scorer` for every other pair.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import pandas as pd
         >>> import jqsp_jax as jq

@@ -25,7 +25,7 @@ class Forecast(NamedTuple):
         low: The lower end of the interval.
         high: The upper end.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import jqsp_jax as jq
         >>> point = np.array([[40.0]])
@@ -52,7 +52,7 @@ class Predictor(Protocol):
     back. Two optional class attributes tell the benchmark what it reads: `uses_context = True` for the
     context tables, and `joint = False` if no attribute's prediction draws on another.
 
-    Example:
+    Examples:
         >>> from dataclasses import dataclass
         >>> import numpy as np
         >>> import jqsp_jax as jq
@@ -95,7 +95,7 @@ class Predictor(Protocol):
 class HasDistribution(Protocol):
     """The ability of a predictor to give intervals.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> isinstance(jq.JqspPlus(), jq.HasDistribution), isinstance(jq.Jqsp(), jq.HasDistribution)
         (True, False)
@@ -117,7 +117,7 @@ class HasDistribution(Protocol):
 class HasVectors(Protocol):
     """The ability of a predictor to embed users and services, which `similar` needs.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.simulate(6, 9)
         >>> jq.fit(data, "pmf").has(jq.HasVectors), jq.fit(data, "imean").has(jq.HasVectors)
@@ -142,7 +142,7 @@ class HasVectors(Protocol):
 class Updatable(Protocol):
     """The ability of a predictor to take in new measurements with no retraining.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.simulate(6, 9)
         >>> jq.fit(data, "imean").has(jq.Updatable), jq.fit(data, "pmf").has(jq.Updatable)
@@ -165,7 +165,7 @@ class Updatable(Protocol):
 class HasRawScores(Protocol):
     """The ability of a predictor that clips its predictions to give them unclipped, for ranking.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.simulate(6, 9)
         >>> jq.fit(data, "pmf").has(jq.HasRawScores), jq.fit(data, "imean").has(jq.HasRawScores)
@@ -188,7 +188,7 @@ class HasRawScores(Protocol):
 class Inspectable(Protocol):
     """The ability of a predictor to show learned quantities, such as attention weights.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> isinstance(jq.Jqsp(), jq.Inspectable)
         True

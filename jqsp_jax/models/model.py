@@ -60,7 +60,7 @@ class Model:
         gained_availability: Whether an update brought the first outcomes, so that `data` ends in an
             attribute that the predictor was not fitted on.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
         >>> model.name, model.data.attribute_names
@@ -112,7 +112,7 @@ class Model:
         Raises:
             InputError: If an id is unknown, or the level is not between 0 and 1.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> model.predict("data/pairs.csv").columns.tolist()
@@ -150,7 +150,7 @@ class Model:
         Raises:
             InputError: If an id is unknown, or the level is not between 0 and 1.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> [len(table) for table in model.stream("data/pairs.csv")]
@@ -196,7 +196,7 @@ class Model:
         Raises:
             InputError: If the predictor cannot be updated, or the log cannot be read like the first.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
             >>> "office" in model.update("data/office_probes.csv").data.users.ids
@@ -234,7 +234,7 @@ class Model:
         Raises:
             InputError: If a table has no id column, or describes one id in two ways.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> model.described(users="data/office.csv").data.users.ids[-1]
@@ -257,7 +257,7 @@ class Model:
             InputError: If `path` holds something other than a model. Also if this model was loaded from
                 `path` and someone else has saved there since, because their change would be lost.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> model.save("qos.jqsp")
@@ -276,7 +276,7 @@ class Model:
         Returns:
             Whether it has.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> model.has(jq.Updatable), model.has(jq.HasDistribution)
@@ -293,7 +293,7 @@ class Model:
         Raises:
             InputError: If the predictor has no embeddings.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> users, services = jq.fit(jq.simulate(6, 9, attributes=["rt"]), "pmf", rank=2).vectors()
             >>> users.shape, services.shape
@@ -326,7 +326,7 @@ class Model:
         Raises:
             InputError: If an id is unknown.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> model.rows("user", ["probe-02", "probe-00"]).tolist()
@@ -358,7 +358,7 @@ class Model:
         Raises:
             InputError: If a row is out of range.
 
-        Example:
+        Examples:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> model.score([0, 0, 1], [3, 4, 3]).shape
@@ -486,7 +486,7 @@ def fit(
         InputError: If the model or a setting is unknown, a value is out of range, or there is too little
             data.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv"), "upcc", neighbours=5)
         >>> model.predictor.neighbours
@@ -521,7 +521,7 @@ def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = N
         InputError: If the file is no model, is damaged or is too new, or if `predictor` is not the one that
             it was fitted with.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> jq.fit(jq.read("data/probes.csv"), "imean").save("qos.jqsp")
         >>> jq.load("qos.jqsp").data.attribute_names

@@ -20,7 +20,7 @@ class Shard:
     Attributes:
         count: The number of devices. With more than one, call the methods inside `jax.pmap(..., axis)`.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import Shard
         >>> def total(values, shard):

@@ -69,7 +69,7 @@ def recommend(
         InputError: If an id or the attribute is unknown, or the attribute's direction is. Also if
             `pessimistic` is set and the model gives no intervals.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
         >>> jq.recommend(model, "probe-00", k=2)[["rank", "service", "rt", "source"]].round(2)
@@ -126,7 +126,7 @@ def stream_recommendations(
     Raises:
         InputError: In the same cases as `recommend`, when the first table is asked for.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
         >>> sum(len(table) for table in jq.stream_recommendations(model, k=2)) / len(model.data.users)
@@ -225,7 +225,7 @@ def recommend_preferred(
     Raises:
         InputError: If an id is unknown, the net has a mistake, or it reads a column that does not exist.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv", services="data/services.csv"), "imean")
         >>> best = jq.recommend_preferred(model, "probe-00", "data/preferences.toml", k=1)

@@ -45,7 +45,7 @@ def similar(
         InputError: Unless exactly one of `service` and `user` is given. Also if an id is unknown, or the
             model has no embeddings.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv"), "pmf")
         >>> neighbours = jq.similar(model, service="api-00", among=["api-00", "api-04", "api-09"])

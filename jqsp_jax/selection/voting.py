@@ -56,7 +56,7 @@ def also_liked(
     Raises:
         InputError: If an id or the attribute is unknown, or the attribute's direction is.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
         >>> jq.also_liked(model, "api-00", k=1, voters=10)[["service", "votes"]]
@@ -109,7 +109,7 @@ def liked_by_similar(
     Raises:
         InputError: If an id or the attribute is unknown, or the model has no embeddings or no other user.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> model = jq.fit(jq.read("data/probes.csv"), "pmf")
         >>> liked = jq.liked_by_similar(model, "probe-00", voters=10, among=["api-00", "api-04"])

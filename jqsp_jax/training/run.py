@@ -33,7 +33,7 @@ class Run:
     Raises:
         InputError: If the seed is not between 0 and 2**31 - 1, or if `devices` is below 1.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> run = jq.Run(seed=7, progress=lambda done, entry: print(f"{done:.0%}", entry))
         >>> run.progress(0.5, {"step": 100})
@@ -71,7 +71,7 @@ class Fit:
             and JSON values. The predictor's other methods get it back.
         history: One entry per validation, with `step`, `loss` and `validation`. It may be empty.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import jqsp_jax as jq
         >>> fit = jq.Fit({"median": np.array([0.3, 14.0])})

@@ -6,7 +6,7 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.models.baselines.means import NonParametric
+from jqsp_jax.models.baselines.non_parametric import NonParametric
 from jqsp_jax.models.model import fit
 from jqsp_jax.reading import read
 

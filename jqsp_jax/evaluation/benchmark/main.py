@@ -91,7 +91,7 @@ def benchmark(
         InputError: If a model, a setting or a split is not valid, or if a file of the user's or a run in a
             newer format is in the way. These are all checked before any training.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.simulate(12, 30, attributes=["rt"])
         >>> models = ["umean", "imean"]

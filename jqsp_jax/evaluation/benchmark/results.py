@@ -29,7 +29,7 @@ class Results:
         given_split: Whether the runs share one split, and so differ only in the seed of the fit.
         missing: How many jobs (one model on one split) are not finished, such as those left to other shards.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.simulate(12, 30, attributes=["rt"])
         >>> results = jq.benchmark(data, "means", models=["imean"], densities=[0.4], runs=2, report=False)

@@ -50,7 +50,7 @@ def fit_rules(inputs: TableOrTables, targets: TableOrTables, *, seed: int = 0, *
         InputError: If an input is not a finite number, the tables do not match, a setting is wrong, or
             there are more rules than distinct rows.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> table = pd.DataFrame({"load": [0, 10, 20, 30], "delay": [5, 25, 45, 65]})

@@ -70,7 +70,7 @@ def search_rules(
     Raises:
         InputError: If a table or a setting is wrong, or there are too few rows for the folds or the rules.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import jqsp_jax as jq
         >>> x = np.linspace(-1, 1, 40)

@@ -100,7 +100,7 @@ class FuzzyRules:
         shares: The fraction of the training rows that each rule covers.
         cuts: For each input, the values at which "low" ends and "high" begins.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> table = pd.DataFrame({"load": [0, 10, 20, 30], "delay": [5, 25, 45, 65]})
@@ -274,7 +274,7 @@ def load_rules(path: PathLike) -> FuzzyRules:
     Raises:
         InputError: If the file is missing, damaged, of another kind, or from a newer release.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> jq.fit_rules([0, 10, 20, 30], [5, 25, 45, 65], rules=1, alpha=0).save("rules.jqsp")
         >>> jq.load_rules("rules.jqsp").predict([40], "y1").round().tolist()

@@ -27,7 +27,7 @@ _ROWS_TO_SHOW_A_CONSTANT = 10
 def kind_of(name: str) -> Kind:
     """The kind of attribute that a column's name tells, with or without a unit.
 
-    Example:
+    Examples:
         >>> [kind_of(name) for name in ("rt", "Latency (ms)", "throughput_kbps", "port")]
         ['time', 'time', 'rate', 'other']
     """

@@ -91,7 +91,7 @@ class Jqsp(Settings):
     Raises:
         InputError: If a setting is out of its range.
 
-    Example:
+    Examples:
         Pass it to `jq.fit` as the model. Here it only builds its network.
 
         >>> import jqsp_jax as jq

@@ -75,7 +75,7 @@ class JqspPlus(Settings):
     Raises:
         InputError: If a setting is out of its range.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> predictor = jq.JqspPlus(effort="quick", members=4)
         >>> predictor.members, predictor.mixture

@@ -31,7 +31,7 @@ class DnmNetwork(nn.Module):
         head: The width of each attribute's hidden layer.
         axis: The `pmap` axis over which batch normalisation takes its statistics, if there is one.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import DnmNetwork

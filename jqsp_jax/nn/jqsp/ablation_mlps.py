@@ -24,7 +24,7 @@ class MlpEncoder(nn.Module):
     Attributes:
         width: The embedding dimension.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
@@ -76,7 +76,7 @@ class MlpDecoder(nn.Module):
         outputs: The number of attributes.
         hidden: The sizes of the hidden layers.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import MlpDecoder

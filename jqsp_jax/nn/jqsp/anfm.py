@@ -29,7 +29,7 @@ class Anfm(nn.Module):
         hidden: The sizes of the hidden layers.
         self_attention: Whether the attention weights are learned. Otherwise they are uniform.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import Anfm
@@ -91,7 +91,7 @@ class BiInteraction(nn.Module):
     Attributes:
         width: The dimension of the result.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import BiInteraction
@@ -153,7 +153,7 @@ class SelfAttention(nn.Module):
         width: The dimension of the queries, keys and values.
         attend: Whether the weights are learned. Otherwise they are uniform, and the module is a linear map.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import SelfAttention

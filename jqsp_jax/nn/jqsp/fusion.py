@@ -13,7 +13,7 @@ class WeightedFusion(nn.Module):
 
     The module sows `softmax(phi)` as "weights".
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import WeightedFusion

@@ -31,7 +31,7 @@ class HardConcrete(nn.Module):
     Each row has one parameter `log_alpha`, and one uniform draw `u` in each call. `l0_penalty` finds the
     gates of every such module in a network.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import HardConcrete
@@ -89,7 +89,7 @@ def l0_penalty(params: Any) -> Float[Array, ""]:
     Returns:
         The mean over all gates of the probability that the gate is above 0. With no gates it is 0.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import l0_penalty
@@ -109,7 +109,7 @@ def closed_share(params: Any) -> Float[Array, ""]:
     Returns:
         The fraction. With no gates it is 0.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import closed_share

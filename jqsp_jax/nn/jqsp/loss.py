@@ -27,7 +27,7 @@ class Targets(NamedTuple):
         value: The scaled values.
         mask: Which values were measured. Only those count in the loss.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import Targets
         >>> targets = Targets(
@@ -73,7 +73,7 @@ def draw_edges(key: PRNGKeyArray, graph: jraph.GraphsTuple, folds: int = 5) -> I
     Returns:
         The indices of the edges. A few may lie past the last edge, and `take_targets` ignores those.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph
@@ -104,7 +104,7 @@ def take_targets(
     Returns:
         The graph with those edges hidden, and the targets.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import numpy as np
         >>> import pandas as pd
@@ -169,7 +169,7 @@ def jqsp_objective(
     Returns:
         The objective, and its parts: `error`, `penalty` and `mutable`. Use `jax.grad(..., has_aux=True)`.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph, with_rows

@@ -41,7 +41,7 @@ class Mgcn(nn.Module):
         width: The embedding dimension, the paper's `d`.
         sum_keys: See `Combiner`.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
@@ -108,7 +108,7 @@ class Decomposer(nn.Module):
         components: The number of components.
         width: The dimension of each component.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
@@ -159,7 +159,7 @@ class NeighbourAttention(nn.Module):
     A node with no edge gets `g = 0`. The module sows `att` as "attention", of shape
     `[row, slot, component]`, in the layout of `near`.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> import jqsp_jax as jq
@@ -222,7 +222,7 @@ class Combiner(nn.Module):
         score: A module that maps a key `k` to one number. Users and services share it.
         sum_keys: Whether `z` sums the keys `k` in place of `g`. The keys include the node's own features.
 
-    Example:
+    Examples:
         >>> import flax.linen as nn
         >>> import jax
         >>> import jax.numpy as jnp

@@ -31,7 +31,7 @@ class JqspNetwork(nn.Module):
         decoder: `(users, services, user rows, service rows) -> [pair, attribute]`.
         dropout: The dropout rate on the fused embeddings.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph, with_rows

@@ -47,7 +47,7 @@ def cell_evidence(
         For each pair and kind, the four shrunk means and the log count of each attribute. An empty cell
         gives zeros.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements

@@ -20,7 +20,7 @@ class PlusConstants:
     - A *gain*, a *divisor* and a *shift* bring an input of the network to a size of about 1.
     - A *residual* is an edge's value minus its user's bias and its service's bias.
 
-    Example:
+    Examples:
         >>> from dataclasses import asdict
         >>> from jqsp_jax.nn import PlusConstants
         >>> constants = PlusConstants(cell_prior=1.0)

@@ -36,7 +36,7 @@ class Mixture(NamedTuple):
         location: Each component's median.
         scale: Each component's scale, which is positive.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import Mixture
         >>> standard = Mixture(jnp.zeros((1, 1)), location=jnp.zeros((1, 1)), scale=jnp.ones((1, 1)))
@@ -168,7 +168,7 @@ class MixtureHead(nn.Module):
         components: The number of logistic distributions.
         constants: The fixed numbers of the head.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import MixtureHead

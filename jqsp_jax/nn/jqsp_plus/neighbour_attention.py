@@ -106,7 +106,7 @@ class PairConvolution(nn.Module):
         width: How many learned features join each token.
         constants: The fixed numbers of the attention.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import PairConvolution

@@ -40,7 +40,7 @@ class PlusNetwork(nn.Module):
         mixture: The number of logistic distributions in the output.
         constants: The fixed numbers. Give the same ones to `summarise` and `cell_evidence`.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements

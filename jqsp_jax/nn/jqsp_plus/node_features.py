@@ -108,7 +108,7 @@ def summarise(
     Returns:
         The statistics of the users, those of the services, and the features of the edges.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements

@@ -26,7 +26,7 @@ class CategoryEncoder(nn.Module):
         size: The number of codes.
         depth: The embedding dimension.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import CategoryEncoder
@@ -63,7 +63,7 @@ class SetEncoder(nn.Module):
     Attributes:
         depth: The embedding dimension.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import SetEncoder
@@ -96,7 +96,7 @@ class NumberEncoder(nn.Module):
     features = relu(Dense(numbers))      (node, number) -> (node, 32)
     ```
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import NumberEncoder
@@ -137,7 +137,7 @@ class TextCnn(nn.Module):
         filters: The number of features for each width.
         learn_padding: Whether padding has a learned embedding like any word. Otherwise it is a zero vector.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import TextCnn

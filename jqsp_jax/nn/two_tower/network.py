@@ -24,7 +24,7 @@ class TowerField(NamedTuple):
         size: The number of codes of an id or a category, of different tokens in a text, or of columns in a
             set or a number field.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.nn import TowerField
         >>> TowerField("set", 19).blank().shape
         (1, 19)
@@ -53,7 +53,7 @@ class TowerOutput(NamedTuple):
         vector: The node's embedding.
         bias: What the node adds to each of its predictions.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import TowerOutput
         >>> users = TowerOutput(vector=jnp.eye(2), bias=jnp.array([0.5, -0.5]))
@@ -95,7 +95,7 @@ class Tower(nn.Module):
         shortcut: The weight of a skip connection from the id's embedding, which then acts like a factor in
             matrix factorisation. The embedding is cut, or filled up with zeros, to `width`.
 
-    Example:
+    Examples:
         >>> import jax
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import Tower, TowerField
@@ -184,7 +184,7 @@ def tower_head(users: TowerOutput, services: TowerOutput, *, scaled: bool) -> Fl
     Returns:
         The predictions, on the scale of the training targets.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import TowerOutput, tower_head
         >>> user = TowerOutput(vector=jnp.ones((1, 4)), bias=jnp.array([0.5]))

@@ -41,7 +41,7 @@ class Adjustment:
         feasible: Whether the linear method could fit every other pair. None for the other methods.
         counts: How many pairs there are of `conflicts_before`, `conflicts_after` and `impossible`.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> net = jq.load_net("data/preferences.toml")
         >>> adjustment = jq.reweight(net, "data/candidates.csv", ranking=["api-00", "api-04"])
@@ -87,7 +87,7 @@ def conflicts(
         InputError: Unless exactly one of `ranking` and `choices` is given. Also if the feedback names an
             unknown service or makes more than 20 million pairs, or if the net cannot read the candidates.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.selection.preferences import conflicts, load_net
         >>> net = load_net("data/preferences.toml")
         >>> conflicts(net, "data/candidates.csv", ranking=["api-04", "api-00"])
@@ -133,7 +133,7 @@ def reweight(
         InputError: Unless exactly one of `ranking` and `choices` is given. Also if the feedback names an
             unknown service or makes more than 20 million pairs, or if the net cannot read the candidates.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> net = jq.load_net("data/preferences.toml")
         >>> adjustment = jq.reweight(net, "data/candidates.csv", choices="data/choices.csv", method="linear")

@@ -68,7 +68,7 @@ def make_net(document: Mapping[str, Any], name: str = "the net") -> Net:
     Raises:
         InputError: If the document has a mistake. The message names its attribute and rule.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.selection.preferences import make_net
         >>> tls = {"weight": 3, "rules": [{"prefer": ["yes", "no"]}]}
         >>> region = {"weight": 1, "rules": [{"prefer": ["eu", "us"]}]}

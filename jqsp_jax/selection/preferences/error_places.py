@@ -19,7 +19,7 @@ def errors_at(place: str) -> Iterator[None]:
 def describe_place(path: KeyPath) -> str:
     """Words a path into a net's document. Rules and ratios are counted from 1.
 
-    Example:
+    Examples:
         >>> describe_place(["attributes", "rt", "rules", 1, "by", 0])
         "attribute 'rt': rule 2: by"
     """

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from jqsp_jax.graph.build import padded
+from jqsp_jax.graph.padding import padded
 from jqsp_jax.selection.preferences.mlp_scorer import MlpScorer
 from jqsp_jax.selection.preferences.net import Violations, WeightVector
 from jqsp_jax.selection.preferences.pattern_pairs import PatternPairs, Tile

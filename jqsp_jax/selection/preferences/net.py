@@ -52,7 +52,7 @@ class Net:
     Raises:
         InputError: If the rules or the weights have a mistake, also when the net is constructed directly.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> net = jq.load_net("data/preferences.toml")
         >>> {name: round(weight, 2) for name, weight in net.weights.items()}

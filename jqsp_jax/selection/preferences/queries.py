@@ -32,7 +32,7 @@ def violations(net: Net, candidates: Source, *, encoding: str | None = None) -> 
     Raises:
         InputError: If the net cannot read the table, as in `select`.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.selection.preferences import load_net, violations
         >>> net = load_net("data/preferences.toml")
         >>> violations(net, "data/candidates.csv").head(2)
@@ -61,7 +61,7 @@ def explain(net: Net, pattern: Mapping[str, Any]) -> pd.DataFrame:
     Raises:
         InputError: If the pattern lacks an attribute, or has an unknown value.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.selection.preferences import explain, load_net
         >>> net = load_net("data/preferences.toml")
         >>> explain(net, {"rt": 0.3, "tp": "medium", "country": "Peru"}).round(2).loc["country"].to_dict()
@@ -93,7 +93,7 @@ def compare(net: Net, first: Mapping[str, Any], second: Mapping[str, Any]) -> in
     Raises:
         InputError: If a pattern lacks an attribute, or has an unknown value.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.selection.preferences import compare, load_net
         >>> net = load_net("data/preferences.toml")
         >>> fast = {"rt": "fast", "tp": "high", "country": "Germany"}
@@ -115,7 +115,7 @@ def best_pattern(net: Net) -> dict[str, str]:
     Returns:
         The best value of each attribute, given the best values of its parents.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.selection.preferences import best_pattern, load_net
         >>> net = load_net("data/preferences.toml")
         >>> best_pattern(net)
@@ -140,7 +140,7 @@ def all_patterns(net: Net) -> pd.DataFrame:
     Raises:
         InputError: If there are more than 5 million patterns.
 
-    Example:
+    Examples:
         >>> from jqsp_jax.selection.preferences import all_patterns, load_net
         >>> net = load_net("data/preferences.toml")
         >>> len(all_patterns(net))  # three attributes with three values each

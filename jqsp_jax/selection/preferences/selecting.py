@@ -38,7 +38,7 @@ def select(
         InputError: If a column is missing, a cell is blank or unlisted and its attribute has no `other`, or
             a column is clearly in a different unit from its bins.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> net = jq.load_net("data/preferences.toml")

@@ -51,7 +51,7 @@ def load_net(path: PathLike) -> Net:
     Raises:
         InputError: If the file cannot be read, or has a mistake. The message names its attribute and rule.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> list(jq.load_net("data/preferences.toml").preferences)
         ['rt', 'tp', 'country']
@@ -77,7 +77,7 @@ def save_net(net: Net, path: PathLike) -> None:
     Raises:
         InputError: If `path` is another kind of file, or is the net's own and now states other preferences.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> net = jq.load_net("data/preferences.toml")
         >>> jq.save_net(net, "copy.toml")

@@ -40,7 +40,7 @@ def report(
     Raises:
         InputError: If the folder has no finished run, or if the runs to cover are of several data sets.
 
-    Example:
+    Examples:
         >>> import jqsp_jax as jq
         >>> data = jq.simulate(12, 30, attributes=["rt"])
         >>> results = jq.benchmark(data, "results", models=["imean"], densities=[0.4], runs=1, report=False)
