@@ -6,7 +6,7 @@ import click
 
 from jqsp_jax.cli.options import check_table_output, level_option, model_argument, predictor_option
 from jqsp_jax.cli.output import print_table
-from jqsp_jax.cli.reading import context_options
+from jqsp_jax.cli.reading import batch_options, context_options
 
 
 @click.command()
@@ -40,7 +40,7 @@ def predict(
 @model_argument
 @click.argument("test")
 @click.option("--weight", metavar="COLUMN", help="The column that says how much each pair counts.")
-@context_options
+@batch_options
 @level_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, keyed by attribute.")
 @predictor_option

@@ -8,9 +8,12 @@ import pandas as pd
 
 from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.schema import Schema
+from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError, argument, listing
 from jqsp_jax.evaluation.held_out import HeldOutPairs
 from jqsp_jax.evaluation.protocol import score_predictions
+from jqsp_jax.files import PathLike
 from jqsp_jax.ingest.context import with_nodes
 from jqsp_jax.io.formats import Source
 from jqsp_jax.models.interface import HasDistribution
@@ -29,6 +32,9 @@ def evaluate(
     level: float = 0.9,
     users: Source | None = None,
     services: Source | None = None,
+    schema: Schema | PathLike | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """Measures the errors of a model on test data.
@@ -44,6 +50,9 @@ def evaluate(
         level: The level of the intervals whose coverage and width are reported.
         users: A context table that describes new users, so that their pairs can be scored.
         services: A context table that describes new services.
+        schema: What holds for the test log alone, such as a unit or the format of its dates.
+        since: Leave out the test calls before this time.
+        until: Leave out the test calls at or after this time.
         encoding: The encoding of the text files, if it is detected wrongly.
 
     Returns:
@@ -69,8 +78,12 @@ def evaluate(
     check_level(level)
     model = model.described(users, services, encoding=encoding)
     if not isinstance(test, Measurements):
-        test = read_more(test, model.data, weight=weight, encoding=encoding)
+        test = read_more(
+            test, model.data, schema=schema, since=since, until=until, weight=weight, encoding=encoding
+        )
         model = _with_described_nodes(model, test)
+    elif any(given is not None for given in (schema, since, until)):
+        raise InputError("a schema and times to cut at apply only to a log that has not been read yet")
     elif weight is not None and test.weight is None:
         raise InputError(f"these measurements hold no weights; read them with {argument('weight', weight)}")
 

@@ -1,9 +1,11 @@
+import json
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from jqsp_jax.core.schema import Schema, TimeColumn
 from jqsp_jax.core.splits import split
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.benchmark.main import benchmark
@@ -115,3 +117,27 @@ def test_availability_that_the_model_lacks_is_ignored(prepare, tmp_path):
         assert scores[["pairs", "mae"]].to_dict("index") == {"rt": {"pairs": 1, "mae": 2}}
     with pytest.raises(InputError, match="no measured value of rt"):
         evaluate(model, calls[1:])
+
+
+def test_one_log_is_fitted_until_a_time_and_scored_since_then(jqsp, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("time,user,service,rt_ms\n2026-03-01,a,x,10\n2026-03-02,a,x,13\n2026-03-09,a,x,90\n")
+    model = fit(read(log, until="2026-03-02"), "imean")
+    assert evaluate(model, log, since="2026-03-02", until="2026-03-03")["mae"].item() == 3
+    model.save(tmp_path / "model.jqsp")
+    printed = jqsp("evaluate", tmp_path / "model.jqsp", log, "--since", "2026-03-09", "--json")
+    assert json.loads(printed.stdout)["rt_ms"]["mae"] == 80
+    with pytest.raises(InputError, match="has not been read yet"):
+        evaluate(model, read(log), since="2026-03-02")
+
+
+def test_a_schema_says_how_the_test_log_writes_its_dates():
+    train = pd.DataFrame({"time": ["2026-03-01"], "user": "a", "service": "x", "rt_ms": 10})
+    test = pd.DataFrame(
+        {"time": ["02/03/2026", "02/04/2026"], "user": "a", "service": "x", "rt_ms": [11, 15]}
+    )
+    model = fit(read(train), "imean")
+    with pytest.raises(InputError, match="day-first"):
+        evaluate(model, test)
+    scores = evaluate(model, test, schema=Schema(time=TimeColumn("time", "day-first")), since="2026-04-01")
+    assert scores["mae"].item() == 5

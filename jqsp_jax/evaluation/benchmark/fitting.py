@@ -14,6 +14,7 @@ from jqsp_jax.evaluation.benchmark.model_specs import ModelSpec
 from jqsp_jax.evaluation.benchmark.splits import Split
 from jqsp_jax.evaluation.metrics import interval_quality
 from jqsp_jax.evaluation.protocol import Scores, score_predictions
+from jqsp_jax.models.batches import in_batches
 from jqsp_jax.models.interface import Forecast, HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model, fit
 
@@ -98,7 +99,7 @@ def _predict(
     models: list[Model], user: Rows, service: Rows, level: float = INTERVAL_LEVEL
 ) -> tuple[Values, Forecast | None]:
     """Predicts in batches, and puts the attributes of the models side by side."""
-    batches = [slice(start, start + _PAIRS_PER_BATCH) for start in range(0, len(user), _PAIRS_PER_BATCH)]
+    batches = list(in_batches(len(user), _PAIRS_PER_BATCH))
     forecast = None
     if models[0].has(HasDistribution):
         blocks = [

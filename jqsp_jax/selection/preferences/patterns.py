@@ -97,7 +97,8 @@ def with_numeric_columns(net: Net, table: Table) -> Table:
 
 def _measured_numbers(table: Table, column: str) -> Float[np.ndarray, " row"]:
     """A column's numbers, with NaN for a mark that means no measurement."""
-    values, kind = table.numbers(column), kind_of(column)
+    values = table.numbers(column)
+    kind = kind_of(column)
     # Logs mark a failed call with -1 or 0, which must not pass for the fastest response.
     return values if kind == "other" else np.where(Attribute(column, kind).unmeasured(values), np.nan, values)
 
