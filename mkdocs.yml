@@ -23,6 +23,7 @@ plugins:
       handlers:
         python:
           options:
+            docstring_options: { returns_multiple_items: false }
             filters: ["!^_", "^__call__$"]
             members_order: source
             separate_signature: true

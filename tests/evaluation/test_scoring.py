@@ -139,5 +139,7 @@ def test_a_schema_says_how_the_test_log_writes_its_dates():
     model = fit(read(train), "imean")
     with pytest.raises(InputError, match="day-first"):
         evaluate(model, test)
-    scores = evaluate(model, test, schema=Schema(time=TimeColumn("time", "day-first")), since="2026-04-01")
+    scores = evaluate(
+        model, test, schema=Schema(time=TimeColumn(column="time", format="day-first")), since="2026-04-01"
+    )
     assert scores["mae"].item() == 5
