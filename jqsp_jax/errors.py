@@ -49,5 +49,6 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> Inp
     """The error for a name that is not among `known`, with the nearest one that is."""
     known = list(known)
     nearest = get_close_matches(name, known, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {listing(known) or '(none)'}."
+    choices = f"choose from: {listing(known)}." if known else "there are none to choose from."
+    hint = f"did you mean {nearest[0]!r}?" if nearest else choices
     return InputError(f"unknown {kind} {name!r}; {hint} {advice}".rstrip())

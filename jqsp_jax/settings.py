@@ -1,9 +1,11 @@
 """Settings are the fields of frozen dataclasses. pydantic converts and checks their values."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
-from types import NoneType, UnionType
+from inspect import get_annotations
+from types import NoneType, SimpleNamespace, UnionType
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -16,6 +18,7 @@ from typing import (
     get_type_hints,
 )
 
+import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
 
 from jqsp_jax.errors import InputError, unknown
@@ -43,6 +46,7 @@ class Settings:
 
     Each field's annotation says what it takes. A limit is written with `typing.Annotated` and
     `annotated_types`; `jqsp_jax.settings` has `Size`, `Count`, `Positive`, `NonNegative` and `Fraction`.
+    A setting with several values is a `tuple`.
 
     Raises:
         InputError: If a value does not fit its field.
@@ -100,7 +104,7 @@ def _converted(owner: type, name: str, value: Any) -> Any:
     default = getattr(owner, name, NotImplemented)
     if value is default or (isinstance(value, str | int | float) and repr(value) == repr(default)):
         return value  # which spares a baseline with its defaults the import of pydantic
-    hint = get_type_hints(owner, include_extras=True)[name]
+    hint = _hint(owner, name)
     if not _is_plain(hint):
         if isinstance(value, str) and hint is not Any:
             raise InputError(
@@ -113,6 +117,16 @@ def _converted(owner: type, name: str, value: Any) -> Any:
         return _adapter(hint).validate_python(_from_text(value, hint))
     except ValidationError as errors:
         raise InputError(f"setting {name} cannot be {value!r}: {expectation(errors.errors()[0])}") from None
+
+
+def _hint(owner: type, name: str) -> Any:
+    """The type of one field. The others are left alone, because they may name what only mypy imports."""
+    defining = next(base for base in owner.__mro__ if name in get_annotations(base))
+    alone = SimpleNamespace(__annotations__={name: get_annotations(defining)[name]})
+    try:
+        return get_type_hints(alone, vars(sys.modules[defining.__module__]), include_extras=True)[name]
+    except NameError:
+        return object
 
 
 @cache
@@ -133,12 +147,17 @@ def _is_plain(hint: Any) -> bool:
 
 
 def _from_text(value: Any, hint: Any) -> Any:
-    """The two spellings of the command line that pydantic lacks: `none`, and `64 32` for a tuple."""
+    """The spellings of the command line that pydantic lacks: `none`, `2` as a choice, `64 32` as a tuple."""
     choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
     if isinstance(value, str) and value.lower() == "none" and NoneType in choices:
         return None
+    literals = {
+        str(one): one for choice in choices if get_origin(choice) is Literal for one in get_args(choice)
+    }
+    if isinstance(value, str) and value in literals:
+        return literals[value]
     if value is None or not any(get_origin(choice) is tuple for choice in choices):
         return value
     if isinstance(value, str):
         return value.replace(",", " ").split()
-    return value if isinstance(value, list | tuple) else [value]
+    return list(value) if np.iterable(value) else [value]

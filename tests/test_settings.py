@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pytest
 
 from jqsp_jax import InputError
@@ -40,3 +41,23 @@ def test_a_mistake_is_named(change, cause):
     if "setps" not in change:
         with pytest.raises(InputError, match=cause):
             Example(**change)
+
+
+@dataclass(frozen=True)
+class Unusual(Settings):
+    module: "ImportedOnlyForTypeCheckers | None" = None  # noqa: F821
+    order: "Literal[1, 2]" = 1
+    widths: tuple[int, ...] = ()
+
+
+def test_an_annotation_that_cannot_be_resolved_leaves_the_other_settings_usable():
+    assert Unusual(module=print, order=2).module is print
+
+
+def test_a_numeric_choice_is_set_from_text():
+    assert configure(Unusual(), {"order": "2"}).order == 2
+
+
+@pytest.mark.parametrize("widths", [np.array([2, 3]), range(2, 4), [2, 3], "2,3"])
+def test_any_sequence_gives_a_tuple(widths):
+    assert Unusual(widths=widths).widths == (2, 3)

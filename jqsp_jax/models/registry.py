@@ -29,26 +29,10 @@ MODELS = {
     "pmf": "baselines.pmf:Pmf",
     "dnm": "dnm.predictor:Dnm",
 }
-# A benchmark reuses a stored run while its model's revision is unchanged. Raise a model's revision with
-# every change that can alter its predictions, also one in a layer, the graph or the training loop.
-_JQSP_REVISION = 1  # the ablations share JQSP's code
-REVISIONS = {
-    "jqsp-plus": 2,
-    "jqsp": _JQSP_REVISION,
-    "mlp-anfm": _JQSP_REVISION,
-    "mgcn-mlp": _JQSP_REVISION,
-    "single-mgcn": _JQSP_REVISION,
-    "jqsp-no-l0": _JQSP_REVISION,
-    "jqsp-no-attention": _JQSP_REVISION,
-    "two-tower": 1,
-    "umean": 1,
-    "imean": 1,
-    "upcc": 1,
-    "ipcc": 1,
-    "uipcc": 1,
-    "pmf": 2,
-    "dnm": 1,
-}
+# A benchmark reuses a stored run while its model's revision is unchanged. Every model starts at 1. Raise its
+# revision with every change that can alter its predictions, also one in a layer, the graph or the training
+# loop. The ablations share JQSP's code, so raise theirs with that of JQSP.
+REVISIONS = dict.fromkeys(MODELS, 1) | {"jqsp-plus": 2, "pmf": 2}
 
 
 def find_predictor(model: str | Predictor | type[Predictor], /, **settings: Any) -> Predictor:

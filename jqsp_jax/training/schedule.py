@@ -17,7 +17,8 @@ class TrainingSchedule:
     Attributes:
         rounds: The largest number of rounds to run. `task.py` says what a round is.
         validations: How many times to validate, at even intervals.
-        patience: Training stops early after this many validations with no new best. None runs every round.
+        patience: Training stops early after this many validations with no new best. With None, or
+            without `keep_best`, every round runs.
         averaging: The decay, per step, of the moving average of the weights. That average is what is
             validated and kept. With 0 it equals the newest weights.
         keep_best: Whether to keep the weights of the best validation. Otherwise those of the last are kept.

@@ -45,7 +45,7 @@ _EFFORTS = {
     "standard": _Effort(width=96, layers=3, raters=24, siblings=8, members=2, passes=15),
     "best": _Effort(width=96, layers=3, raters=32, siblings=12, members=8, passes=20),
 }
-_STORED_SIZES = ("width", "layers", "raters", "siblings", "components", "mixture")
+_STORED_SIZES = ("width", "layers", "raters", "siblings", "heads", "mixture")
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ class JqspPlus(Settings):
         raters: How many of the service's other users a pair attends over.
         siblings: How many of the user's other services a pair attends over.
         members: How many networks are trained and averaged.
-        passes: The most epochs, for 100,000 values of an attribute. Less data gets more and more data gets
-            fewer. Early stopping ends a fit that overfits.
+        passes: The base number of epochs, for 100,000 values of an attribute. Less data gets more, as does
+            data with a throughput or with no context. Early stopping ends a fit that overfits.
         cells: Whether a pair sees the mean measurements between its groups, such as its user and its
             service's provider.
         mixture: The number of logistic distributions in each network's output.

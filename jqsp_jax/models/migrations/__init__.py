@@ -15,9 +15,8 @@ def migrate(content: Tree, version: int) -> Tree:
     if version > 1:
         return content
     content = without_stored_credentials(content)
-    state = content["state"]
-    for upgrade_state in jqsp_plus.upgrade_state, networks.upgrade_state:
-        state = upgrade_state(content["model"], state)
+    state = jqsp_plus.upgrade_state(content["model"], content["state"])
+    state = networks.upgrade_state(state)
     return content | {
         # Format 1 knew a user's module by its name alone.
         "own_code": {setting: {"name": name} for setting, name in content["own_code"].items()},

@@ -56,7 +56,7 @@ def upgrade_state(model: str, state: Tree) -> Tree:
         return state
     return state | {
         "scale": _as_shared_scale(state["scale"]),
-        "sizes": state["sizes"] | {"components": _ATTENTION_HEADS},
+        "sizes": state["sizes"] | {"heads": _ATTENTION_HEADS},
         "constants": dict(_CONSTANTS),
     }
 

@@ -12,7 +12,7 @@ _DNM_KEYS = {"vocabulary", "scale", "range", "variables"}
 _TOWER_KEYS = {"params", "fields", "shape", "scale"}
 
 
-def upgrade_state(model: str, state: Tree) -> Tree:
+def upgrade_state(state: Tree) -> Tree:
     """Returns the state as the present format holds it. That of any other model stays as it is.
 
     The two are recognised by their keys, because a user's subclass is saved under another name.

@@ -1,7 +1,7 @@
 """The fixed numbers inside the network of jqsp-plus."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 
@@ -9,8 +9,8 @@ from typing import Any
 class PlusConstants:
     """The numbers that are neither learned nor settings, and on which trained weights depend.
 
-    A model stores its constants, so a new default changes only new fits. A new field needs a value for older
-    files in `jqsp_jax.models.migrations`.
+    A model stores its constants, so a new default changes only new fits. A new field needs a new format of
+    the model file, with a step in `jqsp_jax.models.migrations` that gives older files their value.
 
     Each value is a tuned choice, and none follows from a formula. They apply to standardised values, so they
     suit any units. Their names use four words:
@@ -119,10 +119,10 @@ class PlusConstants:
         Returns:
             The constants. They are hashable, so they can be a static argument of `jax.jit`.
         """
-        fields: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
-        }
-        return cls(**fields)
+        # Every field must be stored. A default in its place would silently change an older model.
+        values: list[Any] = [stored[field.name] for field in fields(cls)]
+        values = [tuple(value) if isinstance(value, list) else value for value in values]
+        return cls(*values)
 
 
 DEFAULT_CONSTANTS = PlusConstants()

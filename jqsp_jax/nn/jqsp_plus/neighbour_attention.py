@@ -102,7 +102,7 @@ class PairConvolution(nn.Module):
     and says how much evidence there was.
 
     Attributes:
-        components: The number of attention heads.
+        heads: The number of attention heads.
         width: How many learned features join each token.
         constants: The fixed numbers of the attention.
 
@@ -111,13 +111,13 @@ class PairConvolution(nn.Module):
         >>> import jax.numpy as jnp
         >>> from jqsp_jax.nn import PairConvolution
         >>> inputs = jnp.ones((5, 8)), jnp.ones((5, 3, 4)), jnp.ones((5, 3), bool)
-        >>> attention = PairConvolution(components=2, width=6)
+        >>> attention = PairConvolution(heads=2, width=6)
         >>> pooled, _ = jax.eval_shape(attention.init_with_output, jax.random.key(0), *inputs)
         >>> pooled.shape  # 2 heads of 4 + 6 + 1 features
         (5, 22)
     """
 
-    components: int = 4
+    heads: int = 4
     width: int = 16
     constants: PlusConstants = DEFAULT_CONSTANTS
 
@@ -136,13 +136,13 @@ class PairConvolution(nn.Module):
             visible: Which slots count.
 
         Returns:
-            The results of all heads side by side: `components * (feature + width + 1)` numbers per pair.
+            The results of all heads side by side: `heads * (feature + width + 1)` numbers per pair.
         """
         learned = nn.relu(nn.Dense(self.width, name="message")(tokens))
         messages = jnp.concatenate([tokens, learned], axis=-1)
         depth = messages.shape[-1]
-        queries = nn.Dense(self.components * depth, name="query")(pair)
-        queries = queries.reshape(len(pair), self.components, depth)
+        queries = nn.Dense(self.heads * depth, name="query")(pair)
+        queries = queries.reshape(len(pair), self.heads, depth)
 
         limit = self.constants.score_limit
         score = jnp.einsum("phd,psd->phs", queries, messages) / depth**0.5

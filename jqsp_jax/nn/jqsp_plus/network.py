@@ -36,7 +36,7 @@ class PlusNetwork(nn.Module):
         layers: The number of residual blocks in the decoder.
         raters: How many of the service's other users the pair attends over. 0 leaves that stage out.
         siblings: How many of the user's other services the pair attends over. 0 leaves that stage out.
-        components: The number of attention heads over the raters. The siblings get half as many.
+        heads: The number of attention heads over the raters. The siblings get half as many.
         mixture: The number of logistic distributions in the output.
         constants: The fixed numbers. Give the same ones to `summarise` and `cell_evidence`.
 
@@ -62,7 +62,7 @@ class PlusNetwork(nn.Module):
     layers: int = 3
     raters: int = 24
     siblings: int = 8
-    components: int = 4
+    heads: int = 4
     mixture: int = 8
     constants: PlusConstants = DEFAULT_CONSTANTS
 
@@ -126,7 +126,7 @@ class PlusNetwork(nn.Module):
         to_key = nn.Dense(self.constants.key_width, name="key")
         keys = self._embed_users(statistics, window.neighbour, user_mlp, project=to_key)
         tokens = jnp.concatenate([window.tokens, keys], axis=-1)
-        return self._attention(self.components, name="raters")(pair, tokens, window.visible)
+        return self._attention(self.heads, name="raters")(pair, tokens, window.visible)
 
     def _attend_to_siblings(
         self,
@@ -137,7 +137,7 @@ class PlusNetwork(nn.Module):
     ) -> Float[Array, "pair pooled"]:
         """Pools what this user measured on other services."""
         window = gather_window(graph, statistics, pairs, "user", self.siblings, self.constants)
-        return self._attention(self.components // 2, name="siblings")(pair, window.tokens, window.visible)
+        return self._attention(self.heads // 2, name="siblings")(pair, window.tokens, window.visible)
 
     def _decode(self, evidence: list[Array]) -> Float[Array, "pair width"]:
         """Fuses all evidence into one state, and refines it by residual blocks."""
