@@ -1,7 +1,7 @@
 """Settings are the fields of frozen dataclasses. pydantic converts and checks their values."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
 from inspect import get_annotations
@@ -123,8 +123,9 @@ def _hint(owner: type, name: str) -> Any:
     """The type of one field. The others are left alone, because they may name what only mypy imports."""
     defining = next(base for base in owner.__mro__ if name in get_annotations(base))
     alone = SimpleNamespace(__annotations__={name: get_annotations(defining)[name]})
+    visible = dict(vars(defining)) | vars(sys.modules[defining.__module__])
     try:
-        return get_type_hints(alone, vars(sys.modules[defining.__module__]), include_extras=True)[name]
+        return get_type_hints(alone, visible, include_extras=True)[name]
     except NameError:
         return object
 
@@ -160,4 +161,4 @@ def _from_text(value: Any, hint: Any) -> Any:
         return value
     if isinstance(value, str):
         return value.replace(",", " ").split()
-    return list(value) if np.iterable(value) else [value]
+    return list(value) if isinstance(value, Sequence | np.ndarray) else [value]

@@ -46,8 +46,9 @@ def validated(kind: type[T], document: Any, name: str, describe: Callable[[KeyPa
     try:
         return cast(T, _type_adapter(cast(Any, kind)).validate_python(document))
     except ValidationError as errors:
-        error = errors.errors()[0]
-        place = list(error["loc"])
+        # A misspelt key is also a missing key, but only the misspelling tells the user what to change.
+        error = min(errors.errors(), key=lambda error: error["type"] == "missing")
+        place = [key for key in error["loc"] if key != "[key]"]  # pydantic's mark for a key of the wrong type
         if error["type"] == "unexpected_keyword_argument":
             problem = str(unknown("key", str(place[-1]), _keys_at(kind, place[:-1])))
             place.pop()

@@ -61,3 +61,8 @@ def test_a_numeric_choice_is_set_from_text():
 @pytest.mark.parametrize("widths", [np.array([2, 3]), range(2, 4), [2, 3], "2,3"])
 def test_any_sequence_gives_a_tuple(widths):
     assert Unusual(widths=widths).widths == (2, 3)
+
+
+def test_a_set_is_refused_because_it_has_no_order():
+    with pytest.raises(InputError, match="widths cannot be"):
+        Unusual(widths={64, 32, 8})

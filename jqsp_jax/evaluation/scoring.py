@@ -81,6 +81,8 @@ def evaluate(
         test = read_more(
             test, model.data, schema=schema, since=since, until=until, weight=weight, encoding=encoding
         )
+        if not len(test) and (since, until) != (None, None):
+            raise InputError(f"no test call lies within {argument('since')} and {argument('until')}")
         model = _with_described_nodes(model, test)
     elif any(given is not None for given in (schema, since, until)):
         raise InputError("a schema and times to cut at apply only to a log that has not been read yet")

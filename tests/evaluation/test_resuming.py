@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -371,3 +372,28 @@ def test_each_worker_sees_only_its_own_gpu(bench, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     monkeypatch.setattr("jqsp_jax.evaluation.benchmark.workers._find_gpus", lambda: ("a pretend GPU", 2))
     assert bench(models=[GpuNumber], runs=2, jobs=2).curves["gpu"].tolist() == [4, 6]
+
+
+@pytest.mark.slow
+def test_a_model_that_cannot_be_copied_gets_a_message(bench):
+    lock = threading.Lock()
+
+    @dataclass(frozen=True)
+    class Locked(UserMean):
+        def fit(self, data, run):
+            with lock:
+                return Fit({})
+
+    with pytest.raises(InputError, match="move it into a module"):
+        bench(models=[Locked], runs=2, jobs=2)
+
+
+@pytest.mark.slow
+def test_a_killed_worker_gets_a_message(bench):
+    @dataclass(frozen=True)
+    class Killed(UserMean):
+        def fit(self, data, run):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(InputError, match="worker process was killed"):
+        bench(models=[Killed], runs=2, jobs=2)

@@ -127,6 +127,8 @@ def test_one_log_is_fitted_until_a_time_and_scored_since_then(jqsp, tmp_path):
     model.save(tmp_path / "model.jqsp")
     printed = jqsp("evaluate", tmp_path / "model.jqsp", log, "--since", "2026-03-09", "--json")
     assert json.loads(printed.stdout)["rt_ms"]["mae"] == 80
+    with pytest.raises(InputError, match="no test call lies within"):
+        evaluate(model, log, since="2027-01-01")
     with pytest.raises(InputError, match="has not been read yet"):
         evaluate(model, read(log), since="2026-03-02")
 

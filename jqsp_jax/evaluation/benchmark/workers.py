@@ -14,10 +14,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
+from pickle import PicklingError
 from typing import TypeVar
 
 from jqsp_jax.compile_cache import heal_when_damaged
-from jqsp_jax.errors import argument_spelling
+from jqsp_jax.errors import InputError, argument, argument_spelling
 from jqsp_jax.evaluation.benchmark.fitting import device_kind
 from jqsp_jax.evaluation.benchmark.job_runner import JobRunner
 from jqsp_jax.evaluation.benchmark.jobs import Job, JobResult
@@ -47,7 +48,7 @@ def run_jobs(runner: JobRunner, jobs: Sequence[Job], processes: int) -> Iterator
     environments = gpu_environments(
         min(processes, len(jobs)), gpu_count, os.environ.get("CUDA_VISIBLE_DEVICES")
     )
-    with ExitStack() as stack:
+    with _explaining_failures(), ExitStack() as stack:
         workers = [stack.enter_context(_worker(environment)) for environment in environments]
         # The runner holds the data. As an argument of the initializer, it would hold up each worker's start,
         # and Ctrl-C during that wait would print a traceback.
@@ -67,6 +68,25 @@ def gpu_environments(processes: int, gpu_count: int, visible: str | None) -> lis
     ]
 
 
+@contextmanager
+def _explaining_failures() -> Iterator[None]:
+    """Turns a failure of the workers themselves into a message that says what to do."""
+    from loky.process_executor import BrokenProcessPool, TerminatedWorkerError
+
+    try:
+        yield
+    except TerminatedWorkerError as error:
+        raise InputError(
+            "a worker process was killed, perhaps for lack of memory. The finished runs are stored; "
+            f"run the benchmark again with a smaller {argument('jobs')}"
+        ) from error
+    except (PicklingError, BrokenProcessPool) as error:
+        raise InputError(
+            "a model cannot be copied to the worker processes. It may use a lock, an open file or a cached "
+            f"function of your script; move it into a module that you import, or give {argument('jobs', 1)}"
+        ) from error
+
+
 def _distribute(jobs: Sequence[Job], workers: Sequence[Executor]) -> Iterator[tuple[Job, JobResult]]:
     """Gives the next job to whichever worker is idle."""
     waiting = deque(jobs)
@@ -80,6 +100,8 @@ def _distribute(jobs: Sequence[Job], workers: Sequence[Executor]) -> Iterator[tu
         for finished in wait(running, return_when=FIRST_COMPLETED).done:
             job, worker = running.pop(finished)
             idle.append(worker)
+            if running and finished.exception():
+                logger.warning("A job failed. Its error follows when the running jobs have ended.")
             yield job, finished.result()
 
 

@@ -87,7 +87,11 @@ def stated_net(document: Mapping[str, Any], name: str) -> Net:
     """Makes the net as the user states it, without what `reweight` has learned."""
     # The version comes first, since a newer format may bring keys that this one does not know.
     version = document.get("format", FORMAT_VERSION) if isinstance(document, Mapping) else FORMAT_VERSION
-    if version not in range(1, FORMAT_VERSION + 1):
+    if not isinstance(version, int | float) or version < 1:
+        raise InputError(
+            f"{name}: format should be a whole number from 1 to {FORMAT_VERSION}, not {version!r}"
+        )
+    if version > FORMAT_VERSION:
         raise InputError(
             f"{name}: it has format {version!r}; "
             f"this jqsp_jax reads up to format {FORMAT_VERSION}, so upgrade"

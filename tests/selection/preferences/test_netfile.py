@@ -19,6 +19,8 @@ STORAGE_MISTAKES = [
     ("[attributes.location]", "[attributes.location", "is not valid TOML.*line 10"),
     ("importance =", "importances =", "unknown key 'importances'; did you mean 'importance'"),
     ("importance =", "format = 3\nnovelty = 1\nimportance =", "format 3.*upgrade"),
+    ("importance =", 'format = "1"\nimportance =', "format should be a whole number"),
+    ("prefer = ", "prefers = ", "unknown key 'prefers'; did you mean 'prefer'"),
     ("[attributes.provider]", "[attributes.provider]\nwieght = 1", "'provider': unknown key 'wieght'"),
     ('"new_york"], by = [3]', '"new_york"], gaps = [3]', "'location': rule 2: unknown key 'gaps'"),
     ('{ prefer = ["file", "database"], ', "{ ", "'platform': rule 1: the key 'prefer' is missing"),
