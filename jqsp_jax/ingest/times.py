@@ -8,6 +8,7 @@ import pyarrow as pa
 from jaxtyping import Float
 
 from jqsp_jax.core.schema import TICKS_PER_SECOND, TimeColumn
+from jqsp_jax.errors import argument
 from jqsp_jax.io.numbers import NO_NUMBER
 from jqsp_jax.io.table import Table
 
@@ -84,7 +85,8 @@ def _from_text(table: Table, column: str, rule: TimeColumn) -> Seconds:
         column,
         is_unreadable[codes],
         f"is not {expected} that can be read; write it like 2026-03-02T10:00:00+01:00, with an offset in "
-        "place of any zone's name, or give its pattern in a schema",
+        "place of any zone's name, or give its pattern in a schema. To fit without times, give "
+        f"{argument('ignore', column)}",
     )
     return np.asarray(np.append(seconds, np.nan)[codes])
 
