@@ -35,8 +35,9 @@ def test_the_examples_run(name, scratch, capsys):
 def test_the_tutorials_commands_run(jqsp, scratch):
     lines = re.findall(r"^jqsp (.*)", "".join(blocks(PAGES["tutorial.md"], "sh")), re.MULTILINE)
     before, after = [jqsp(*line.split()).stdout for line in lines if line][-5::4]
-    assert "measured" not in before
-    assert "measured" in after
+    # The last column says that the office is a cold user, until the update brings its calls.
+    assert before.split()[-1] == "user"
+    assert after.split()[-1] == "False"
 
 
 @pytest.mark.parametrize("name", PAGES)

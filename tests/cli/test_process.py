@@ -166,7 +166,7 @@ def test_a_damaged_cache_heals_in_silence(damage, run, tmp_path):
         result = predict()
         assert (result.stdout, result.stderr) == (expected, "")
     strict = predict(JAX_LOG_COMPILES="1", JAX_RAISE_PERSISTENT_CACHE_ERRORS="1")
-    assert "cache hit for 'jit__apply'" in strict.stderr
+    assert "cache hit for 'jit__apply_network'" in strict.stderr
 
 
 @pytest.mark.slow
