@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.core.column_names import Side
+from jqsp_jax.errors import InputError
 from jqsp_jax.explanation.attribute_scale import AttributeScale, ScaleKind
 from jqsp_jax.explanation.fuzzy.tsk_model import FuzzyRules
 from jqsp_jax.explanation.nearest_measurements import nearest_measurements
@@ -92,8 +93,10 @@ class Explanation:
             The prediction, the effect of each input on it, the weight of each rule, and related measurements.
 
         Raises:
-            InputError: If the model does not know an id.
+            InputError: If the model does not know an id, or if `measurements` is no count.
         """
+        if not isinstance(measurements, int | np.integer) or measurements < 0:
+            raise InputError(f"measurements must be a whole number of 0 or more, not {measurements!r}")
         data = self.model.data
         scale = self.attribute_scale
         users = self.model.rows("user", [user])

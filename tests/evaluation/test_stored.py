@@ -1,15 +1,18 @@
 """Reporting on a folder as it is."""
 
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import jqsp_jax as jq
 from jqsp_jax.evaluation.benchmark.report.tables import report_tables
+from jqsp_jax.evaluation.benchmark.store.fingerprints import fingerprint
+from jqsp_jax.evaluation.benchmark.store.stale_runs import _matches_settings
 from jqsp_jax.models.registry import REVISIONS
 
 SAVED = Path(__file__).parent / "saved"
@@ -150,3 +153,13 @@ def test_sweeps_are_rebuilt_from_the_runs_alone(bench, tmp_path, caplog):
     (tmp_path / ".benchmark/contents.json").write_text("{")
     pd.testing.assert_frame_equal(jq.report(tmp_path).sweeps, given.sweeps)
     assert "contents.json is damaged" in caplog.text
+
+
+def test_a_stale_run_with_a_setting_that_the_model_has_lost_is_not_reused():
+    @dataclass(frozen=True)
+    class Mine:
+        widths: tuple = field(default_factory=tuple)
+
+    spec = SimpleNamespace(predictor=Mine(), fingerprint=fingerprint(Mine()))
+    assert _matches_settings({"format": 2, "settings": {}}, spec)
+    assert not _matches_settings({"format": 2, "settings": {"sizes": [9]}}, spec)

@@ -201,3 +201,9 @@ def test_three_real_attributes_with_true_zeros(real_data):
     explanation = explain(fit(read(real_data / "reliability" / "measurements.csv"), "imean"))
     assert sorted(explanation.scales.values()) == ["linear", "log", "log"]
     assert (explanation.fidelity.r2 > 0.95).all()
+
+
+@pytest.mark.parametrize("count", [-3, 2.5])
+def test_the_number_of_listed_measurements_is_checked(law, count):
+    with pytest.raises(InputError, match="whole number of 0 or more"):
+        law.pair(3, 0, measurements=count)

@@ -121,3 +121,7 @@ def test_it_is_a_fair_rival_on_the_sample(real_data):
     context = {"users": folder / "userlist.txt", "services": folder / "wslist.txt"}
     model = fit(read(folder / "train.csv.gz", attributes=["rt"], **context), "dnm")
     assert evaluate(model, folder / "test-rt.csv.gz", weight="weight").loc["rt", "mae"] <= 0.45
+
+
+def test_a_batch_that_small_data_cuts_down_still_divides_among_the_devices():
+    assert Dnm(batch=510)._batch_size(1024, devices=3) == 255

@@ -55,6 +55,7 @@ class Dnm(Settings):
         rate: Adagrad's learning rate.
         decay: Whether the learning rate decays to 0 along a cosine.
         batch: The number of pairs in a step. By default 512, or more if an epoch would take over 200 steps.
+            It is never more than about a quarter of the pairs.
         epochs: The number of passes over the training pairs.
         validation: The fraction of the pairs that is held out to choose the epoch.
     """
@@ -126,7 +127,8 @@ class Dnm(Settings):
 
     def _batch_size(self, pair_count: int, devices: int) -> int:
         default = _DEFAULT_BATCH * math.ceil(pair_count / (_DEFAULT_BATCH * _MAX_STEPS_PER_EPOCH))
-        size = min(self.batch or default, pair_count // _MIN_STEPS_PER_EPOCH)
+        largest = pair_count // _MIN_STEPS_PER_EPOCH
+        size = min(self.batch or default, max(devices, largest - largest % devices))
         if size % devices:
             raise InputError(f"a batch of {size} does not divide among {devices} devices; set `batch`")
         return size

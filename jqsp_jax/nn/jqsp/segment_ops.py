@@ -32,7 +32,6 @@ class EdgeView(NamedTuple):
         measured: Whether each node has a measurement. Its length is the number of nodes.
         node: The node that each row belongs to.
         neighbour: The node at the other end of each slot's edge.
-        edge: The index of each slot's edge in the graph.
         mask: Which slots hold an edge that is not hidden.
         value: The value of each slot's edge, or 0 where `mask` is false.
     """
@@ -40,7 +39,6 @@ class EdgeView(NamedTuple):
     measured: Bool[Array, " node"]
     node: Int[Array, " row"]
     neighbour: Int[Array, "row slot"]
-    edge: Int[Array, "row slot"]
     mask: Bool[Array, "row slot"]
     value: Float[Array, "row slot"]
 
@@ -54,9 +52,7 @@ def edge_views(graph: jraph.GraphsTuple, shard: Shard) -> tuple[EdgeView, EdgeVi
         packed = jax.tree.map(lambda array: pad_to_multiple(array, _SCAN_BLOCKS), packed)
         mask = packed.filled & _gather(graph.edges["mask"], packed.edge)
         value = jnp.where(mask, _gather(graph.edges["value"], packed.edge), 0)
-        return EdgeView(
-            graph.nodes[side]["measured"], packed.node, packed.neighbour, packed.edge, mask, value
-        )
+        return EdgeView(graph.nodes[side]["measured"], packed.node, packed.neighbour, mask, value)
 
     return view("user"), view("service")
 

@@ -158,7 +158,9 @@ def all_patterns(net: Net) -> pd.DataFrame:
 def _encode(net: Net, pattern: Mapping[str, Any]) -> Patterns:
     """Reads one pattern, as an array with one row."""
     # A row of nothing but NaN would be skipped as a blank line.
-    cells = {name: "" if pd.isna(cell) else cell for name, cell in pattern.items()}
+    cells = {
+        name: "" if pd.api.types.is_scalar(cell) and pd.isna(cell) else cell for name, cell in pattern.items()
+    }
     return read_patterns(_reading_by_attribute_name(net, cells), read_table(pd.DataFrame([cells])))
 
 

@@ -181,3 +181,8 @@ def test_random_nets_score_as_a_plain_lookup_does(seed):
     np.testing.assert_allclose(ranked.score, [score(row) for row in ranked.to_dict("records")])
     assert (np.diff(ranked.score) > -1e-9).all()
     assert score(best_pattern(net)) == 0
+
+
+def test_a_pattern_may_hold_a_list_in_a_column_that_the_net_does_not_use(storage, stores):
+    pattern = stores.iloc[0].to_dict()
+    assert explain(storage, pattern | {"tags": ["a", "b"]}).equals(explain(storage, pattern))

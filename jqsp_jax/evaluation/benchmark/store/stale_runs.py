@@ -7,7 +7,7 @@ name cannot be computed again, so it is judged by what its record says.
 
 import json
 import math
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 
 from jqsp_jax.evaluation.benchmark.model_specs import ModelSpec
 from jqsp_jax.evaluation.benchmark.splits import Split
@@ -50,9 +50,14 @@ def matches_test_set(record: Record, split: Split) -> bool:
 
 def _matches_settings(record: Record, spec: ModelSpec) -> bool:
     """Compares the settings. One that is newer than the run counts as having had its default."""
+    if record["settings"].keys() - spec.fingerprint.settings.keys():
+        return False  # the model has lost a setting, and the run may have changed it
     defaults: dict[str, object] = {}
     if is_dataclass(spec.predictor):
-        defaults = {field.name: field.default for field in fields(spec.predictor)}
+        defaults = {
+            field.name: field.default if field.default_factory is MISSING else field.default_factory()
+            for field in fields(spec.predictor)
+        }
     for name, value in settings_of(spec.predictor).items():
         stored = record["settings"][name] if name in record["settings"] else plain_setting(defaults[name])
         equal_in_format_1 = record["format"] == 1 and stored == json.loads(json.dumps(value, default=repr))
