@@ -52,3 +52,9 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> Inp
     choices = f"choose from: {listing(known)}." if known else "there are none to choose from."
     hint = f"did you mean {nearest[0]!r}?" if nearest else choices
     return InputError(f"unknown {kind} {name!r}; {hint} {advice}".rstrip())
+
+
+def check_count(name: str, value: int) -> None:
+    """Raises an `InputError` unless the argument `name` is 1 or more."""
+    if value < 1:
+        raise InputError(f"{name} must be 1 or more, not {value}")

@@ -170,8 +170,7 @@ def read_more(
     if not isinstance(source, Measurements) and (path := _data_set_path(source)) is not None:
         source = _read_data_set(path, SchemaArguments(), encoding)
     if isinstance(source, Measurements):
-        if any(given is not None for given in (schema, since, until)):
-            raise InputError("a schema and times to cut at apply only to a log that has not been read yet")
+        check_already_read(source, schema=schema, since=since, until=until, weight=None)
         return with_context(renumbered(source, like), users, services, encoding)
     stated = _stated(schema)
     try:
@@ -186,6 +185,21 @@ def read_more(
     else:
         data = measure_later_log(table, like, stated, (since, until), weight and table.column(weight))
     return with_context(data, users, services, encoding)
+
+
+def check_already_read(
+    data: Measurements,
+    *,
+    schema: Schema | PathLike | None,
+    since: Moment | None,
+    until: Moment | None,
+    weight: str | None,
+) -> None:
+    """Raises an `InputError` for an argument that needs a log, because `data` has already been read."""
+    if any(given is not None for given in (schema, since, until)):
+        raise InputError("a schema and times to cut at apply only to a log that has not been read yet")
+    if weight is not None and data.weight is None:
+        raise InputError(f"these measurements hold no weights; read them with {argument('weight', weight)}")
 
 
 def schema(

@@ -18,7 +18,7 @@ from jqsp_jax.ingest.context import with_nodes
 from jqsp_jax.io.formats import Source
 from jqsp_jax.models.interface import HasDistribution
 from jqsp_jax.models.model import Model, check_level
-from jqsp_jax.reading import read_more
+from jqsp_jax.reading import check_already_read, read_more
 
 logger = logging.getLogger(__name__)
 _WARM_AND_COLD = ["warm_mae", "warm_rmse", "cold_mae", "cold_rmse"]
@@ -84,10 +84,8 @@ def evaluate(
         if not len(test) and (since, until) != (None, None):
             raise InputError(f"no test call lies within {argument('since')} and {argument('until')}")
         model = _with_described_nodes(model, test)
-    elif any(given is not None for given in (schema, since, until)):
-        raise InputError("a schema and times to cut at apply only to a log that has not been read yet")
-    elif weight is not None and test.weight is None:
-        raise InputError(f"these measurements hold no weights; read them with {argument('weight', weight)}")
+    else:
+        check_already_read(test, schema=schema, since=since, until=until, weight=weight)
 
     all_pairs = HeldOutPairs.of(test, model.data)
     pairs = all_pairs.take(all_pairs.has_known_ids)

@@ -12,9 +12,10 @@ A padding edge has a false mask and joins the last user to the last service.
 from collections.abc import Mapping
 from typing import Any
 
+import jax.numpy as jnp
 import jraph
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.graph.padding import padded, padded_size
@@ -114,3 +115,8 @@ def hide(graph: jraph.GraphsTuple, hidden: Bool[Array | np.ndarray, " edge"]) ->
     """
     mask = graph.edges["mask"] & ~hidden[:, None]
     return graph._replace(edges={**graph.edges, "value": graph.edges["value"] * mask, "mask": mask})
+
+
+def hide_edges(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " hidden"]) -> jraph.GraphsTuple:
+    """Hides the edges with these indices. An index past the last edge, such as padding, is ignored."""
+    return hide(graph, jnp.zeros(len(graph.senders), bool).at[edges].set(True))

@@ -83,15 +83,16 @@ def note_twins(nodes: Nodes, side: Side, known: int = 0) -> None:
         if field.kind == "category":
             columns[f"values of {field.name!r}"] = nodes.context[field.name]
     for what, cells in columns.items():
-        if twins := _twins(cells, is_new=~cells.isin(cells[:known])):
+        if twins := _twins(cells, known):
             logger.warning(
                 f"  these {what} differ only in case, spaces, the form of an accent or a closing slash, and "
                 f"are kept apart: {listing(twins)}. If they are the same, spell them alike"
             )
 
 
-def _twins(cells: pd.Series, is_new: pd.Series) -> Iterable[str]:
-    texts = pd.DataFrame({"text": cells.array, "is_new": is_new.array}).dropna().drop_duplicates("text")
+def _twins(cells: pd.Series, known: int) -> Iterable[str]:
+    is_new = np.arange(len(cells)) >= known  # holds for a text too, since only its first cell is kept
+    texts = pd.DataFrame({"text": cells.array, "is_new": is_new}).dropna().drop_duplicates("text")
     plain = texts["text"].str.normalize("NFKC").str.lower().str.replace(r"\s+|/+$", "", regex=True)
     repeated = plain.duplicated(keep=False)
     groups = (group for _, group in texts[repeated].groupby(plain[repeated]) if group["is_new"].any())

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jqsp_jax.core.schema import TICKS_PER_SECOND, TimeColumn
 from jqsp_jax.errors import argument
@@ -16,7 +16,7 @@ Seconds = Float[np.ndarray, " row"]
 
 DAY_AND_MONTH = r"^(?P<first>\d{1,2})[./-] ?(?P<second>\d{1,2})[./-] ?(?P<year>\d{4}|\d\d)\b"
 YEAR_FIRST = r"^(\d{4}[./-]\d{1,2}[./-]\d{1,2}|(19|20)\d\d[01]\d[0-3]\d(T|\d{6}$|$))"
-MONTH_NAME = r"(?i)\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
+_MONTH_NAME = r"(?i)\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
 
 _ZONE = r"(?i)\d:?\d\d(?:[.,]\d+)? ?(?:[ap]m ?)?(?:z|utc|gmt|[+-]\d\d?(?::?\d\d)?)(?: \d{4})?$"
 _SECONDS_PER_DAY = 86_400
@@ -66,6 +66,11 @@ def _from_numbers(table: Table, column: str, rule: TimeColumn) -> Seconds:
     return np.asarray(seconds)
 
 
+def has_month_name_and_year(texts: pd.Series | pd.Index) -> Bool[np.ndarray, " text"]:
+    """Finds dates such as `2 March 2026` and `02-Mar-26`, whose order of day and month is never in doubt."""
+    return np.asarray(texts.str.contains(_MONTH_NAME) & texts.str.contains(r"\d{4}|-\d\d\b"))
+
+
 def _from_text(table: Table, column: str, rule: TimeColumn) -> Seconds:
     is_plain = rule.format == "date" and rule.time_of_day is None and table.frame[column].dtype == "str"
     if is_plain and (plain := _parse_plain_iso(table.frame[column], rule.zone)) is not None:
@@ -103,8 +108,7 @@ def _parse(texts: pd.Index, rule: TimeColumn) -> Seconds:
     texts = texts.str.replace(r"(?:UTC|GMT)([+-]\d)", r"\1", regex=True)
     texts = texts.str.replace(r"([+-]\d\d:?\d\d) \(?[A-Za-z ]+\)?$", r"\1", regex=True)
     texts = texts.str.replace(r"(/\d{4}):", r"\1 ", regex=True).str.replace("\u202f", " ")
-    has_month_name = texts.str.contains(MONTH_NAME) & texts.str.contains(r"\d{4}|-\d\d\b")
-    texts = texts.where(texts.str.match(YEAR_FIRST) | has_month_name)
+    texts = texts.where(texts.str.match(YEAR_FIRST) | has_month_name_and_year(texts))
     stamps = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
     local = _to_seconds(stamps.tz_localize(None), rule.zone)
     return np.where(texts.str.contains(_ZONE), _to_seconds(stamps, "UTC"), local)

@@ -55,13 +55,13 @@ def read_text_table(raw: bytes, name: str, encoding: str | None, stated: FileFor
     grid = _parse(
         body, separators[at], usual[0][0] if usual else len(header), filled_width(header), name, skipped + at
     )
-    if b'"' in text:
-        if any(cells.str.contains("[\r\n]").any() for _, cells in grid.items()):
-            _check_quotes(body, separators[at], name, skipped + at)
-        # Arrow keeps quotation marks that follow a space, as in `"a", "b"`.
+    if b'"' in text and any(cells.str.contains("[\r\n]").any() for _, cells in grid.items()):
+        _check_quotes(body, separators[at], name, skipped + at)
+    # Arrow keeps quotation marks that follow a space, as in `"a", "b"`.
+    if b' "' in text:
         grid = grid.apply(lambda cells: cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
     # `write_table` puts an apostrophe before what a spreadsheet would run as a formula.
-    if b"'" in text:
+    if re.search(rb"'[=+@-]", text):
         grid = grid.apply(lambda cells: cells.str.replace(r"^'('*[=+@-])", r"\1", regex=True))
     return replace(Table.of(name, under_header(grid, name)), separator=separators[at], encoding=code_page)
 

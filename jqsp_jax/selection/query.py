@@ -28,12 +28,6 @@ ResultColumns = list[tuple[str, Any]]
 """The names and cells of some columns of a result. Two of the names may be equal."""
 
 
-def check_count(name: str, value: int) -> None:
-    """Raises an `InputError` unless the argument `name` is 1 or more."""
-    if value < 1:
-        raise InputError(f"{name} must be 1 or more, not {value}")
-
-
 def locate(model: Model, side: Side, nodes: NodeRef | Iterable[str | int]) -> tuple[Model, Rows]:
     """Finds users or services in a model, after adding any that is given by its context.
 

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from jqsp_jax.core.column_names import deduplicate_names, normalise, unused_name
+from jqsp_jax.errors import check_count
 from jqsp_jax.files import PathLike
 from jqsp_jax.models.interface import HasDistribution, Rows
 from jqsp_jax.models.model import Model
@@ -16,7 +17,6 @@ from jqsp_jax.selection.query import (
     Candidates,
     NodeRef,
     ResultColumns,
-    check_count,
     label_columns,
     locate,
     locate_one,

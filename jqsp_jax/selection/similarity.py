@@ -5,13 +5,12 @@ import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.core.column_names import Side, deduplicate_names
-from jqsp_jax.errors import InputError, argument
+from jqsp_jax.errors import InputError, argument, check_count
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.query import (
     Candidates,
     NodeRef,
-    check_count,
     label_columns,
     locate_one,
     read_candidates,

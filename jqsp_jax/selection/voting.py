@@ -7,14 +7,13 @@ import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.core.column_names import deduplicate_names
-from jqsp_jax.errors import InputError
+from jqsp_jax.errors import InputError, check_count
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.failures import Severity
 from jqsp_jax.selection.query import (
     Candidates,
     NodeRef,
-    check_count,
     label_columns,
     locate_one,
     read_candidates,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from jqsp_jax.core.seeds import check_seed
-from jqsp_jax.errors import InputError
+from jqsp_jax.errors import check_count
 from jqsp_jax.storage import Tree
 
 History = list[dict[str, float]]
@@ -46,8 +46,7 @@ class Run:
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
-        if self.devices < 1:
-            raise InputError(f"devices must be 1 or more, not {self.devices}")
+        check_count("devices", self.devices)
 
     def part(self, number: int, count: int) -> "Run":
         """Makes the options for one of several fits that run one after another.

@@ -23,9 +23,9 @@ TINY_JQSP = ["--set=steps=10", "--set=hidden=4", "--set=width=4", "--set=attenti
 @pytest.fixture
 def script(monkeypatch, capsys, tmp_path):
     monkeypatch.syspath_prepend(EXPERIMENTS)
-    simulate(12, 30).frame().to_parquet(tmp_path / "io.parquet")
+    simulate(12, 30).frame().to_parquet(tmp_path / "data.parquet")
 
-    def run(name, *options, data=tmp_path / "io.parquet"):
+    def run(name, *options, data=tmp_path / "data.parquet"):
         monkeypatch.setattr(sys, "argv", [name, str(data), "-o", str(tmp_path), "--runs=2", *options])
         runpy.run_path(str(EXPERIMENTS / name))["main"]()
         return re.sub(" +", " ", capsys.readouterr().out)

@@ -33,7 +33,6 @@ from jqsp_jax.training.run import Fit
 SAVED = Path(__file__).parent / "saved"
 OWN_MODEL = """
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 
 from jqsp_jax.models.baselines.means import UserMean
@@ -287,8 +286,8 @@ def test_shards_do_each_run_once(bench, trials, tmp_path, indices):
 @pytest.mark.parametrize("kill", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.slow)])
 def test_a_killed_benchmark_resumes(data, jqsp, trials, own_model, tmp_path, kill, monkeypatch):
     monkeypatch.setattr("jqsp_jax.evaluation.benchmark.main.write_report", lambda results, folder: None)
-    data.frame().to_parquet(tmp_path / "io.parquet")
-    arguments = ["benchmark", tmp_path / "io.parquet", "-o", tmp_path, "--models", own_model]
+    data.frame().to_parquet(tmp_path / "data.parquet")
+    arguments = ["benchmark", tmp_path / "data.parquet", "-o", tmp_path, "--models", own_model]
     arguments += ["--densities", "0.4", "--runs", "4"]
     environment = os.environ | {"SIGNAL": str(int(getattr(signal, kill)))}
     killed = subprocess.run([sys.executable, "-m", "jqsp_jax", *arguments], cwd=tmp_path, env=environment)
@@ -308,8 +307,8 @@ def test_jobs_give_what_one_process_gives(bench, trials, tmp_path, caplog):
 
 @pytest.mark.slow
 def test_jobs_find_a_model_in_the_working_folder(data, own_model, tmp_path):
-    data.frame().to_parquet(tmp_path / "io.parquet")
-    arguments = f"benchmark io.parquet -o out --models {own_model},umean --densities 0.4 --runs 2 --jobs 2"
+    data.frame().to_parquet(tmp_path / "data.parquet")
+    arguments = f"benchmark data.parquet -o out --models {own_model},umean --densities 0.4 --runs 2 --jobs 2"
     # -P keeps Python itself from searching the working folder, as with the installed command.
     subprocess.run([sys.executable, "-P", "-m", "jqsp_jax", *arguments.split()], cwd=tmp_path, check=True)
     maes = pd.read_csv(tmp_path / "out/runs.csv").groupby("model")["mae"].agg(list)

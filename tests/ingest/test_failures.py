@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from frames import table
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -92,7 +93,7 @@ def test_a_network_gains_the_availability_and_keeps_its_other_predictions():
     assert (after.availability_low <= after.availability).all()
 
 
-def test_counts_and_losses_weigh_the_availability(table):
+def test_counts_and_losses_weigh_the_availability():
     counted = jq.read(table("user,service,rt,Request Count,Failure Count", "a,x,10,90,0", "a,x,50,10,5"))
     assert counted.values.tolist() == [[10, 0.95]]
     assert jq.read(table("user,service,rt,sent,rcvd", "a,x,10,4,3", "a,x,0,4,0")).values.tolist() == [
@@ -113,20 +114,20 @@ def test_counts_and_losses_weigh_the_availability(table):
         ("loss", "0 0.5", "a fraction or a percentage"),
     ],
 )
-def test_a_column_that_cannot_be_understood_gets_a_question(table, column, cells, doubt):
+def test_a_column_that_cannot_be_understood_gets_a_question(column, cells, doubt):
     log = table(f"user,service,rt,{column}", *(f"a,x,10,{cell}" for cell in cells.split()))
     with pytest.raises(jq.InputError, match=f"column '{column}'.*{doubt}"):
         jq.read(log)
     assert jq.read(log, ignore=column).values.tolist() == [[10]]
 
 
-def test_the_values_of_success_can_be_named_and_are_remembered(table):
+def test_the_values_of_success_can_be_named_and_are_remembered():
     log = table("user,service,rt,status", "a,x,10,1", "a,x,20,3", "a,x,1,0", "a,x,1,2")
     data = jq.read(log, success="status=1,3")
     assert data.values.tolist() == jq.read_more(log, data).values.tolist() == [[15, 0.5]]
 
 
-def test_a_time_of_0_fails_unless_the_call_is_marked_or_has_another_time(table):
+def test_a_time_of_0_fails_unless_the_call_is_marked_or_has_another_time():
     np.testing.assert_array_equal(
         jq.read(table("user,service,rt", "a,x,0", "a,y,4")).values, [[np.nan, 0], [4, 1]]
     )
@@ -147,12 +148,12 @@ def test_a_time_out_is_noticed_and_can_be_marked(notes, marks, note):
     assert jq.read(log, timeout=marks[0]).values.tolist() == [[40, 21 / len(log)]]
 
 
-def test_a_log_of_failures_alone_says_so(table):
+def test_a_log_of_failures_alone_says_so():
     with pytest.raises(jq.InputError, match="every call failed"):
         jq.read(table("user,service,rt,status", "a,x,2,503"))
 
 
-def test_columns_that_only_look_like_outcomes_fail_no_call(table):
+def test_columns_that_only_look_like_outcomes_fail_no_call():
     header = "user,service,rt,ssl_latency,cache_ok,cache_status,timeout,attempts,return_code"
     data = jq.read(
         table(header, "a,x,40,-1,0,MISS,30,1,200", "a,x,42,5,1,HIT,30,1,200", "a,x,900,5,1,HIT,30,9,200")
@@ -160,5 +161,5 @@ def test_columns_that_only_look_like_outcomes_fail_no_call(table):
     assert data.values.tolist() == [[42, 5, 1]]
 
 
-def test_a_blank_error_does_not_vouch_for_a_time_of_0(table):
+def test_a_blank_error_does_not_vouch_for_a_time_of_0():
     assert jq.read(table("user,service,rt,error", "a,x,0,", "a,x,40,")).values.tolist() == [[40, 0.5]]

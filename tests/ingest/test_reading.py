@@ -1,10 +1,9 @@
-from io import StringIO
-
 import click
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from frames import table
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,10 +14,6 @@ from jqsp_jax.ingest.infer.attributes import kind_of
 from jqsp_jax.ingest.pairs import read_pairs
 from jqsp_jax.reading import read, read_more
 from jqsp_jax.storage import load_tree, save_tree
-
-
-def table(*lines):
-    return pd.read_csv(StringIO("\n".join(lines)), dtype=str, keep_default_na=False)
 
 
 def pairs(data):

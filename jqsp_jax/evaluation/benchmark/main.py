@@ -13,7 +13,7 @@ import numpy as np
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.seeds import check_seed
-from jqsp_jax.errors import InputError, argument, unknown
+from jqsp_jax.errors import InputError, argument, check_count, unknown
 from jqsp_jax.evaluation.benchmark.external_predictions import export_split, score_external
 from jqsp_jax.evaluation.benchmark.job_runner import JobRunner
 from jqsp_jax.evaluation.benchmark.jobs import Job, JobResult, ResultRow
@@ -231,9 +231,8 @@ def _check_arguments(
 ) -> None:
     if not isinstance(data, Measurements):
         raise InputError(f"benchmark takes measurements, not a {type(data).__name__}; pass it through `read`")
-    for name, count in {"runs": runs, "jobs": jobs}.items():
-        if count < 1:
-            raise InputError(f"{name} must be 1 or more, not {count}")
+    check_count("runs", runs)
+    check_count("jobs", jobs)
     if shard is not None:
         index, count = shard
         if count < 1 or not 0 <= index <= count:

@@ -11,7 +11,7 @@ from jqsp_jax.core.column_names import ID_NAMES, is_timestamp_name, normalise, w
 from jqsp_jax.core.schema import TICKS_PER_SECOND, TimeColumn
 from jqsp_jax.errors import argument
 from jqsp_jax.ingest.infer.questions import Question
-from jqsp_jax.ingest.times import DAY_AND_MONTH, MONTH_NAME, YEAR_FIRST
+from jqsp_jax.ingest.times import DAY_AND_MONTH, YEAR_FIRST, has_month_name_and_year
 from jqsp_jax.io.numbers import share_of_numbers
 from jqsp_jax.io.table import Table
 
@@ -91,7 +91,7 @@ def _guess_format(table: Table, column: str, *, is_named: bool = False) -> str |
     sample = _sample(table, column)
     texts = sample.text(column).dropna()
     is_date = texts.str.match(YEAR_FIRST) | texts.str.match(DAY_AND_MONTH)
-    if (is_date | (texts.str.contains(MONTH_NAME) & texts.str.contains(r"\d{4}|-\d\d\b"))).mean() >= _MOSTLY:
+    if (is_date | has_month_name_and_year(texts)).mean() >= _MOSTLY:
         return "date"
     if share_of_numbers(texts) < _MOSTLY:
         return None

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jqsp_jax.graph.build import hide, node_counts
+from jqsp_jax.graph.build import hide, hide_edges, node_counts
 from jqsp_jax.graph.neighbourhoods import drop_context, locate_edges
 from jqsp_jax.graph.padding import padded, padded_size
 from jqsp_jax.nn.jqsp_plus.cell_features import cell_evidence
@@ -191,7 +191,7 @@ class PlusTask:
     ) -> tuple[GraphStatistics, PlusBatch]:
         """Computes the network's inputs for the `targets`, from the graph without the `hidden` edges."""
         constants = self.network.constants
-        graph = hide(graph, jnp.zeros(len(graph.senders), bool).at[hidden].set(True))
+        graph = hide_edges(graph, hidden)
         statistics = summarise(graph, shard, constants)
         cells = cell_evidence(graph, statistics, graph.edges["cell"][targets], shard, constants)
         return statistics, PlusBatch(jnp.asarray(targets), cells)

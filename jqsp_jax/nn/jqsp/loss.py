@@ -12,7 +12,7 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
-from jqsp_jax.graph.build import hide
+from jqsp_jax.graph.build import hide_edges
 from jqsp_jax.nn.jqsp.gates import l0_penalty
 from jqsp_jax.nn.jqsp.network import JqspNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
@@ -119,7 +119,7 @@ def take_targets(
     graph = jax.tree.map(jnp.asarray, graph)
     count_before = graph.edges["mask"].sum()
     if withheld is not None:
-        graph = _hide_edges(graph, withheld)
+        graph = hide_edges(graph, withheld)
 
     def at_edges(column: Array) -> Array:
         return column.at[edges].get(mode="fill", fill_value=0)
@@ -130,7 +130,7 @@ def take_targets(
         value=at_edges(graph.edges["value"]),
         mask=at_edges(graph.edges["mask"]),
     )
-    graph = _hide_edges(graph, edges)
+    graph = hide_edges(graph, edges)
     count_after = jnp.maximum(graph.edges["mask"].sum(), 1)
     values = graph.edges["value"] * (count_before / count_after)
     return graph._replace(edges={**graph.edges, "value": values}), targets
@@ -199,8 +199,3 @@ def jqsp_objective(
     error = squared_error(predicted, targets, shard)
     penalty = l0_penalty(variables["params"])
     return error + l0 * penalty, LossTerms(error, penalty, dict(mutable))
-
-
-def _hide_edges(graph: jraph.GraphsTuple, edges: Array | np.ndarray) -> jraph.GraphsTuple:
-    """Hides the edges with these indices."""
-    return hide(graph, jnp.zeros(len(graph.senders), bool).at[edges].set(True))

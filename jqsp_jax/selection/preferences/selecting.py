@@ -5,7 +5,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from jqsp_jax.core.credentials import without_credentials
-from jqsp_jax.errors import InputError
+from jqsp_jax.errors import check_count
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.selection.preferences.net import Net, Patterns, dense_ranks
 from jqsp_jax.selection.preferences.patterns import (
@@ -48,8 +48,8 @@ def select(
         0     1  Germany    0.6
         1     2     Peru    1.0
     """
-    if k is not None and k < 1:
-        raise InputError(f"k must be 1 or more, not {k}")
+    if k is not None:
+        check_count("k", k)
     table = with_numeric_columns(net, read_table(candidates, encoding=encoding))
     check_units(net, table)
     # Many candidates share a pattern, which is scored and put into words only once.

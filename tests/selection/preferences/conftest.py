@@ -1,7 +1,6 @@
 """The data storage example of Jiang (2015), and a net with bins and a fallback rule."""
 
 import itertools
-import logging
 import tomllib
 
 import pandas as pd
@@ -87,13 +86,3 @@ def files(tmp_path, monkeypatch, stores):
     (tmp_path / "net.toml").write_text(STORAGE)
     stores.to_csv("stores.csv", index=False)
     return tmp_path
-
-
-@pytest.fixture
-def notes(caplog, monkeypatch):
-    """The library's notes, which an earlier command in this process may have redirected."""
-    logger = logging.getLogger("jqsp_jax")
-    monkeypatch.setattr(logger, "handlers", [])
-    monkeypatch.setattr(logger, "propagate", True)
-    caplog.set_level(logging.INFO, "jqsp_jax")
-    return caplog
