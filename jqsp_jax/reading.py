@@ -170,7 +170,7 @@ def read_more(
     if not isinstance(source, Measurements) and (path := _data_set_path(source)) is not None:
         source = _read_data_set(path, SchemaArguments(), encoding)
     if isinstance(source, Measurements):
-        check_already_read(source, schema=schema, since=since, until=until, weight=None)
+        check_already_read(source, schema=schema, since=since, until=until, weight=weight)
         return with_context(renumbered(source, like), users, services, encoding)
     stated = _stated(schema)
     try:

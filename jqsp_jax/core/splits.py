@@ -124,8 +124,10 @@ def split_cold(data: Measurements, side: Side, share: float, seed: int) -> tuple
 
 def _split_by_time(data: Measurements, before: Moment) -> tuple[Measurements, Measurements]:
     calls = data.calls
-    # A call with no time comes from before the log had any.
     is_later = calls.time >= to_time(before, data.schema.time)
+    if is_later.any():
+        # A call with no time is later only if it came in an update after a call that is later.
+        is_later |= np.isnan(calls.time) & (calls.period > max(calls.period[is_later].min(), 0))
     if is_later.all() or not is_later.any():
         raise InputError(
             f"no call is {'before' if is_later.any() else 'at or after'} {before}; choose another time"

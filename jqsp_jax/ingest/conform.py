@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.attributes import AVAILABILITY, Attribute
 from jqsp_jax.core.calls import Calls
+from jqsp_jax.core.column_names import normalise
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.units import convert
 from jqsp_jax.errors import InputError, argument
@@ -56,7 +57,7 @@ def conform(calls: Calls, like: Measurements, name: str, *, trusted: Sequence[st
                 raise InputError(
                     f"{name}, column {found!r}: {doubt}, so they seem to be in another unit. {advice}"
                 )
-        elif target.name == "availability" and target.unit is not None:
+        elif normalise(target.name) == AVAILABILITY.name and target.unit is not None:
             values = convert(calls.success, "share", "fraction", target.unit)
         if target.from_outcomes:
             success = np.where(np.isnan(values), success, values)

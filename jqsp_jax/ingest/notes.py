@@ -150,7 +150,7 @@ def _note_values(attribute: Attribute, values: np.ndarray, rows: int) -> None:
 
 def _note_credentials(table: Table, column: str) -> None:
     if table.frame[column].dtype.kind == "O":
-        written = pd.Index(table.frame[column].drop_duplicates().dropna(), dtype="str")
+        written = pd.Index(table.frame[column].drop_duplicates().dropna(), dtype="str").unique()
         clean = without_secrets(written)
         if count := np.count_nonzero(clean != written):
             logger.info(f"  removed passwords or tokens from {count:,} ids in column {column!r}")

@@ -53,7 +53,7 @@ def _holds_a_result(path: Path) -> bool:
         columns = _first_columns(path)
     except (OSError, EOFError, pa.ArrowException):
         return False
-    return len(columns) < 2 or "cold" in columns or (columns[0] == "rank" and "reasons" in columns)
+    return "cold" in columns or (columns[:1] == ["rank"] and "reasons" in columns)
 
 
 def _first_columns(path: Path) -> list[str]:

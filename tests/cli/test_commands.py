@@ -156,3 +156,19 @@ def test_the_demo_beats_its_baseline(jqsp):
     rows = [line.split() for line in jqsp("demo").stdout.splitlines()]
     mae = {row[1]: float(row[2]) for row in rows if row[:1] == ["rt"]}
     assert mae["jqsp-plus"] < mae["jqsp"] < mae["imean"]
+
+
+def test_an_error_names_the_option_and_not_the_argument(jqsp, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("probe,client,service,rt\np,c,b,2\n")
+    assert "--user-column" in jqsp("fit", log, "--model=imean", "-o", tmp_path / "m.jqsp", code=2).stderr
+
+
+def test_a_result_does_not_replace_a_list_of_one_column(jqsp, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("user,service,rt\na,x,2\n")
+    shortlist = tmp_path / "shortlist.csv"
+    shortlist.write_text("service\nx\n")
+    jqsp("fit", log, "--model=imean", "-o", tmp_path / "m.jqsp")
+    jqsp("predict", tmp_path / "m.jqsp", "-o", shortlist, code=2)
+    assert shortlist.read_text() == "service\nx\n"

@@ -163,3 +163,15 @@ def test_columns_that_only_look_like_outcomes_fail_no_call():
 
 def test_a_blank_error_does_not_vouch_for_a_time_of_0():
     assert jq.read(table("user,service,rt,error", "a,x,0,", "a,x,40,")).values.tolist() == [[40, 0.5]]
+
+
+def test_errors_of_0_and_1_are_failed_calls():
+    data = jq.read(table("user,service,rt,errors", "a,x,1,0", "a,x,2,1", "a,x,3,0", "a,x,4,1"))
+    assert data.values.tolist() == [[2, 0.5]]
+
+
+@pytest.mark.parametrize("name", ["availability", "Availability"])
+def test_later_outcomes_fill_an_availability_column_however_it_is_spelt(name):
+    first = jq.read(table(f"user,service,rt,{name}", "a,x,1,99.5", "a,y,2,98"))
+    later = jq.read_more(table("user,service,rt,success", "b,x,1,1", "b,y,2,0"), first)
+    assert later.frame()[name].tolist() == [100, 0]

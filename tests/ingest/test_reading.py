@@ -289,3 +289,14 @@ def test_command_options_go_straight_into_read(tmp_path):
 
     line = "--user-column a --service-column b --attributes c --success d --aggregate mean"
     assert CliRunner().invoke(show, line).stdout == "{('u', 's'): [3.0]}\n"
+
+
+def test_an_id_given_as_a_number_and_as_text_is_no_credential(notes):
+    read(pd.DataFrame({"user": [7, "7", "b"], "service": "x", "rt": [1, 2, 3]}))
+    assert "credential" not in notes.text
+
+
+def test_weights_that_measurements_lack_are_refused():
+    data = read(table("user,service,rt", "a,x,1"))
+    with pytest.raises(InputError, match="hold no weights"):
+        read_more(data, data, weight="share")

@@ -123,3 +123,11 @@ def test_a_cut_needs_times_and_a_time():
         jq.read(log(SECONDS), since="1/2/2026")
     with pytest.raises(jq.InputError, match="no call in the times"):
         jq.read(log(SECONDS), since="2030-01-01")
+
+
+def test_a_split_by_time_places_calls_with_no_time_by_their_period():
+    timed = pd.DataFrame({"time": ["2026-01-01", "2026-01-04"], "user": "a", "service": ["x", "y"], "rt": 1})
+    untimed = pd.DataFrame({"user": ["a"], "service": ["z"], "rt": [1]})
+    for first, update, tested in (timed, untimed, ["y", "z"]), (untimed, timed, ["y"]):
+        data = jq.fit(jq.read(first), "imean").update(update).data
+        assert sorted(jq.split(data, before="2026-01-03")[1].frame()["service"]) == tested

@@ -87,7 +87,7 @@ def stated_net(document: Mapping[str, Any], name: str) -> Net:
     """Makes the net as the user states it, without what `reweight` has learned."""
     # The version comes first, since a newer format may bring keys that this one does not know.
     version = document.get("format", FORMAT_VERSION) if isinstance(document, Mapping) else FORMAT_VERSION
-    if not isinstance(version, int | float) or version < 1:
+    if not isinstance(version, int | float) or version < 1 or version % 1:
         raise InputError(
             f"{name}: format should be a whole number from 1 to {FORMAT_VERSION}, not {version!r}"
         )

@@ -18,6 +18,7 @@ NETWORK = "by = [2] }]\n[network]\nbiases = [0]\noutput = [1]\noffset = 0\nhidde
 STORAGE_MISTAKES = [
     ("[attributes.location]", "[attributes.location", "is not valid TOML.*line 10"),
     ("importance =", "importances =", "unknown key 'importances'; did you mean 'importance'"),
+    ("importance =", "format = 2.5\nimportance =", "format should be a whole number"),
     ("importance =", "format = 3\nnovelty = 1\nimportance =", "format 3.*upgrade"),
     ("importance =", 'format = "1"\nimportance =', "format should be a whole number"),
     ("prefer = ", "prefers = ", "unknown key 'prefers'; did you mean 'prefer'"),
