@@ -40,6 +40,7 @@ def read(
     *,
     users: Source | None = None,
     services: Source | None = None,
+    nodes: Source | None = None,
     schema: Schema | PathLike | None = None,
     attributes: str | Sequence[str] | None = None,
     user_column: str | None = None,
@@ -66,6 +67,8 @@ def read(
             folder.
         users: A context table with a row per user. An id without measurements becomes a cold node.
         services: The same for the services.
+        nodes: One context table in place of those two. It says that the log is a mesh: its users and its
+            services are the same nodes.
         schema: What the columns mean: a `Schema`, or a TOML file such as `schema` writes. The next
             arguments win over it.
         attributes: The measured columns. By default, those named like a measure of quality. Where a name
@@ -111,17 +114,17 @@ def read(
     )
     if (path := _data_set_path(source)) is not None:
         is_for_a_log = replace(arguments, attributes=None, aggregate=None) != SchemaArguments()
-        if is_for_a_log or any(given is not None for given in (schema, since, until, weight)):
+        if is_for_a_log or any(given is not None for given in (nodes, schema, since, until, weight)):
             raise InputError(
                 f"{source} is a data set with no columns and no times, so only its attributes can be chosen"
             )
         data = with_context(_read_data_set(path, arguments, encoding), users, services, encoding, first=True)
         note_context(data)
     else:
-        stated = _stated(schema)
+        stated = _stated(schema, is_mesh=nodes is not None)
         table = _read_first_log(source, stated, encoding)
         complete = arguments.infer(table.without([weight] if weight else []), stated).settled()
-        context = _context_tables(users, services, stated, encoding)
+        context = _context_tables(*both_sides(users, services, nodes), stated, encoding)
         data = measure_first_log(
             table, complete, stated, context, (since, until), weight and table.column(weight)
         )
@@ -207,6 +210,7 @@ def schema(
     *,
     users: Source | None = None,
     services: Source | None = None,
+    nodes: Source | None = None,
     schema: Schema | PathLike | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
@@ -221,6 +225,7 @@ def schema(
         source: The log.
         users: As for `read`.
         services: As for `read`.
+        nodes: As for `read`.
         schema: As for `read`.
         since: As for `read`.
         until: As for `read`.
@@ -240,10 +245,10 @@ def schema(
     """
     if _data_set_path(source) is not None:
         raise InputError(f"{source} is a data set whose layout is known, so it has no schema; give a log")
-    stated = _stated(schema)
+    stated = _stated(schema, is_mesh=nodes is not None)
     table = _read_first_log(source, stated, encoding)
     complete, questions = SchemaArguments(**arguments).infer(table, stated)
-    context = _context_tables(users, services, stated, encoding)
+    context = _context_tables(*both_sides(users, services, nodes), stated, encoding)
     for question in questions:
         logger.warning(f"{question.text} {question.advice}".strip())
     try:
@@ -259,8 +264,23 @@ def schema(
     return schema_text(complete, questions, unused)
 
 
-def _stated(schema: Schema | PathLike | None) -> Schema:
-    return Schema() if schema is None else schema if isinstance(schema, Schema) else load_schema(schema)
+def both_sides(
+    users: Source | None, services: Source | None, nodes: Source | None
+) -> tuple[Source | None, Source | None]:
+    """The context tables of the users and of the services. `nodes` stands for both."""
+    if nodes is None:
+        return users, services
+    if users is not None or services is not None:
+        raise InputError(
+            f"{argument('nodes')} describes both sides, so give it without {argument('users')} and "
+            f"{argument('services')}"
+        )
+    return nodes, nodes
+
+
+def _stated(schema: Schema | PathLike | None, *, is_mesh: bool = False) -> Schema:
+    stated = Schema() if schema is None else schema if isinstance(schema, Schema) else load_schema(schema)
+    return replace(stated, mesh=True) if is_mesh else stated
 
 
 def _read_first_log(source: Source, stated: Schema, encoding: str | None) -> Table:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from jqsp_jax.cli.options import parse_settings
-from jqsp_jax.cli.reading import reading_options
+from jqsp_jax.cli.reading import reading_options, side_files
 from jqsp_jax.cli.report import print_results
 
 
@@ -116,7 +116,7 @@ def benchmark(
     from jqsp_jax.evaluation.benchmark.main import DEFAULT_MODELS
     from jqsp_jax.evaluation.benchmark.report.writing import check_inputs
 
-    check_inputs(output, [data, *tests, reading["users"], reading["services"]], export_splits=export_splits)
+    check_inputs(output, [data, *tests, *side_files(reading)], export_splits=export_splits)
     measurements = jq.read(data, weight=None if tests else weight, **reading)
     test_data = [
         jq.read_more(test, measurements, weight=weight, encoding=reading["encoding"]) for test in tests

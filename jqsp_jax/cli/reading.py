@@ -1,7 +1,8 @@
 """Options shared by the commands that read tables. Their values go straight into `read`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import click
 
@@ -10,6 +11,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 _CONTEXT = (
     click.option("--users", metavar="TABLE", help="A table that describes the users, one row per id."),
     click.option("--services", metavar="TABLE", help="A table that describes the services, one row per id."),
+    click.option("--nodes", metavar="TABLE", help="One table for both, if they are the same nodes (a mesh)."),
     click.option("--encoding", metavar="NAME", help="Of the text files, if it is detected wrongly."),
 )
 _BATCH = (
@@ -44,21 +46,34 @@ _MEASUREMENTS = (
 
 
 def context_options(command: Command) -> Command:
-    """Adds --users, --services and --encoding."""
-    for option in reversed(_CONTEXT):
-        command = option(command)
-    return command
+    """Adds --users, --services, --nodes and --encoding. The command gets --nodes as both other tables."""
+
+    @wraps(command)
+    def with_both_sides(users: str | None, services: str | None, nodes: str | None, **others: Any) -> Any:
+        from jqsp_jax.reading import both_sides
+
+        user_table, service_table = both_sides(users, services, nodes)
+        return command(users=user_table, services=service_table, **others)
+
+    return _with_options(cast(Command, with_both_sides), _CONTEXT)
 
 
 def batch_options(command: Command) -> Command:
     """Adds the context options, and --schema, --since and --until."""
-    for option in reversed(_BATCH):
-        command = option(command)
-    return context_options(command)
+    return context_options(_with_options(command, _BATCH))
 
 
 def reading_options(command: Command) -> Command:
-    """Adds the batch options, and those that say how to read a first log."""
-    for option in reversed(_MEASUREMENTS):
+    """Adds all options of `read`, which say how to read a first log."""
+    return _with_options(command, (*_CONTEXT, *_BATCH, *_MEASUREMENTS))
+
+
+def side_files(reading: dict[str, Any]) -> list[str | None]:
+    """The files that the reading options name, which no output may replace."""
+    return [reading[name] for name in ("users", "services", "nodes", "schema")]
+
+
+def _with_options(command: Command, options: tuple[Callable[[Command], Command], ...]) -> Command:
+    for option in reversed(options):
         command = option(command)
-    return batch_options(command)
+    return command

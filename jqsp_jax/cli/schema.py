@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from jqsp_jax.cli.reading import reading_options
+from jqsp_jax.cli.reading import reading_options, side_files
 from jqsp_jax.files import check_output, replacing
 
 
@@ -23,7 +23,7 @@ def schema(data: str, output: str | None, **reading: Any) -> None:
     if output in (None, "-"):
         click.echo(jq.schema(data, **reading), nl=False)
         return
-    check_output(str(output), [data, reading["users"], reading["services"], reading["schema"]], SCHEMA_FILE)
+    check_output(str(output), [data, *side_files(reading)], SCHEMA_FILE)
     text = jq.schema(data, **reading)
     with replacing(str(output), SCHEMA_FILE) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -7,7 +7,7 @@ import click
 
 from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option, report_devices
 from jqsp_jax.cli.output import progress_bar
-from jqsp_jax.cli.reading import batch_options, reading_options
+from jqsp_jax.cli.reading import batch_options, reading_options, side_files
 from jqsp_jax.files import check_output, exclusive
 
 _output_option = click.option(
@@ -55,7 +55,7 @@ def fit(
 
     writes = cluster is None or cluster[2] == 0
     if writes:
-        check_output(output, [data, reading["users"], reading["services"]], file_kind("model"))
+        check_output(output, [data, *side_files(reading)], file_kind("model"))
     if cluster:
         from jqsp_jax.training.cluster import join_cluster
 

@@ -151,6 +151,7 @@ class Schema(_Part):
         service_fields: The same for the services.
         ignore: Columns that play no part, whatever else the schema says of them.
         file: How the log is written.
+        mesh: Whether an id that is both a user and a service names one node.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -173,6 +174,7 @@ class Schema(_Part):
     service_fields: Mapping[str, Literal[FieldKind, Role]] = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
     file: FileFormat = field(default_factory=FileFormat)
+    mesh: bool | None = None
 
     def __post_init__(self) -> None:
         if self.aggregate not in get_args(Aggregate):

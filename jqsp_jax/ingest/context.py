@@ -23,7 +23,7 @@ from jqsp_jax.errors import InputError, listing
 from jqsp_jax.ingest.fields import read_field
 from jqsp_jax.ingest.ids import read_ids
 from jqsp_jax.ingest.infer.fields import infer_fields
-from jqsp_jax.ingest.infer.ids import find_context_id_column
+from jqsp_jax.ingest.infer.ids import find_context_id_column, find_node_column
 from jqsp_jax.ingest.infer.synonyms import synonyms
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.io.table import Table
@@ -61,7 +61,8 @@ def with_context(
 def join_context(nodes: Nodes, table: Table, side: Side, schema: Schema, *, first: bool) -> Nodes:
     """As `with_context`, for one table. A filled cell replaces the one that is held."""
     id_name = schema.id_column(side)
-    id_column = find_context_id_column(table, side, id_name)
+    id_column = find_node_column(table, nodes, schema) if schema.mesh else None
+    id_column = id_column or find_context_id_column(table, side, id_name)
     if secret := list(filter(names_a_secret, table.columns)):
         logger.info(f"{table.name}: left out, as they may hold credentials: {listing(secret)}")
     table = table.without([*secret, *(column for column in schema.ignore if table.find(column) != id_column)])

@@ -23,8 +23,9 @@ from jqsp_jax.ingest.conform import conform
 from jqsp_jax.ingest.context import join_context, join_inline, join_nodes, nodes_of_log
 from jqsp_jax.ingest.infer.attributes import find_namesake
 from jqsp_jax.ingest.infer.context import find_computed_fields
+from jqsp_jax.ingest.infer.mesh import is_mesh
 from jqsp_jax.ingest.infer.schema import infer_later_schema
-from jqsp_jax.ingest.notes import note_context, note_log, note_twins
+from jqsp_jax.ingest.notes import note_context, note_log, note_mesh, note_twins
 from jqsp_jax.ingest.times import read_times
 from jqsp_jax.io.table import Table
 
@@ -66,6 +67,9 @@ def measure_first_log(
     note_log(table, schema, calls, data, also_used=weight)
     data = _without_computed_context(replace(data, readers=readers), stated)
     note_context(data)
+    if stated.mesh is None:
+        data = replace(data, schema=replace(data.schema, mesh=is_mesh(data)))
+    note_mesh(data, is_guessed=stated.mesh is None)
     for side in SIDES:
         note_twins(data.nodes(side), side)
     return data

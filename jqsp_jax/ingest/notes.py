@@ -68,6 +68,19 @@ def note_context(data: Measurements) -> None:
             logger.info(f"  {side} context: {listing(fields)}")
 
 
+def note_mesh(data: Measurements, *, is_guessed: bool) -> None:
+    """Says whether the ids that stand on both sides count as the same nodes."""
+    shared = np.count_nonzero(data.services.ids.isin(data.users.ids))
+    if data.schema.mesh:
+        reason = ", as the data shows; to deny it, set `mesh = false` in a schema" if is_guessed else ""
+        logger.info(f"  a mesh: {shared:,} nodes are both users and services{reason}")
+    elif shared and is_guessed:
+        logger.info(
+            f"  no mesh: {shared:,} ids are on both sides, but the data does not show that they are the same "
+            f"nodes; if they are, give {argument('nodes')}, or set `mesh = true` in a schema"
+        )
+
+
 def note_twins(nodes: Nodes, side: Side, known: int = 0) -> None:
     """Names the ids and categories that differ only in their spelling, and so are kept apart.
 

@@ -45,6 +45,8 @@ def read_pairs(
         nodes = like.nodes(side)
         if ((rows := nodes.ids.get_indexer(ids)) < 0).any():
             described = join_inline(nodes, table, schema, side).newcomers(nodes)
+            if schema.mesh:  # where a node that has only called may also be called, and the other way round
+                nodes = nodes.extended(ids[ids.isin(like.users.ids) | ids.isin(like.services.ids)])
             nodes = join_nodes(nodes.extended(ids) if allow_unknown else nodes, described)
             if ((rows := nodes.ids.get_indexer(ids)) < 0).any():
                 place = table.where(int(rows[codes].argmin()))

@@ -29,11 +29,13 @@ _HEADING = (
     "guessed, so to keep a column out, add it to `ignore`."
 )
 _UNITS = ", ".join(unit for units in UNITS.values() for unit in units)
+_EXAMPLES = {"mesh": "true", "user_context": "[]", "service_context": "[]"}
 _COMMENTS = {
     "user": "The columns of ids.",
     "count": "The column that says how many calls each row sums up.",
     "aggregate": 'How the calls of a pair become one value: "median", "mean" or "p95".',
     "availability": "Whether models also predict the fraction of calls that succeed.",
+    "mesh": "Whether an id that is both a user and a service names one node, such as a cloud region.",
     "user_context": "The columns of the log that describe a user, or a service.",
     "ignore": "Columns that play no part, in the log or in a context table.",
     "file": (
@@ -118,14 +120,13 @@ def schema_text(schema: Schema, questions: Sequence[Question] = (), unused: Iter
         "count",
         "aggregate",
         "availability",
+        "mesh",
         "user_context",
         "service_context",
         "ignore",
     ):
         lines += _explanation(key)
-        lines += _assignments({key: parts[key]}) or [
-            f"# {key} = " + ("[]" if key.endswith("context") else '"COLUMN"')
-        ]
+        lines += _assignments({key: parts[key]}) or [f"# {key} = " + _EXAMPLES.get(key, '"COLUMN"')]
     if unused := list(unused):
         lines += _comment(f"Not used: {', '.join(unused)}")
     for key in ("file", "time", "attributes", "outcomes", *(f"{side}_fields" for side in SIDES)):

@@ -39,7 +39,7 @@ from jqsp_jax.models.interface import (
 )
 from jqsp_jax.models.prediction_table import prediction_table
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
-from jqsp_jax.reading import read_more
+from jqsp_jax.reading import both_sides, read_more
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import History, Run
 
@@ -171,6 +171,7 @@ class Model:
         *,
         users: Source | None = None,
         services: Source | None = None,
+        nodes: Source | None = None,
         schema: Schema | PathLike | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
@@ -185,6 +186,7 @@ class Model:
             more: A later log, which is read by the model's schema, or measurements. It may be empty.
             users: A context table that describes new users.
             services: A context table that describes new services.
+            nodes: One table in place of those two, for a mesh.
             schema: What holds for this log alone, such as a unit or the format of its dates.
             since: Leave out the calls before this time.
             until: Leave out the calls at or after this time.
@@ -203,6 +205,7 @@ class Model:
             True
         """
         predictor = self._predictor_with(Updatable, "be updated")
+        users, services = both_sides(users, services, nodes)
         newer = read_more(
             more,
             self.data,

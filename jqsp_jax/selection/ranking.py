@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.mesh import is_same_node
 from jqsp_jax.errors import InputError, argument
 from jqsp_jax.models.interface import Forecast, Rows, Values
 from jqsp_jax.models.model import Model
@@ -109,11 +110,13 @@ class ScoreGrid(NamedTuple):
         cost: The expected value, negated if higher is better, so that a lower cost is always better.
         is_measured: Whether the pair has a measurement of the attribute.
         severity: How badly the service fails for the user, as a `Severity`.
+        is_itself: Whether the user and the service are one node of a mesh.
     """
 
     cost: Float[np.ndarray, "user service"]
     is_measured: Bool[np.ndarray, "user service"]
     severity: Int[np.ndarray, "user service"]
+    is_itself: Bool[np.ndarray, "user service"]
 
     def order(
         self, is_excluded: Bool[np.ndarray, "user service"] | bool = False
@@ -204,4 +207,5 @@ class Ranker:
             cost=cost.reshape(shape),
             is_measured=estimates.is_measured[:, self.position].reshape(shape),
             severity=severity.reshape(shape),
+            is_itself=is_same_node(self.model.data, user, service).reshape(shape),
         )

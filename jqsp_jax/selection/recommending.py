@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from jqsp_jax.core.column_names import deduplicate_names, normalise, unused_name
+from jqsp_jax.core.mesh import is_same_node
 from jqsp_jax.errors import check_count
 from jqsp_jax.files import PathLike
 from jqsp_jax.models.interface import HasDistribution, Rows
@@ -44,7 +45,7 @@ def recommend(
     """Lists the best services for one user, for several, or for all.
 
     A service is ranked by the user's own measurement if there is one, and otherwise by the prediction.
-    Services that mostly fail come last, however fast they are.
+    Services that mostly fail come last, however fast they are. A node of a mesh is never offered itself.
 
     Args:
         model: A fitted model.
@@ -141,7 +142,7 @@ def stream_recommendations(
     ranker = Ranker(model, by, best, pessimistic, level)
     exclude_measured = excludes_measured(ranker.attribute, include_measured)
     for some_users, grid in ranker.grids(users, services):
-        is_excluded = grid.is_measured & exclude_measured
+        is_excluded = (grid.is_measured & exclude_measured) | grid.is_itself
         top = grid.order(is_excluded)[:, :k]
         row, place = np.nonzero(~np.take_along_axis(is_excluded, top, axis=1))
         column = top[row, place]
@@ -276,7 +277,8 @@ def recommend_preferred(
 
 
 def _without_excluded(model: Model, user: int, services: Rows, include_measured: bool | None) -> Rows:
-    """Drops the services that are excluded because the user has measured one of their attributes."""
+    """Drops the user itself, and the services that are excluded because the user has measured them."""
+    services = services[~is_same_node(model.data, np.full_like(services, user), services)]
     excluding = [excludes_measured(attribute, include_measured) for attribute in model.data.attributes]
     measurements = model.data.lookup(np.full_like(services, user), services)
     return np.asarray(services[np.isnan(measurements[:, excluding]).all(axis=1)])

@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from jqsp_jax.core.column_names import deduplicate_names
+from jqsp_jax.core.mesh import is_same_node
 from jqsp_jax.errors import InputError, check_count
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
@@ -123,6 +124,7 @@ def liked_by_similar(
     if not len(neighbours):
         raise InputError("the model knows no other user who could vote")
     services, _ = read_candidates(model, among, encoding)
+    services = services[~is_same_node(model.data, np.full_like(services, row), services)]
     if excludes_measured(ranker.attribute, include_measured):
         own_measurements = model.data.lookup(np.full_like(services, row), services)
         services = services[np.isnan(own_measurements[:, ranker.position])]
@@ -142,7 +144,7 @@ def _vote(ranker: Ranker, voters: Rows, services: Rows, k: int) -> pd.DataFrame:
     failure_levels = [level for level in Severity if level > Severity.WORKS]
     voters_at_level_or_worse = np.zeros((len(failure_levels), len(services)))
     for _, grid in ranker.grids(voters, services):
-        first_choices = grid.order()[:, :1].ravel()
+        first_choices = grid.order(grid.is_itself)[:, :1].ravel()
         votes += np.bincount(first_choices, minlength=len(services))
         mean_cost += grid.cost.sum(axis=0) / len(voters)
         voters_at_level_or_worse += [(grid.severity >= level).sum(axis=0) for level in failure_levels]

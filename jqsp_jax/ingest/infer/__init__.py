@@ -1,5 +1,6 @@
 """All guessing about what a table's columns mean.
 
 `schema` completes a schema, and calls the others: `ids`, `attributes`, `outcomes`, `times`, `context` and
-`fields`. Where the table leaves a real doubt, they ask a `Question` and do not guess.
+`fields`. Where the table leaves a real doubt, they ask a `Question` and do not guess. `mesh` runs later,
+because it needs the values of the pairs.
 """

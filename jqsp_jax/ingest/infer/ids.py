@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from jqsp_jax.core.column_names import ID_NAMES, SIDES, Side, id_stem, normalise
+from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.core.schema import Schema
 from jqsp_jax.errors import InputError, argument, listing
 from jqsp_jax.io.table import Table
@@ -78,3 +79,12 @@ def find_context_id_column(table: Table, side: Side, id_name: str) -> str:
     if stems.isdisjoint([*ID_NAMES["user"], *ID_NAMES["service"]]) and (found := table.find("name")):
         return found
     return find_id_column(table, side)
+
+
+def find_node_column(table: Table, known: Nodes, schema: Schema) -> str | None:
+    """The id column of a table that may describe both sides of a mesh, if its name or its cells show one."""
+    names = [schema.id_column("user"), schema.id_column("service"), "node", "node_id", *SIDES, "id"]
+    if named := next(filter(None, map(table.find, names)), None):
+        return named
+    matches = {column: int((known.rows(table.text(column)) >= 0).sum()) for column in table.columns}
+    return max(matches, key=lambda column: matches[column]) if any(matches.values()) else None
