@@ -18,11 +18,15 @@ from .explanation.fuzzy.tsk_model import FuzzyRules as FuzzyRules
 from .explanation.fuzzy.tsk_model import load_rules as load_rules
 from .explanation.plot import plot_rules as plot_rules
 from .explanation.surrogate import explain as explain
+from .models.coordinates.predictor import Coordinates as Coordinates
 from .models.fallback import with_cold_fallback as with_cold_fallback
+from .models.gp.predictor import GaussianProcess as GaussianProcess
 from .models.interface import Forecast as Forecast
 from .models.interface import HasDistribution as HasDistribution
+from .models.interface import HasHeldOutErrors as HasHeldOutErrors
 from .models.interface import HasRawScores as HasRawScores
 from .models.interface import HasVectors as HasVectors
+from .models.interface import HeldOutError as HeldOutError
 from .models.interface import Inspectable as Inspectable
 from .models.interface import Predictor as Predictor
 from .models.interface import Updatable as Updatable

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option, report_devices
-from jqsp_jax.cli.output import progress_bar
+from jqsp_jax.cli.output import printable, progress_bar
 from jqsp_jax.cli.reading import batch_options, reading_options, side_files
 from jqsp_jax.files import check_output, exclusive
 
@@ -73,6 +73,8 @@ def fit(
     if writes:
         fitted.save(output)
         click.echo(f"Saved {fitted.name} to {output}", err=True)
+        if trust := fitted.trust():
+            click.echo(printable(trust), err=True)
 
 
 @click.command()

@@ -41,6 +41,17 @@ class Attribute:
         """Whether this is a time or a rate, which only a call that succeeded can have."""
         return self.kind in ("time", "rate")
 
+    def whole(self, values: np.ndarray) -> float:
+        """Tells what stands for "always" in a share.
+
+        Args:
+            values: Values of this attribute, which show the unit if it is not stated.
+
+        Returns:
+            100 for a percentage, and 1 for a fraction.
+        """
+        return 100.0 if self.unit == "%" or (values > 1).any() else 1.0
+
     def unmeasured(self, values: np.ndarray) -> np.ndarray:
         """Tells which values are no measurement: blanks, infinities, negatives, and a time or rate of 0.
 

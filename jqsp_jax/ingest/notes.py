@@ -12,18 +12,13 @@ from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.credentials import without_secrets
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes
-from jqsp_jax.core.outliers import greatest_tame_value
+from jqsp_jax.core.outliers import greatest_tame_value, values_at_a_limit
 from jqsp_jax.core.schema import Schema
 from jqsp_jax.core.times import spell_time
 from jqsp_jax.errors import argument, listing
 from jqsp_jax.io.table import Table
 
 logger = logging.getLogger(__name__)
-
-# A time-out shows as several values at the very top, far above the usual ones.
-_LEAST_AT_THE_LIMIT = 3
-_LIMIT_SPREAD = 0.002
-_LIMIT_OVER_MEDIAN = 10
 
 
 def note_log(
@@ -141,15 +136,12 @@ def _note_values(attribute: Attribute, values: np.ndarray, rows: int) -> None:
         logger.info(
             f"  {attribute.name}: {zeros:,} times of 0 are below the clock's resolution, and very fast"
         )
-    at_the_top = values[values >= (1 - _LIMIT_SPREAD) * values.max()]
     if len(wild := values[values > greatest_tame_value(values)]):
         limit = wild.min()
         finding = (
             f"{len(wild):,} value(s) of {limit:.10g} or more lie far above all others, like a mark of failure"
         )
-    elif _LEAST_AT_THE_LIMIT <= len(at_the_top) < len(
-        values
-    ) and at_the_top.min() > _LIMIT_OVER_MEDIAN * np.median(values[values < at_the_top.min()]):
+    elif len(at_the_top := values_at_a_limit(values)):
         limit = at_the_top.min()
         finding = f"{len(at_the_top):,} values sit at {limit:.10g}, which looks like a time-out"
     else:

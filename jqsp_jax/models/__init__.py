@@ -4,9 +4,11 @@ Read it in this order:
 
 1. `interface`: what a predictor must do, and what it may do.
 2. `baselines/`: the simplest predictors. `fallback` is their answer to cold start.
-3. `model`: `fit`, `load` and `Model`. It uses `prediction_table`, `batches` and `availability`.
-4. `jqsp_plus/` (the default), `jqsp/`, `two_tower/` and `dnm/`. In each, `predictor` has the settings and the
-   methods, and `task` has what the training loop needs. The network is in `nn/`, under the same name.
+3. `model`: `fit`, `load` and `Model`. It uses `prediction_table`, `batches`, `availability` and
+   `trust`.
+4. `jqsp_plus/` (the default), `gp/`, `coordinates/`, `jqsp/`, `two_tower/` and `dnm/`. In each, `predictor`
+   has the settings and the methods. The Flax module is in `nn/`, under the same name. `pool/` has what the
+   first three share.
 5. `registry`: the predictors by name.
 6. `file`, `own_code` and `migrations/`: the model file. `summary` is what `jqsp info` prints.
 """

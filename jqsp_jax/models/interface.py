@@ -40,6 +40,29 @@ class Forecast(NamedTuple):
     high: Values
 
 
+class HeldOutError(NamedTuple):
+    """The typical error of one attribute, on measured pairs that were predicted without their own values.
+
+    Attributes:
+        attribute: The attribute's name.
+        model: The model's error.
+        service_median: The error of taking each service's median instead.
+        is_relative: True for a time or a rate. The errors are then median ratios, where 0.1 means 10%.
+            Otherwise they are mean absolute errors, in the attribute's unit.
+
+    Examples:
+        >>> import jqsp_jax as jq
+        >>> error = jq.HeldOutError("rt", model=0.1, service_median=0.4, is_relative=True)
+        >>> error.model < error.service_median
+        True
+    """
+
+    attribute: str
+    model: float
+    service_median: float
+    is_relative: bool
+
+
 Forecaster = Callable[[Rows, Rows, float], Forecast]
 """From user rows, service rows and the level of the intervals to a forecast."""
 
@@ -158,6 +181,27 @@ class Updatable(Protocol):
 
         Returns:
             The state that `scorer` will get with this data.
+        """
+
+
+@runtime_checkable
+class HasHeldOutErrors(Protocol):
+    """The ability of a predictor to say how far to trust it.
+
+    Examples:
+        >>> import jqsp_jax as jq
+        >>> isinstance(jq.JqspPlus(), jq.HasHeldOutErrors), isinstance(jq.Jqsp(), jq.HasHeldOutErrors)
+        (True, False)
+    """
+
+    def held_out_errors(self, state: Tree) -> list[HeldOutError]:
+        """Gives the errors that the fit measured.
+
+        Args:
+            state: What `fit` returned as its state.
+
+        Returns:
+            One entry per attribute. The list is empty if the fit recorded none.
         """
 
 

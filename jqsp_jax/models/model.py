@@ -28,6 +28,7 @@ from jqsp_jax.models.interface import (
     Forecast,
     Forecaster,
     HasDistribution,
+    HasHeldOutErrors,
     HasRawScores,
     HasVectors,
     Inspectable,
@@ -39,6 +40,7 @@ from jqsp_jax.models.interface import (
 )
 from jqsp_jax.models.prediction_table import prediction_table
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
+from jqsp_jax.models.trust import trust_line
 from jqsp_jax.reading import both_sides, read_more
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import History, Run
@@ -274,7 +276,8 @@ class Model:
         """Tells whether the predictor has an optional ability.
 
         Args:
-            ability: `HasDistribution`, `HasVectors`, `HasRawScores`, `Updatable` or `Inspectable`.
+            ability: `HasDistribution`, `HasVectors`, `HasRawScores`, `HasHeldOutErrors`, `Updatable` or
+                `Inspectable`.
 
         Returns:
             Whether it has.
@@ -315,6 +318,22 @@ class Model:
             InputError: If the predictor has none to show.
         """
         return self._predictor_with(Inspectable, "be inspected").inspect(self.state, self._predictor_data)
+
+    def trust(self) -> str:
+        """Says in one line how far to trust the predictions.
+
+        Returns:
+            The typical error on held-out pairs, beside that of each service's median, as the fit measured
+            them. The line is empty for a model that measures none.
+
+        Examples:
+            >>> import jqsp_jax as jq
+            >>> jq.fit(jq.read("data/probes.csv"), "imean").trust()
+            ''
+        """
+        if not isinstance(self.predictor, HasHeldOutErrors):
+            return ""
+        return trust_line(self.predictor.held_out_errors(self.state), self.data)
 
     def rows(self, side: Side, ids: Iterable[Any]) -> Rows:
         """Turns ids into the row numbers that `score` and `forecast` take.

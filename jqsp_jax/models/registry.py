@@ -20,6 +20,8 @@ MODELS = {
     "single-mgcn": "jqsp.ablations:SingleMgcn",
     "jqsp-no-l0": "jqsp.ablations:NoL0",
     "jqsp-no-attention": "jqsp.ablations:NoAttention",
+    "gp": "gp.predictor:GaussianProcess",
+    "coordinates": "coordinates.predictor:Coordinates",
     "two-tower": "two_tower.predictor:TwoTower",
     "umean": "baselines.means:UserMean",
     "imean": "baselines.means:ServiceMean",
@@ -32,7 +34,7 @@ MODELS = {
 # A benchmark reuses a stored run while its model's revision is unchanged. Every model starts at 1. Raise its
 # revision with every change that can alter its predictions, also one in a layer, the graph or the training
 # loop. The ablations share JQSP's code, so raise theirs with that of JQSP.
-REVISIONS = dict.fromkeys(MODELS, 1) | {"jqsp-plus": 2, "pmf": 2}
+REVISIONS = dict.fromkeys(MODELS, 1) | {"jqsp-plus": 3, "pmf": 2}
 
 
 def find_predictor(model: str | Predictor | type[Predictor], /, **settings: Any) -> Predictor:

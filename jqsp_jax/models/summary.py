@@ -45,6 +45,8 @@ def summarise(model: Model) -> dict[str, Any]:
     }
     if model.history:
         summary["training"] = _training(model.history, data.attribute_names)
+    if trust := model.trust():
+        summary["trust"] = trust
     if model.has(Inspectable):
         summary |= {name: value for name, value in model.inspect().items() if _is_brief(value)}
     return summary

@@ -73,10 +73,7 @@ class Failures:
     @cached_property
     def _wholes(self) -> Float[np.ndarray, " share"]:
         """What stands for "always" in each share's unit."""
-        is_percent = [self.data.attributes[at].unit == "%" for at in self._shares]
-        return np.where(
-            (self.data.values[:, self._shares] > 1).any(axis=0) | np.array(is_percent, bool), 100.0, 1.0
-        )
+        return np.array([self.data.attributes[at].whole(self.data.values[:, at]) for at in self._shares])
 
     @cached_property
     def _service_means(self) -> Float[np.ndarray, "service share+1"]:

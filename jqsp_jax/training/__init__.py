@@ -9,5 +9,6 @@ Read the files in this order:
 
 `run.py` has `Run` and `Fit`, the options and the result of any predictor's fit; it does not import JAX.
 `ensemble.py` trains several copies of a network, and `limits.py` refuses sizes that cannot work.
-`devices.py` and `cluster.py` share a fit among several devices and several processes.
+`devices.py` and `cluster.py` share a fit among several devices and several processes. `float64.py` runs a
+function in double precision.
 """

@@ -1,4 +1,4 @@
-"""The training loop: train for some rounds, validate, keep the best weights, and stop early."""
+"""The training loop: train for some rounds, validate, keep the best weights, and stop early or go on."""
 
 import math
 from typing import Any
@@ -46,10 +46,14 @@ def run_schedule(task: Task, data: Any, schedule: TrainingSchedule, run: Run) ->
     since_best = 0
 
     validations = min(schedule.validations, schedule.rounds)
-    for number in range(validations):
-        first = schedule.rounds * number // validations
-        last = schedule.rounds * (number + 1) // validations
-        state, loss = programs.run_rounds(state, key, data, first, last, schedule.rounds, schedule.averaging)
+    planned = schedule.rounds
+    last = 0
+    while last < planned:
+        first = last
+        last = min(planned, schedule.rounds * (len(history) + 1) // validations)
+        # The moving average spans the same share of a stretched fit.
+        averaging = schedule.averaging + (1 - schedule.averaging) * (1 - schedule.rounds / planned)
+        state, loss = programs.run_rounds(state, key, data, first, last, planned, averaging)
 
         averaged = {**state.variables, "params": state.average}
         # Machines may round differently, and one that stopped alone would leave the others waiting.
@@ -58,7 +62,8 @@ def run_schedule(task: Task, data: Any, schedule: TrainingSchedule, run: Run) ->
         if not (math.isfinite(loss) and math.isfinite(error)):
             raise InputError(f"the loss stopped being finite by step {entry['step']}; set a lower `rate`")
         history.append(entry)
-        run.progress((number + 1) / validations, entry)
+        planned = schedule.planned_after(last, planned, [past["validation"] for past in history])
+        run.progress(1.0 if last == planned else last / schedule.most_rounds, entry)
 
         if error < best_error or not schedule.keep_best:
             best_variables = averaged

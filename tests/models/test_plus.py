@@ -17,9 +17,9 @@ from jqsp_jax.core.splits import hold_out, split_cold
 from jqsp_jax.graph.neighbourhoods import locate_edges
 from jqsp_jax.models.jqsp_plus import forecasting
 from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
-from jqsp_jax.models.jqsp_plus.scaling import fit_scale, standardised_bounds
 from jqsp_jax.models.jqsp_plus.task import PlusData, PlusTask, _draw_training_rows
 from jqsp_jax.models.migrations.jqsp_plus import upgrade_state
+from jqsp_jax.models.pool.scaling import fit_scale, standardised_bounds
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE

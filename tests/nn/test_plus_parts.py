@@ -11,12 +11,12 @@ from scipy import integrate, optimize, stats
 import jqsp_jax as jq
 from jqsp_jax.graph.neighbourhoods import SINGLE_NODE, drop_context, locate_edges
 from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
-from jqsp_jax.models.jqsp_plus.scaling import fit_scale
+from jqsp_jax.models.pool.scaling import fit_scale
 from jqsp_jax.nn.jqsp_plus.cell_features import cell_evidence
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS
-from jqsp_jax.nn.jqsp_plus.mixture import Mixture, MixtureHead, average_mixtures
 from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution, gather_window
 from jqsp_jax.nn.jqsp_plus.node_features import EdgeFeature, summarise
+from jqsp_jax.nn.mixture import Mixture, MixtureHead, average_mixtures
 
 WEIGHTS = np.array([0.7, 0.3])
 PARTS = stats.logistic([-0.5, 1.0], [0.2, 0.4])

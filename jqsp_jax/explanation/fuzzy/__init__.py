@@ -14,7 +14,8 @@ Read the modules in this order:
 6. `tsk_model`: the fitted `FuzzyRules` and its file.
 7. `search`: `search_rules`, which chooses the settings by cross-validation.
 
-`float64` gives them double precision. The method is that of Zhao et al., "Multi-task TSK fuzzy system
+`training.float64` gives them double precision.
+The method is that of Zhao et al., "Multi-task TSK fuzzy system
 modeling based on inter-task common and special structure decomposition", CAAI Transactions on Intelligent
 Systems 16(4), 2021.
 """

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jqsp_jax.explanation.fuzzy.float64 import in_float64
 from jqsp_jax.graph.padding import in_chunks
+from jqsp_jax.training.float64 import in_float64
 
 _ROWS_PER_CHUNK = 512  # rows are padded to this size, so that one compiled program serves every table
 

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jqsp_jax.explanation.fuzzy.float64 import in_float64
 from jqsp_jax.graph.padding import padded, padded_size
+from jqsp_jax.training.float64 import in_float64
 
 _MAX_ITERATIONS = 100
 _TOLERANCE = 1e-4  # in standard deviations of the inputs

@@ -19,7 +19,7 @@ from jaxtyping import Float
 
 from jqsp_jax.explanation.fuzzy.antecedents import Antecedents
 from jqsp_jax.explanation.fuzzy.config import RuleConfig
-from jqsp_jax.explanation.fuzzy.float64 import in_float64
+from jqsp_jax.training.float64 import in_float64
 
 Matrix = Float[Array, "term task"]
 _PENALTY_RANGE = (1e-6, 1e3)  # of μ

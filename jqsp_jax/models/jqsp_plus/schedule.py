@@ -19,9 +19,9 @@ _MAX_VALIDATION_FRACTION = 0.15
 _MAX_VALIDATION_PAIRS = 30_000
 
 _REFERENCE_VALUES = 100_000  # the size of data for which the setting `passes` holds as it is
-_EXTRA_LENGTH_FOR_RATES = 2
-_LENGTH_WITHOUT_CONTEXT = 1.5
-_MAX_LENGTH = 3
+_MAX_LENGTH = 3  # as a multiple of `passes`
+_LEAST_GAIN = 0.02  # in log-likelihood per value, from doubling the number of steps
+_MAX_PAIRS_TO_STRETCH = 350_000  # a stretched fit is no more work than `passes` epochs over this many pairs
 
 _BATCH_PER_ROOT_OF_EDGES = 1.6
 _MAX_BATCH = 2048
@@ -44,20 +44,6 @@ def validation_fraction(n_pairs: int) -> float:
     return min(wanted, _MAX_VALIDATION_FRACTION, _MAX_VALIDATION_PAIRS / n_pairs)
 
 
-def passes_for(data: Measurements, passes: float) -> float:
-    """Adapts the setting `passes` to the data.
-
-    Less data gets more passes. So does data with a throughput (an attribute of kind "rate"), or with no
-    context, because its validation error falls for longer.
-    """
-    n_values = np.count_nonzero(~np.isnan(data.values), axis=0).max()
-    rate_fraction = sum(attribute.kind == "rate" for attribute in data.attributes) / len(data.attributes)
-    length = 1 + _EXTRA_LENGTH_FOR_RATES * rate_fraction
-    if not (data.users.has_context or data.services.has_context):
-        length = max(length, _LENGTH_WITHOUT_CONTEXT)
-    return float(passes * min(_MAX_LENGTH, length * math.sqrt(_REFERENCE_VALUES / n_values)))
-
-
 def batch_size(n_edges: int) -> int:
     """A power of two that grows with the square root of the graph's size, within two upper limits."""
     power_of_two: int = 2 ** round(math.log2(_BATCH_PER_ROOT_OF_EDGES * math.sqrt(n_edges)))
@@ -75,13 +61,20 @@ def raters_in_training(graph: jraph.GraphsTuple, raters: int) -> int:
     return min(raters, next_multiple)
 
 
-def training_schedule(passes: float, steps_per_round: int) -> TrainingSchedule:
-    """Turns passes into rounds, and chooses early stopping and the averaging of weights to match."""
-    rounds = math.ceil(passes / TARGET_FRACTION)
+def training_schedule(
+    data: Measurements, passes: float, steps_per_round: int, *, may_stretch: bool
+) -> TrainingSchedule:
+    """Plans a fit. Less data starts with more passes, and the validation curve then decides."""
+    n_values = np.count_nonzero(~np.isnan(data.values), axis=0).max()
+    length = min(_MAX_LENGTH, math.sqrt(_REFERENCE_VALUES / n_values))
+    longest = min(_MAX_LENGTH, _MAX_PAIRS_TO_STRETCH / len(data)) if may_stretch else length
+    rounds = math.ceil(passes * length / TARGET_FRACTION)
     return TrainingSchedule(
         rounds,
         validations=min(_MAX_VALIDATIONS, _MIN_VALIDATIONS + rounds // _ROUNDS_PER_VALIDATION),
         patience=_PATIENCE,
         averaging=1 - min(1, _AVERAGING_WINDOWS / (rounds * steps_per_round)),
         steps_per_round=steps_per_round,
+        stretch=max(1, longest / length),
+        least_gain=_LEAST_GAIN,
     )

@@ -86,19 +86,19 @@ class PlusTask:
 
     Attributes:
         network: The network to train.
-        batch: The number of pairs in a step.
         rate: The peak learning rate.
         decay: The weight decay.
         hidden_users: The fraction of the users whose edges a round hides all together.
         hidden_services: The same for the services.
+        batch: The number of pairs in a step.
     """
 
     network: PlusNetwork
-    batch: int
     rate: float
     decay: float
     hidden_users: float
     hidden_services: float
+    batch: int = 256
 
     def steps_per_round(self, graph: jraph.GraphsTuple) -> int:
         """How many batches make up the targets of one round."""

@@ -54,10 +54,20 @@ def upgrade_state(model: str, state: Tree) -> Tree:
     # A user's subclass of `JqspPlus` is stored under its own name, so its state must identify it.
     if model != "jqsp-plus" and not (isinstance(state, dict) and state.keys() >= _STATE_KEYS):
         return state
-    return state | {
-        "scale": _as_shared_scale(state["scale"]),
+    scale = _as_shared_scale(state["scale"])
+    network = {
+        "members": state["members"],
+        "context": state["context"],
         "sizes": state["sizes"] | {"heads": _ATTENTION_HEADS},
         "constants": dict(_CONSTANTS),
+    }
+    # It is a pool of the network alone, whose predictions stay inside the measured range.
+    return {name: value for name, value in state.items() if name not in network} | {
+        "parts": {"network": network},
+        "weights": {"network": np.ones_like(scale["unit"])},
+        "scale": scale,
+        "bounds": np.stack([scale["least"], scale["most"]]),
+        "errors": [],
     }
 
 

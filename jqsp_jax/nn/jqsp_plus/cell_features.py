@@ -51,7 +51,7 @@ def cell_evidence(
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
-        >>> from jqsp_jax.models.jqsp_plus.scaling import fit_scale
+        >>> from jqsp_jax.models.pool.scaling import fit_scale
         >>> from jqsp_jax.nn import cell_evidence, summarise
         >>> data = jq.simulate(6, 8, attributes=("rt", "tp"))
         >>> context = choose_context(data) | {"kinds": [(-1, 0)]}  # the user, and the first service group

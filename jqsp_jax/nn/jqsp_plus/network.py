@@ -11,9 +11,10 @@ from jaxtyping import Array, Float, Int
 
 from jqsp_jax.graph.neighbourhoods import LocatedPairs
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
-from jqsp_jax.nn.jqsp_plus.mixture import Mixture, MixtureHead
+from jqsp_jax.nn.jqsp_plus.head import MixtureHead
 from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution, gather_window, log_distance
 from jqsp_jax.nn.jqsp_plus.node_features import GraphStatistics
+from jqsp_jax.nn.mixture import Mixture
 
 
 class PlusNetwork(nn.Module):
@@ -44,7 +45,7 @@ class PlusNetwork(nn.Module):
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
-        >>> from jqsp_jax.models.jqsp_plus.scaling import fit_scale
+        >>> from jqsp_jax.models.pool.scaling import fit_scale
         >>> from jqsp_jax.nn import PlusNetwork, cell_evidence, summarise
         >>> data = jq.simulate(6, 8, attributes=("rt", "tp"))
         >>> index = index_measurements(data, fit_scale(data), choose_context(data))

@@ -112,7 +112,7 @@ def summarise(
         >>> import jax
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
-        >>> from jqsp_jax.models.jqsp_plus.scaling import fit_scale
+        >>> from jqsp_jax.models.pool.scaling import fit_scale
         >>> from jqsp_jax.nn import summarise
         >>> data = jq.simulate(6, 8, attributes=("rt", "tp"))
         >>> index = index_measurements(data, fit_scale(data), choose_context(data))

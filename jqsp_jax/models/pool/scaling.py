@@ -1,15 +1,22 @@
-"""The scale of jqsp-plus: the network sees only standardised values, and callers only their own units."""
+"""The scale of a pool: its parts see only standardised values, and callers only their own units."""
 
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.core.outliers import greatest_tame_value
+from jqsp_jax.core.outliers import greatest_tame_value, values_at_a_limit
 from jqsp_jax.core.scale import Scale
 from jqsp_jax.models.interface import Values
 
 _UNIT_QUANTILE = 0.1  # asinh is about linear below the unit and logarithmic above it; a tuned choice
 _FLOAT32_SLACK = 1e-5  # the relative error allowed for the way through float32 and back
+_ROOM = 100  # where no true bound shows, predictions may go this many times beyond the measured range
+# A value that this many pairs share exactly, at the top of the range, is a true bound.
+_LEAST_TIES = 5
+_LEAST_TIED_FRACTION = 0.05
+
+Bounds = Float[np.ndarray, "2 attribute"]
+"""The lowest and the highest possible prediction, in the caller's units."""
 
 
 def fit_scale(data: Measurements) -> Scale:
@@ -28,7 +35,7 @@ def fit_scale(data: Measurements) -> Scale:
 
 
 def with_range_of(scale: Scale, data: Measurements) -> Scale:
-    """Returns the same scale with the range of `data`, inside which all predictions stay.
+    """Returns the same scale with the range of `data`.
 
     A few times that lie far above all others are left out of the range, or they would raise every mean.
     """
@@ -40,13 +47,34 @@ def with_range_of(scale: Scale, data: Measurements) -> Scale:
 
 
 def standardise(scale: Scale, values: Values) -> Values:
-    """Scales values for the network. One above the range counts as the range's upper bound."""
+    """Scales values for the parts. One above the range counts as the range's upper bound."""
     return scale.transform(np.minimum(values, scale.most))
 
 
-def standardised_bounds(scale: Scale) -> Float[np.ndarray, "2 attribute"]:
-    """The lower and the upper bound of the range, as the network sees them."""
-    return scale.transform(np.stack([scale.least, scale.most])).astype(np.float32)
+def find_bounds(data: Measurements, scale: Scale) -> Bounds:
+    """Finds each attribute's true bounds, such as a time-out. Where there is none, it leaves ample room."""
+    bounds = []
+    for attribute, column, least, most in zip(
+        data.attributes, data.values.T, scale.least, scale.most, strict=True
+    ):
+        values = column[column <= most]
+        many = max(_LEAST_TIES, _LEAST_TIED_FRACTION * len(values))
+        timeout = getattr(data.schema.attributes.get(attribute.name), "timeout", None)
+        if attribute.kind == "rating" or (least == most and len(values) >= many):
+            bounds.append((least, most))
+        elif attribute.kind == "share":
+            bounds.append((0, max(most, attribute.whole(values))))
+        else:
+            has_ceiling = np.count_nonzero(values == most) >= many or len(values_at_a_limit(values))
+            low = least / _ROOM if attribute.is_positive else 0
+            high = most if has_ceiling else max(most, min(_ROOM * most, timeout or np.inf))
+            bounds.append((low, high))
+    return np.array(bounds, float).T
+
+
+def standardise_bounds(scale: Scale, bounds: Bounds) -> Float[np.ndarray, "2 attribute"]:
+    """The bounds as the parts see them."""
+    return scale.transform(bounds).astype(np.float32)
 
 
 def is_bounded(scale: Scale) -> Bool[Array | np.ndarray, " attribute"]:
@@ -55,12 +83,13 @@ def is_bounded(scale: Scale) -> Bool[Array | np.ndarray, " attribute"]:
     return bounded
 
 
-def to_caller_units(scale: Scale, unwarped: Values) -> Values:
+def to_caller_units(scale: Scale, bounds: Bounds, unwarped: Values) -> Values:
     """Converts the result of `Scale.unwarp`. A value within float32 rounding of a bound becomes the bound."""
     values = unwarped * scale.unit
-    slack = _FLOAT32_SLACK * np.where(scale.log, scale.least, scale.unit)
-    values = np.where(values < scale.least + slack, scale.least, values)
-    return np.where(values > scale.most * (1 - _FLOAT32_SLACK), scale.most, values)
+    low, high = bounds
+    slack = _FLOAT32_SLACK * np.where(scale.log, low, scale.unit)
+    values = np.where(values < low + slack, low, values)
+    return np.where(values > high * (1 - _FLOAT32_SLACK), high, values)
 
 
 def _unit(values: Float[np.ndarray, " pair"]) -> float:

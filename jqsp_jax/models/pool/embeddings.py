@@ -1,4 +1,4 @@
-"""Embeddings of users and services. jqsp-plus learns none, so they are made from its predictions."""
+"""Embeddings of users and services. A pool learns none, so they are made from its predictions."""
 
 import math
 
@@ -8,7 +8,7 @@ from jaxtyping import Float
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.scale import Scale
 from jqsp_jax.models.interface import Rows, Scorer
-from jqsp_jax.models.jqsp_plus.scaling import standardise
+from jqsp_jax.models.pool.scaling import standardise
 
 _ANCHORS = 24  # a tuned choice
 

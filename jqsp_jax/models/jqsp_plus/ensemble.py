@@ -1,33 +1,27 @@
-"""Running the trained networks: from pairs to mixtures, and from those to medians, means and intervals."""
+"""Running the trained networks: from pairs to mixtures."""
 
 import math
-import os
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
-from jqsp_jax.core.scale import Scale
 from jqsp_jax.errors import InputError
 from jqsp_jax.graph.neighbourhoods import LocatedPairs, NeighbourhoodIndex
 from jqsp_jax.graph.padding import in_chunks, padded
 from jqsp_jax.memory import free_memory, require_memory
-from jqsp_jax.models.interface import Forecast, Rows, Values
-from jqsp_jax.models.jqsp_plus.scaling import is_bounded, standardised_bounds, to_caller_units
+from jqsp_jax.models.interface import Rows
+from jqsp_jax.models.pool.forecasting import PAIRS_PER_CHUNK, THREADS
 from jqsp_jax.nn.jqsp_plus.cell_features import pool_cells
-from jqsp_jax.nn.jqsp_plus.mixture import Mixture, average_mixtures
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
 from jqsp_jax.nn.jqsp_plus.node_features import GraphStatistics, summarise
+from jqsp_jax.nn.mixture import Mixture, average_mixtures
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.cluster import min_over_processes
 
-_PAIRS_PER_CHUNK = 1024
-_THREADS = min(os.cpu_count() or 1, 8)
 _MAX_COMPONENTS = 512  # each is compiled on its own, and the best effort has 64
 _BYTES_PER_SLOT = 512  # of a pair's window: 290 with two attributes, and more with more
 
@@ -45,7 +39,7 @@ def require_forecastable(network: PlusNetwork, members: int) -> None:
         )
     slots = network.raters + network.siblings
     require_memory(
-        _THREADS * _PAIRS_PER_CHUNK * slots * _BYTES_PER_SLOT,
+        THREADS * PAIRS_PER_CHUNK * slots * _BYTES_PER_SLOT,
         f"predicting from {slots:,} raters and siblings",
         "set a lower `raters` or `siblings`",
         free_bytes=min_over_processes(free_memory()),
@@ -67,15 +61,11 @@ class FittedEnsemble:
         network: The architecture and the constants of every member.
         members: The Flax variables of each member.
         index: The graph to predict from. It may have grown since training.
-        scale: The scale of the graph's values.
     """
 
-    def __init__(self, network: PlusNetwork, members: list[Tree], index: NeighbourhoodIndex, scale: Scale):
-        self.scale = scale
+    def __init__(self, network: PlusNetwork, members: list[Tree], index: NeighbourhoodIndex):
         self._network = network
         self._index = index
-        self._device_scale = jax.device_put(scale)
-        self._bounds = jax.device_put(standardised_bounds(scale))
 
         statistics = _summarise(index.graph, constants=network.constants)
         weights = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
@@ -85,29 +75,18 @@ class FittedEnsemble:
             self._cell_table(statistics, cell) for cell in np.asarray(index.graph.edges["cell"]).T
         ]
 
-    def predict(self, user: Rows, service: Rows) -> Values:
-        """Gives the point predictions, in the caller's units."""
-        return to_caller_units(self.scale, self.map_mixtures(_point_prediction, user, service))
+    def __call__(self, user: Rows, service: Rows) -> Mixture:
+        """Predicts the distribution of each pair's standardised values."""
 
-    def forecast(self, user: Rows, service: Rows, level: Float[np.ndarray, " attribute"]) -> Forecast:
-        """Gives the points, the means, and the central intervals that hold `level` of each mixture."""
-        parts = self.map_mixtures(partial(_point_mean_and_interval, level=level), user, service)
-        return Forecast(*(to_caller_units(self.scale, part) for part in parts))
-
-    def map_mixtures(
-        self, function: Callable[..., Any], user: Rows, service: Rows, *columns: np.ndarray
-    ) -> Any:
-        """Computes `function(mixture, scale, bounds, *columns)` for the pairs, a chunk at a time."""
-
-        def on_chunk(user: Rows, service: Rows, *columns: np.ndarray) -> Any:
+        def on_chunk(user: Rows, service: Rows) -> Any:
             pairs = self._index.locate(user, service)
             cells = np.empty((len(user), len(self._cell_tables), self._cell_width), np.float32)
             for kind, table in enumerate(self._cell_tables):
                 cells[:, kind] = table[pairs.cell[:, kind]]
-            mixture = _ensemble_mixture(self._network, self._shared, pairs, cells)
-            return function(mixture, self._device_scale, self._bounds, *columns)
+            return _ensemble_mixture(self._network, self._shared, pairs, cells)
 
-        return in_chunks(on_chunk, user, service, *columns, size=_PAIRS_PER_CHUNK, threads=_THREADS)
+        mixture: Mixture = in_chunks(on_chunk, user, service, size=PAIRS_PER_CHUNK, threads=THREADS)
+        return mixture
 
     def _cell_table(self, statistics: GraphStatistics, cell: np.ndarray) -> Float[np.ndarray, "cell feature"]:
         """The features of all cells of one kind. A last row of zeros serves the empty cell, number -1."""
@@ -124,30 +103,3 @@ def _ensemble_mixture(
         return network.apply(variables, shared.graph, shared.statistics, pairs, cells)
 
     return average_mixtures(jax.lax.map(of_member, shared.weights))
-
-
-@jax.jit
-def _point_prediction(mixture: Mixture, scale: Scale, bounds: Array) -> Array:
-    """The median. A share or a rating gets the mean, as its median is nearly always one of a few values."""
-    unwarp = partial(scale.unwarp, numpy=jnp)
-    median = unwarp(mixture.quantile(jnp.array([0.5]), *bounds))
-    bounded = is_bounded(scale)
-    point: Array = jax.lax.cond(
-        bounded.any(),
-        lambda: jnp.where(bounded, mixture.expectation(unwarp, *bounds), median),
-        lambda: median,
-    )
-    return point
-
-
-@jax.jit
-def _point_mean_and_interval(
-    mixture: Mixture, scale: Scale, bounds: Array, level: Array
-) -> tuple[Array, Array, Array, Array]:
-    unwarp = partial(scale.unwarp, numpy=jnp)
-    point = _point_prediction(mixture, scale, bounds)
-    low = unwarp(mixture.quantile((1 - level) / 2, *bounds))
-    high = unwarp(mixture.quantile((1 + level) / 2, *bounds))
-    mean = mixture.expectation(unwarp, *bounds)
-    # A point that is a mean may lie outside the central interval, which then grows to hold it.
-    return point, mean, jnp.minimum(low, point), jnp.maximum(high, point)

@@ -1,0 +1,184 @@
+"""Network coordinates as a part of a pool: several replicas, each of which leaves out a fold of the links.
+
+A measured pair is predicted by the replicas that never saw it, and any other pair by all of them. A link's
+fold follows from the ids of its ends, so it stays the same when the data grows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.scale import Scale
+from jqsp_jax.graph.padding import in_chunks, padded, padded_size
+from jqsp_jax.models.coordinates.solver import Delays, solve
+from jqsp_jax.models.fallback import with_cold_fallback
+from jqsp_jax.models.interface import Rows, Values
+from jqsp_jax.models.pool.node_table import NodeTable
+from jqsp_jax.models.pool.parts import PartFit, abstaining
+from jqsp_jax.models.pool.scaling import standardise
+from jqsp_jax.models.pool.weighting import fit_error_shape, with_error_shape
+from jqsp_jax.nn.coordinates.network import NetworkCoordinates, Placement
+from jqsp_jax.nn.mixture import Mixture
+from jqsp_jax.storage import Tree
+
+FOLDS = 8
+_FIRST_OFFSET = 0.1  # the deviation of the random start
+_DEVIATION_PER_MEAN_ERROR = 1.25  # as in a normal distribution
+_LEAST_DEVIATION = 0.01
+_COLD_DEVIATION = 0.7
+
+
+def fit_coordinates(
+    data: Measurements,
+    scale: Scale,
+    bounds: np.ndarray,
+    seed: int,
+    dimensions: int = 5,
+    repeats: int = 2,
+) -> PartFit:
+    """Places the nodes once per attribute, with `repeats` replicas for each fold."""
+    values = standardise(scale, data.values)
+    no_nodes = {
+        "offset": [np.zeros((0, dimensions, FOLDS * repeats), np.float32)] * 2,
+        "log_height": [np.zeros((0, FOLDS * repeats), np.float32)] * 2,
+        "log_stretch": np.zeros((1, 1, FOLDS * repeats), np.float32),
+    }
+    # A delay grows with a time and falls with a rate. An attribute with no logarithm is used as it stands.
+    signs = [-1 if attribute.lower_is_better is False else 1 for attribute in data.attributes]
+    state: Tree = {
+        "seed": seed,
+        "slope": signs * np.where(scale.log, scale.spread, 1),
+        "median": np.nanmedian(values, axis=0),
+        "placements": [no_nodes] * len(data.attributes),
+    }
+    state = update_coordinates(state, data, scale)
+
+    held_out = FittedCoordinates(state, data, scale).held_out
+    deviation = np.maximum(
+        _DEVIATION_PER_MEAN_ERROR * np.nanmean(np.abs(values - held_out), axis=0), _LEAST_DEVIATION
+    )
+    deviations = np.broadcast_to(deviation, values.shape)
+    shape = fit_error_shape(held_out, deviations, values, bounds)
+    state |= {"deviation": deviation, "error_shape": shape}
+    return PartFit(state, np.arange(len(data)), with_error_shape(held_out, deviations, shape), history=[])
+
+
+def update_coordinates(state: Tree, data: Measurements, scale: Scale) -> Tree:
+    """Moves the nodes on from where they are, so that they fit all of `data`."""
+    fitted = FittedCoordinates(state, data, scale)
+    nodes = fitted.nodes
+    log_delays = ((standardise(scale, data.values) - state["median"]) * state["slope"]).astype(np.float32)
+    random = np.random.default_rng(state["seed"])
+    placements = []
+    for at, log_delay in enumerate(log_delays.T):
+        params = fitted.params(at)
+        is_new = ~params["offset"].any(axis=(1, 2)) & (fitted.degrees[:, at] > 0)
+        params["offset"][is_new] = _FIRST_OFFSET * random.normal(size=params["offset"][is_new].shape)
+        rows = ~np.isnan(log_delay)
+        delays = Delays(
+            data.user[rows], nodes.of_service[data.service[rows]], log_delay[rows], fitted.is_seen[rows]
+        )
+        params = solve(params, nodes.position, delays, room=len(data))
+        placements.append(params | {name: nodes.by_side(params[name]) for name in ("offset", "log_height")})
+    return state | {"placements": placements}
+
+
+@dataclass(frozen=True, eq=False)
+class FittedCoordinates:
+    """Stored coordinates together with measurements. As a function of pairs, it is a `Part`."""
+
+    state: Tree
+    data: Measurements
+    scale: Scale
+
+    def __call__(self, user: Rows, service: Rows) -> Mixture:
+        """Predicts distributions. It abstains where a node has no measurement."""
+        other = self.nodes.of_service[service]
+        is_cold = self.is_cold(user, service)
+        is_placed = (self.degrees > 0) | self.nodes.position.any(axis=1, keepdims=True)
+        location = np.where(
+            is_placed[user] & is_placed[other], self.locations(user, service), self._means(user, service)
+        )
+        deviation = np.maximum(self.state["deviation"], _COLD_DEVIATION * is_cold)
+        return abstaining(with_error_shape(location, deviation, self.state["error_shape"]), is_cold)
+
+    def locations(self, user: Rows, service: Rows) -> Values:
+        """The standardised predictions: the median over all replicas."""
+        return np.asarray(np.median(self._by_replica(user, service), axis=-1))
+
+    def is_cold(self, user: Rows, service: Rows) -> Bool[np.ndarray, "pair attribute"]:
+        """Marks the pairs with a node that has no measurement."""
+        return np.asarray(np.minimum(self.degrees[user], self.degrees[self.nodes.of_service[service]]) == 0)
+
+    @cached_property
+    def held_out(self) -> Values:
+        """The standardised prediction of each measured pair, by the replicas that never saw its link."""
+        unseen = np.nonzero(~self.is_seen)[1].reshape(len(self.data), 1, -1)
+        predictions = np.take_along_axis(self._by_replica(self.data.user, self.data.service), unseen, axis=-1)
+        return np.asarray(np.median(predictions, axis=-1))
+
+    def params(self, attribute: int) -> Tree:
+        """The parameters of `NetworkCoordinates` for all nodes. Those of a newcomer are zeros."""
+        stored: Tree = self.state["placements"][attribute]
+        return stored | {name: self.nodes.join(*stored[name]) for name in ("offset", "log_height")}
+
+    @cached_property
+    def nodes(self) -> NodeTable:
+        """The numbering of the nodes."""
+        return NodeTable(self.data)
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        """How many links of each node have a value, with a column per attribute."""
+        return np.column_stack([self.nodes.degrees(~np.isnan(column)) for column in self.data.values.T])
+
+    @cached_property
+    def is_seen(self) -> Bool[np.ndarray, "pair replica"]:
+        """Whether each replica learns from each measured pair."""
+        data = self.data
+        of_users, of_services = (
+            pd.util.hash_array(side.ids.to_numpy(object)) for side in (data.users, data.services)
+        )
+        repeats = self.state["placements"][0]["log_stretch"].size // FOLDS
+        salts = np.random.default_rng(self.state["seed"]).integers(2**63, size=repeats, dtype=np.uint64)
+        links = of_users[data.user] + of_services[data.service]
+        folds = np.column_stack([pd.util.hash_array(links + salt) % FOLDS for salt in salts])
+        return np.asarray(folds[:, :, None] != np.arange(FOLDS)).reshape(len(data), -1)
+
+    @cached_property
+    def _placements(self) -> list[Placement]:
+        size = padded_size(len(self.nodes))
+        position = padded(self.nodes.position, size).astype(np.float32)
+        placements = []
+        for at in range(len(self.data.attributes)):
+            params = self.params(at)
+            params |= {name: padded(params[name], size) for name in ("offset", "log_height")}
+            placements.append(_place(params, position))
+        return placements
+
+    @cached_property
+    def _means(self) -> Any:
+        """For a node that nothing places, the other side's mean."""
+        standardised = replace(self.data, values=standardise(self.scale, self.data.values))
+        return with_cold_fallback(lambda user, service: np.zeros((len(user), 1)), standardised)
+
+    def _by_replica(self, user: Rows, service: Rows) -> Float[np.ndarray, "pair attribute replica"]:
+        ends = user.astype(np.int32), self.nodes.of_service[service].astype(np.int32)
+        log_delays = [in_chunks(partial(_log_delay, placement), *ends) for placement in self._placements]
+        return np.asarray(
+            np.stack(log_delays, axis=1) / self.state["slope"][:, None] + self.state["median"][:, None]
+        )
+
+
+@jax.jit
+def _place(params: Tree, position: np.ndarray) -> Any:
+    return NetworkCoordinates(*params["offset"].shape[1:]).apply({"params": params}, position)
+
+
+_log_delay = jax.jit(Placement.log_delay)

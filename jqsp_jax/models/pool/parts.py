@@ -1,0 +1,46 @@
+"""What a pool needs of each of its parts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jqsp_jax.models.interface import Rows
+from jqsp_jax.nn.mixture import Mixture
+from jqsp_jax.storage import Tree
+from jqsp_jax.training.run import History
+
+Part = Callable[[Rows, Rows], Mixture]
+"""From user rows and service rows to the distribution of the standardised values.
+
+A part abstains from a pair by giving it weights that add up to almost 0. The other parts then decide.
+"""
+
+_ABSTAINING_LOG_WEIGHT = np.float32(-30)
+
+
+def abstaining(mixture: Mixture, where: Bool[np.ndarray, "pair attribute"]) -> Mixture:
+    """The same distributions, with almost no weight for the marked values."""
+    return mixture._replace(log_weight=mixture.log_weight + _ABSTAINING_LOG_WEIGHT * where[..., None])
+
+
+class PartFit(NamedTuple):
+    """A part that has been fitted.
+
+    Attributes:
+        state: What it learned.
+        rows: The measured pairs that it can predict without their own values.
+        held_out: Those predictions.
+        history: How its training went.
+    """
+
+    state: Tree
+    rows: Int[np.ndarray, " pair"]
+    held_out: Mixture
+    history: History
+
+    def held_out_at(self, rows: Int[np.ndarray, " row"]) -> Mixture:
+        """The held-out predictions of some of its rows."""
+        places = np.searchsorted(self.rows, rows)
+        return Mixture(*(array[places] for array in self.held_out))
