@@ -15,11 +15,11 @@ import jqsp_jax as jq
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.splits import hold_out, split_cold
 from jqsp_jax.graph.neighbourhoods import locate_edges
-from jqsp_jax.models.jqsp_plus import forecasting
+from jqsp_jax.models.jqsp_plus import ensemble
 from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
 from jqsp_jax.models.jqsp_plus.task import PlusData, PlusTask, _draw_training_rows
 from jqsp_jax.models.migrations.jqsp_plus import upgrade_state
-from jqsp_jax.models.pool.scaling import fit_scale, standardised_bounds
+from jqsp_jax.models.pool.scaling import find_bounds, fit_scale, standardise_bounds
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE
@@ -35,14 +35,16 @@ TASK = PlusTask(
     hidden_users=0.05,
     hidden_services=0.05,
 )
-SMALL = {"width": 32, "layers": 1, "passes": 25, "members": 1}
+SMALL = {"width": 32, "layers": 1, "passes": 25, "members": 1, "parts": "network"}
 FORMAT_1 = Path(__file__).parent / "saved" / "jqsp-plus.jqsp"
 
 
 def prepared(data):
     scale = fit_scale(data)
     graph = index_measurements(data, scale, choose_context(data)).graph
-    inputs = jax.device_put(PlusData.of(graph, hold_out(data, 0.1, 0), standardised_bounds(scale)))
+    inputs = jax.device_put(
+        PlusData.of(graph, hold_out(data, 0.1, 0), standardise_bounds(scale, find_bounds(data, scale)))
+    )
     return inputs, jax.jit(TASK.initialise)(KEY, inputs)
 
 
@@ -169,12 +171,12 @@ def test_intervals_still_cover_after_an_update(model, pairs):
     np.testing.assert_allclose(coverage, is_covered(model, test, 0.8).mean(axis=0), atol=0.04)
 
 
-def test_predictions_lie_in_their_intervals_and_in_the_measured_range(model, pairs):
-    train, test = pairs
+def test_predictions_lie_in_their_intervals_and_within_true_bounds(model, pairs):
+    _, test = pairs
     point, mean, low, high = model.forecast(test.user, test.service)
-    assert (np.nanmin(train.values, axis=0) <= low).all()
+    assert (low[:, :2] > 0).all()
     assert ((low <= point) & (point <= high)).all()
-    assert (high <= np.nanmax(train.values, axis=0)).all()
+    assert ((low[:, 2] >= 0) & (high[:, 2] <= 1)).all()
     np.testing.assert_allclose(point[:, 2], mean[:, 2])
     np.testing.assert_allclose(point, model.score(test.user, test.service), rtol=1e-5)
 
@@ -251,7 +253,7 @@ def test_retuning_the_defaults_leaves_saved_models_alone(model, tmp_path, monkey
     for name, value in retuned.items():
         monkeypatch.setitem(vars(DEFAULT_CONSTANTS), name, value)
     assert asdict(PlusConstants()) == asdict(PlusNetwork().constants) == retuned
-    for compiled_function in forecasting._summarise, forecasting._pool_cells, forecasting._ensemble_mixture:
+    for compiled_function in ensemble._summarise, ensemble._pool_cells, ensemble._ensemble_mixture:
         compiled_function.clear_cache()
 
     for path, expected in zip(paths, before, strict=True):
@@ -262,8 +264,11 @@ def test_retuning_the_defaults_leaves_saved_models_alone(model, tmp_path, monkey
 def test_a_format_1_state_gets_every_constant_and_size_that_a_new_fit_stores(model, name):
     state = upgrade_state(name, load_tree(FORMAT_1, "model").tree["state"])
     assert state.keys() == model.state.keys()
-    for part in "constants", "sizes", "scale":
-        assert state[part].keys() == model.state[part].keys()
+    assert state["scale"].keys() == model.state["scale"].keys()
+    old, new = (one["parts"]["network"] for one in (state, model.state))
+    assert old.keys() == new.keys()
+    for part in "constants", "sizes":
+        assert old[part].keys() == new[part].keys()
 
 
 @pytest.mark.real_data

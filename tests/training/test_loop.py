@@ -93,3 +93,13 @@ def test_the_schedule_matches_optax():
     np.testing.assert_allclose(
         cosine(0.1, 100, floor=0.2)(steps), optax.cosine_decay_schedule(0.1, 100, 0.2)(steps), 1e-5
     )
+
+
+@pytest.mark.parametrize(("rate", "steps"), [(0.002, 240), (0.3, 80)])
+def test_a_fit_goes_on_only_while_its_validation_error_still_falls_fast(rate, steps):
+    reports = []
+    schedule = TrainingSchedule(40, validations=8, stretch=3, least_gain=0.05)
+    fit = fitted(schedule, Regression(rate), progress=lambda done, entry: reports.append(done))
+    assert fit.history[-1]["step"] == steps
+    assert reports == sorted(reports)
+    assert reports[-1] == 1

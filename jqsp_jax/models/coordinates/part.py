@@ -21,13 +21,14 @@ from jqsp_jax.models.fallback import with_cold_fallback
 from jqsp_jax.models.interface import Rows, Values
 from jqsp_jax.models.pool.node_table import NodeTable
 from jqsp_jax.models.pool.parts import PartFit, abstaining
-from jqsp_jax.models.pool.scaling import standardise
+from jqsp_jax.models.pool.scaling import standardise, within_reach
 from jqsp_jax.models.pool.weighting import fit_error_shape, with_error_shape
 from jqsp_jax.nn.coordinates.network import NetworkCoordinates, Placement
 from jqsp_jax.nn.mixture import Mixture
 from jqsp_jax.storage import Tree
 
 FOLDS = 8
+_PENALTIES = (0.06, 0.3, 1.5)  # on the offsets; the held-out error chooses one for each attribute
 _FIRST_OFFSET = 0.1  # the deviation of the random start
 _DEVIATION_PER_MEAN_ERROR = 1.25  # as in a normal distribution
 _LEAST_DEVIATION = 0.01
@@ -57,9 +58,17 @@ def fit_coordinates(
         "median": np.nanmedian(values, axis=0),
         "placements": [no_nodes] * len(data.attributes),
     }
-    state = update_coordinates(state, data, scale)
+    tried = [
+        update_coordinates(state | {"penalty": np.full(len(signs), one)}, data, scale) for one in _PENALTIES
+    ]
+    predictions = np.stack(
+        [FittedCoordinates(one, data, scale).held_out(data.user, data.service) for one in tried]
+    )
+    best = np.nanmean(np.abs(predictions - values), axis=1).argmin(axis=0)
+    state["penalty"] = np.take(_PENALTIES, best)
+    state["placements"] = [tried[one]["placements"][at] for at, one in enumerate(best)]
 
-    held_out = FittedCoordinates(state, data, scale).held_out
+    held_out = np.take_along_axis(predictions, best[None, None], axis=0)[0]
     deviation = np.maximum(
         _DEVIATION_PER_MEAN_ERROR * np.nanmean(np.abs(values - held_out), axis=0), _LEAST_DEVIATION
     )
@@ -75,16 +84,15 @@ def update_coordinates(state: Tree, data: Measurements, scale: Scale) -> Tree:
     nodes = fitted.nodes
     log_delays = ((standardise(scale, data.values) - state["median"]) * state["slope"]).astype(np.float32)
     random = np.random.default_rng(state["seed"])
+    is_seen = fitted.is_seen(data.user, data.service)
     placements = []
     for at, log_delay in enumerate(log_delays.T):
         params = fitted.params(at)
         is_new = ~params["offset"].any(axis=(1, 2)) & (fitted.degrees[:, at] > 0)
         params["offset"][is_new] = _FIRST_OFFSET * random.normal(size=params["offset"][is_new].shape)
         rows = ~np.isnan(log_delay)
-        delays = Delays(
-            data.user[rows], nodes.of_service[data.service[rows]], log_delay[rows], fitted.is_seen[rows]
-        )
-        params = solve(params, nodes.position, delays, room=len(data))
+        delays = Delays(data.user[rows], nodes.of_service[data.service[rows]], log_delay[rows], is_seen[rows])
+        params = solve(params, nodes.position, delays, float(state["penalty"][at]), room=len(data))
         placements.append(params | {name: nodes.by_side(params[name]) for name in ("offset", "log_height")})
     return state | {"placements": placements}
 
@@ -106,7 +114,8 @@ class FittedCoordinates:
             is_placed[user] & is_placed[other], self.locations(user, service), self._means(user, service)
         )
         deviation = np.maximum(self.state["deviation"], _COLD_DEVIATION * is_cold)
-        return abstaining(with_error_shape(location, deviation, self.state["error_shape"]), is_cold)
+        mixture = with_error_shape(within_reach(self.scale, location), deviation, self.state["error_shape"])
+        return abstaining(mixture, is_cold)
 
     def locations(self, user: Rows, service: Rows) -> Values:
         """The standardised predictions: the median over all replicas."""
@@ -116,12 +125,19 @@ class FittedCoordinates:
         """Marks the pairs with a node that has no measurement."""
         return np.asarray(np.minimum(self.degrees[user], self.degrees[self.nodes.of_service[service]]) == 0)
 
-    @cached_property
-    def held_out(self) -> Values:
-        """The standardised prediction of each measured pair, by the replicas that never saw its link."""
-        unseen = np.nonzero(~self.is_seen)[1].reshape(len(self.data), 1, -1)
-        predictions = np.take_along_axis(self._by_replica(self.data.user, self.data.service), unseen, axis=-1)
+    def held_out(self, user: Rows, service: Rows) -> Values:
+        """The standardised predictions of those replicas that never learn from each pair's link."""
+        unseen = np.nonzero(~self.is_seen(user, service))[1].reshape(len(user), 1, self._repeats)
+        predictions = np.take_along_axis(self._by_replica(user, service), unseen, axis=-1)
         return np.asarray(np.median(predictions, axis=-1))
+
+    def is_seen(self, user: Rows, service: Rows) -> Bool[np.ndarray, "pair replica"]:
+        """Whether each replica may learn from each pair."""
+        of_users, of_services = self._id_hashes
+        salts = np.random.default_rng(self.state["seed"]).integers(2**63, size=self._repeats, dtype=np.uint64)
+        links = of_users[user] + of_services[service]
+        folds = np.column_stack([pd.util.hash_array(links + salt) % FOLDS for salt in salts])
+        return np.asarray(folds[:, :, None] != np.arange(FOLDS)).reshape(len(user), self._repeats * FOLDS)
 
     def params(self, attribute: int) -> Tree:
         """The parameters of `NetworkCoordinates` for all nodes. Those of a newcomer are zeros."""
@@ -138,18 +154,15 @@ class FittedCoordinates:
         """How many links of each node have a value, with a column per attribute."""
         return np.column_stack([self.nodes.degrees(~np.isnan(column)) for column in self.data.values.T])
 
+    @property
+    def _repeats(self) -> int:
+        return int(self.state["placements"][0]["log_stretch"].size // FOLDS)
+
     @cached_property
-    def is_seen(self) -> Bool[np.ndarray, "pair replica"]:
-        """Whether each replica learns from each measured pair."""
-        data = self.data
-        of_users, of_services = (
-            pd.util.hash_array(side.ids.to_numpy(object)) for side in (data.users, data.services)
-        )
-        repeats = self.state["placements"][0]["log_stretch"].size // FOLDS
-        salts = np.random.default_rng(self.state["seed"]).integers(2**63, size=repeats, dtype=np.uint64)
-        links = of_users[data.user] + of_services[data.service]
-        folds = np.column_stack([pd.util.hash_array(links + salt) % FOLDS for salt in salts])
-        return np.asarray(folds[:, :, None] != np.arange(FOLDS)).reshape(len(data), -1)
+    def _id_hashes(self) -> list[np.ndarray]:
+        return [
+            pd.util.hash_array(side.ids.to_numpy(object)) for side in (self.data.users, self.data.services)
+        ]
 
     @cached_property
     def _placements(self) -> list[Placement]:

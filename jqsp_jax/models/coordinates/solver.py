@@ -36,13 +36,16 @@ class Delays(NamedTuple):
     is_seen: Bool[Array | np.ndarray, "*pair replica"]
 
 
-def solve(params: Tree, position: Float[np.ndarray, "node 3"], delays: Delays, room: int) -> Tree:
+def solve(
+    params: Tree, position: Float[np.ndarray, "node 3"], delays: Delays, penalty: float, room: int
+) -> Tree:
     """Improves the parameters of `NetworkCoordinates` by Adam.
 
     Args:
         params: Where to start.
         position: Each node's place on the globe.
         delays: The measurements.
+        penalty: How strongly the nodes are held to their start.
         room: The number of pairs to pad to, so that all attributes share one compiled program.
 
     Returns:
@@ -61,29 +64,33 @@ def solve(params: Tree, position: Float[np.ndarray, "node 3"], delays: Delays, r
     position = padded(position, padded_size(n_nodes)).astype(np.float32)
     steps = round(_STEPS * math.sqrt(n_batches))
     solved: Tree = jax.device_get(
-        _descend(params | of_nodes, position, Delays(*map(in_batches, delays)), steps)
+        _descend(params | of_nodes, position, Delays(*map(in_batches, delays)), penalty, steps)
     )
     return solved | {name: solved[name][:n_nodes] for name in of_nodes}
 
 
 def batch_loss(
-    params: Tree, position: Float[Array, "node 3"], batch: Delays, n_batches: int
+    params: Tree, position: Float[Array, "node 3"], batch: Delays, penalty: Any, n_batches: int
 ) -> Float[Array, ""]:
     """The loss of all pairs, as one of `n_batches` batches estimates it."""
     placement: Any = NetworkCoordinates(*params["offset"].shape[1:]).apply({"params": params}, position)
     error = placement.log_delay(batch.user, batch.service) - batch.log_delay[:, None]
-    return coordinates_loss(params, position, error, n_batches * batch.is_seen.astype(error.dtype))
+    return coordinates_loss(params, position, error, n_batches * batch.is_seen.astype(error.dtype), penalty)
 
 
 @jax.jit
-def _descend(params: Tree, position: Float[Array, "node 3"], batches: Delays, steps: Int[Array, ""]) -> Tree:
+def _descend(
+    params: Tree, position: Float[Array, "node 3"], batches: Delays, penalty: Array, steps: Int[Array, ""]
+) -> Tree:
     n_batches = len(batches.user)
     adam = optax.adam(cosine(_RATE, steps), b2=_ADAM_B2)
 
     def step(number: Array, carry: tuple[Tree, Any]) -> tuple[Tree, Any]:
         params, moments = carry
         batch = Delays(*(column[number % n_batches] for column in batches))
-        updates, moments = adam.update(jax.grad(batch_loss)(params, position, batch, n_batches), moments)
+        updates, moments = adam.update(
+            jax.grad(batch_loss)(params, position, batch, penalty, n_batches), moments
+        )
         return optax.apply_updates(params, updates), moments
 
     solved: Tree = jax.lax.fori_loop(0, steps, step, (params, adam.init(params)))[0]

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.pair_keys import look_up, pair_keys
@@ -22,7 +23,7 @@ from jqsp_jax.models.gp.solver import Block
 from jqsp_jax.models.interface import Rows, Values
 from jqsp_jax.models.pool.node_table import NodeTable
 from jqsp_jax.models.pool.parts import PartFit, abstaining
-from jqsp_jax.models.pool.scaling import is_bounded, standardise
+from jqsp_jax.models.pool.scaling import is_bounded, standardise, within_reach
 from jqsp_jax.models.pool.weighting import fit_error_shape, with_error_shape
 from jqsp_jax.nn.gp.inference import Normal, Observations, Posterior
 from jqsp_jax.nn.gp.kernel import KernelPairs, PairKernel
@@ -34,6 +35,7 @@ from jqsp_jax.training.run import History, Run
 _NEARLY_NORMAL = 1e6
 _LEARNING_BLOCK = 384  # small blocks make a step cheap, and teach the kernel about as well
 _NOISE_ROUNDS = 3  # of expectation maximisation on the full blocks
+_EFFECTIVE_PARAMETERS = 10  # a tuned choice
 _PAIRS_PER_CHUNK = 256
 _KEPT_POSTERIORS = 32
 
@@ -117,13 +119,13 @@ class FittedGp:
 
     def __call__(self, user: Rows, service: Rows) -> Mixture:
         """Predicts distributions. If it builds on coordinates, it abstains where they do."""
-        guesses = None if self.coordinates is None else self.coordinates.locations(user, service)
-        normals = [
-            process.predict(user, service, None if guesses is None else guesses[:, at])
-            for at, process in enumerate(self.processes)
-        ]
+        normals = [process.predict(user, service) for process in self.processes]
         mean, variance = (np.column_stack(columns) for columns in zip(*normals, strict=True))
-        mixture = with_error_shape(mean, np.sqrt(variance), self.state["error_shape"])
+        # The held-out errors are a little too small, since the same pairs chose the kernel's parameters.
+        variance *= 1 + _EFFECTIVE_PARAMETERS / np.count_nonzero(~np.isnan(self.data.values), axis=0)
+        mixture = with_error_shape(
+            within_reach(self.scale, mean), np.sqrt(variance), self.state["error_shape"]
+        )
         if self.coordinates is None:
             return mixture
         return abstaining(mixture, self.coordinates.is_cold(user, service))
@@ -171,18 +173,16 @@ class _Process:
         n_pairs, n_users, n_services = map(padded_size, np.max(sizes, axis=0))
         return [self._block(rows, (n_pairs, n_users, n_services)) for rows in self.members]
 
-    def predict(self, user: Rows, service: Rows, guess: np.ndarray | None) -> Normal:
-        """Predicts each pair from its block. `guess` is the coordinates' prediction, if they are used."""
+    def predict(self, user: Rows, service: Rows) -> Normal:
+        """Predicts each pair from its block."""
+        guess = self._guess(user, service)
         result = Normal(np.zeros(len(user)), np.zeros(len(user)))
         room = _PAIRS_PER_CHUNK, _PAIRS_PER_CHUNK * (1 + self.kernel.mesh), _PAIRS_PER_CHUNK
         for number, asked in enumerate(self._cuts.members(user, service)):
             if not len(asked):
                 continue
             chunks = [asked[chunk] for chunk in in_batches(len(asked), _PAIRS_PER_CHUNK)]
-            described = (
-                self._describe(user[rows], service[rows], None if guess is None else guess[rows], room)
-                for rows in chunks
-            )
+            described = (self._describe(user[rows], service[rows], guess[rows], room) for rows in chunks)
             normals = solver.predict(
                 self._params, self.kernel, self.blocks[number], self._posterior(number), described
             )
@@ -200,9 +200,8 @@ class _Process:
         return solver.solve(self._params, self.kernel, self.blocks[number], self.freedom).posterior
 
     def _block(self, rows: Rows, room: tuple[int, int, int]) -> Block:
-        data, coordinates = self._part.data, self._part.coordinates
+        data = self._part.data
         user, service = data.user[rows], data.service[rows]
-        guess = None if coordinates is None else coordinates.held_out[rows, self._attribute]
         other = self._inputs.nodes.of_service[service]
         reverse = pd.Index(pair_keys(user, other)).get_indexer(pair_keys(other, user))
         own = np.arange(room[0])
@@ -211,16 +210,26 @@ class _Process:
             is_real=own < len(rows),
             reverse=np.where(padded(reverse, room[0], fill=-1) < 0, own, padded(reverse, room[0])),
         )
-        return Block(self._describe(user, service, guess, room), observed)
+        return Block(self._describe(user, service, self._guess(user, service), room), observed)
+
+    def _guess(self, user: Rows, service: Rows) -> Float[np.ndarray, " pair"]:
+        """The coordinates' prediction. For a measured link it is held out, or a value counts twice."""
+        coordinates = self._part.coordinates
+        if coordinates is None:
+            return np.zeros(len(user))
+        guess = coordinates.locations(user, service)
+        is_measured = np.isin(self._inputs.nodes.links(user, service), self._links)
+        guess[is_measured] = coordinates.held_out(user[is_measured], service[is_measured])
+        return guess[:, self._attribute]
 
     def _describe(
-        self, user: Rows, service: Rows, guess: np.ndarray | None, room: tuple[int, int, int]
+        self, user: Rows, service: Rows, guess: np.ndarray, room: tuple[int, int, int]
     ) -> KernelPairs:
         nodes = self._inputs.nodes
         noise_scale = look_up(self._links, self._noise_scales, nodes.links(user, service))[:, 0]
         is_measured = ~np.isnan(noise_scale)
         guesses = None
-        if guess is not None and self._part.coordinates is not None:
+        if self._part.coordinates is not None:
             degree = self._part.coordinates.degrees[:, self._attribute]
             guesses = Guesses(
                 guess, np.minimum(degree[user], degree[nodes.of_service[service]]) - is_measured

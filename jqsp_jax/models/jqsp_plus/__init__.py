@@ -11,4 +11,5 @@ Start with `predictor`, which holds the settings. Its fit calls the other files 
 4. `schedule` chooses the number of validation pairs, the batch size and the plan of training.
 5. `task` is what the training loop runs: it hides pairs, and maximises their censored likelihood.
 6. `ensemble` runs the trained networks.
+7. `way_back` stands beside the network in a mesh, and predicts a pair from its reverse.
 """

@@ -1,23 +1,49 @@
-"""Which parts are worth their cost on data of a given size."""
+"""Which parts are worth their cost. `docs/jqsp-plus.md` states these rules. Their numbers are tuned."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
 
 from jqsp_jax.core.measurements import Measurements
-
-PartName = Literal["network", "gp", "coordinates"]
-
-# With fewer pairs than this, the network takes most of the time and adds little.
-_NETWORK_FROM = {"quick": 3000, "standard": 3000, "best": 300}
-# With more values than this, the other parts do.
-_OTHERS_UP_TO = {"quick": 3000, "standard": 12_000, "best": 50_000}
-_MESH_FACTOR = 10  # only those parts know that a mesh is one
+from jqsp_jax.core.scale import Scale
+from jqsp_jax.models.pool.parts import PartFit
+from jqsp_jax.models.pool.scaling import standardise
 
 
-def choose_parts(data: Measurements, effort: str, asks_for_network: bool) -> tuple[PartName, ...]:
-    """The parts to fit. There is always one."""
-    others_fit = len(data) <= _OTHERS_UP_TO[effort] * (_MESH_FACTOR if data.schema.mesh else 1)
-    if not others_fit:
-        return ("network",)
-    if asks_for_network or len(data) > _NETWORK_FROM[effort]:
-        return ("gp", "coordinates", "network")
-    return ("gp", "coordinates")
+class _Limits(NamedTuple):
+    """Numbers of pairs.
+
+    Attributes:
+        network_never: Up to here the network takes most of the time, and adds little.
+        network_always: Above this it is trained whatever the other parts achieve.
+        others: Above this the Gaussian process and the coordinates take too long.
+    """
+
+    network_never: int
+    network_always: int
+    others: int
+
+
+_LIMITS = {
+    "quick": _Limits(network_never=1000, network_always=3000, others=3000),
+    "standard": _Limits(network_never=500, network_always=3000, others=12_000),
+    "best": _Limits(network_never=200, network_always=200, others=50_000),
+}
+_MESH_FACTOR = 5  # coordinates are at their best on a mesh, so there they may take longer
+_SMALL_LOG_ERROR = 0.15
+
+
+def wants_other_parts(data: Measurements, effort: str) -> bool:
+    """Whether to fit the Gaussian process and the coordinates."""
+    return len(data) <= _LIMITS[effort].others * (_MESH_FACTOR if data.schema.mesh else 1)
+
+
+def wants_network(data: Measurements, effort: str, scale: Scale, others: Iterable[PartFit]) -> bool:
+    """Whether to train the network. On data of middle size it is skipped if the others leave little error."""
+    limits = _LIMITS[effort]
+    if not limits.network_never < len(data) <= limits.network_always:
+        return len(data) > limits.network_always
+    values = standardise(scale, data.values)
+    log_errors = (scale.spread * np.min([fit.errors(values) for fit in others], axis=0))[scale.log]
+    return not len(log_errors) or bool(log_errors.max() > _SMALL_LOG_ERROR)

@@ -4,19 +4,22 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from annotated_types import Gt, Le, MinLen
+from annotated_types import Gt, Le
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.scale import Scale
 from jqsp_jax.models.coordinates.part import FittedCoordinates, fit_coordinates, update_coordinates
 from jqsp_jax.models.gp.part import FittedGp, fit_gp, update_gp
-from jqsp_jax.models.jqsp_plus.choice import PartName, choose_parts
+from jqsp_jax.models.jqsp_plus.choice import wants_network, wants_other_parts
 from jqsp_jax.models.jqsp_plus.context import choose_context
 from jqsp_jax.models.jqsp_plus.ensemble import require_forecastable
 from jqsp_jax.models.jqsp_plus.network_part import fit_network, restore_network
 from jqsp_jax.models.jqsp_plus.task import PlusTask
+from jqsp_jax.models.jqsp_plus.way_back import fit_way_back, restore_way_back
 from jqsp_jax.models.pool.parts import Part, PartFit
 from jqsp_jax.models.pool.predictor import PoolPredictor
+from jqsp_jax.models.pool.scaling import standardise
+from jqsp_jax.models.pool.weighting import weigh
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
 from jqsp_jax.settings import LARGEST_SIZE, Count, Fraction, NonNegative, Positive, Size
 from jqsp_jax.storage import Tree
@@ -24,6 +27,8 @@ from jqsp_jax.training.limits import require_depth
 from jqsp_jax.training.run import Run
 
 _STACKED = "gp on coordinates"
+_WAY_BACK = "way back"
+_NETWORK_SUFFICES = 0.8  # with this weight, the other parts add too little to be worth their time
 
 
 class _Effort(NamedTuple):
@@ -68,7 +73,7 @@ class JqspPlus(PoolPredictor):
         decay: The weight decay.
         hidden_users: The fraction of the users whose measurements each round hides, to learn cold start.
         hidden_services: The same for the services.
-        parts: Any of "network", "gp" and "coordinates". With None, the size of the data decides.
+        parts: Any of "network", "gp" and "coordinates". If none is named, the data decides.
 
     Raises:
         InputError: If a setting is out of its range.
@@ -93,38 +98,49 @@ class JqspPlus(PoolPredictor):
     decay: NonNegative = 0.04
     hidden_users: Fraction = 0.035
     hidden_services: Fraction = 0.08
-    parts: Annotated[tuple[PartName, ...], MinLen(1)] | None = None
+    parts: tuple[Literal["network", "gp", "coordinates"], ...] = ()
 
     def _fit_parts(
         self, data: Measurements, scale: Scale, bounds: np.ndarray, run: Run
     ) -> dict[str, PartFit]:
         effort = self._resolved_effort()
         task = self._task(effort)
-        # Only the network can share its steps among devices.
-        asks_for_network = run.devices > 1 or replace(self, effort="standard") != type(self)()
-        parts = self.parts or choose_parts(data, self.effort, asks_for_network)
-        stages = ("gp" in parts) * (1 + ("coordinates" in parts)) + ("network" in parts)
-
+        others = self.parts or (("gp", "coordinates") if wants_other_parts(data, self.effort) else ())
+        first_half = run.part(0, 2)
         fits = {}
-        if "gp" in parts:
-            fits["gp"] = fit_gp(data, scale, bounds, run.part(0, stages))
-        if "coordinates" in parts:
+        if "gp" in others:
+            fits["gp"] = fit_gp(data, scale, bounds, first_half.part(0, 2))
+        if "coordinates" in others:
             fits["coordinates"] = fit_coordinates(data, scale, bounds, run.seed)
-        if "gp" in parts and "coordinates" in parts:
+        if "gp" in others and "coordinates" in others:
             coordinates = FittedCoordinates(fits["coordinates"].state, data, scale)
-            fits[_STACKED] = fit_gp(data, scale, bounds, run.part(1, stages), coordinates)
-        if "network" in parts:
-            fits["network"] = fit_network(
-                data,
-                scale,
-                bounds,
-                run.part(stages - 1, stages),
-                context=choose_context(data, self.cells),
-                task=task,
-                members=effort.members,
-                passes=effort.passes,
-                may_stretch=self.effort != "quick",
-            )
+            fits[_STACKED] = fit_gp(data, scale, bounds, first_half.part(1, 2), coordinates)
+
+        if self.parts:
+            needs_network = "network" in self.parts
+        else:
+            # Only the network has further settings, and only it can share its steps among devices.
+            is_asked_for = run.devices > 1 or replace(self, effort="standard") != type(self)()
+            needs_network = is_asked_for or wants_network(data, self.effort, scale, fits.values())
+        if not needs_network:
+            return fits
+        fits["network"] = fit_network(
+            data,
+            scale,
+            bounds,
+            run.part(1, 2) if fits else run,
+            context=choose_context(data, self.cells),
+            task=task,
+            members=effort.members,
+            passes=effort.passes,
+            may_stretch=self.effort != "quick",
+        )
+        if not self.parts and self.effort != "best":
+            weights = weigh(fits, standardise(scale, data.values), bounds)
+            if weights["network"].min() >= _NETWORK_SUFFICES:
+                fits = {"network": fits["network"]}
+        if data.schema.mesh:
+            fits[_WAY_BACK] = fit_way_back(data, scale, bounds, fits["network"])
         return fits
 
     def _restore_parts(self, states: Tree, data: Measurements, scale: Scale) -> dict[str, Part]:
@@ -137,6 +153,8 @@ class JqspPlus(PoolPredictor):
                 parts[_STACKED] = FittedGp(states[_STACKED], data, scale, coordinates)
         if "network" in states:
             parts["network"] = restore_network(states["network"], data, scale)
+        if _WAY_BACK in states:
+            parts[_WAY_BACK] = restore_way_back(states[_WAY_BACK], data, scale)
         return parts
 
     def _update_parts(self, states: Tree, data: Measurements, scale: Scale) -> Tree:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.models.interface import Rows
+from jqsp_jax.models.interface import Rows, Values
 from jqsp_jax.nn.mixture import Mixture
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import History
@@ -23,6 +23,11 @@ _ABSTAINING_LOG_WEIGHT = np.float32(-30)
 def abstaining(mixture: Mixture, where: Bool[np.ndarray, "pair attribute"]) -> Mixture:
     """The same distributions, with almost no weight for the marked values."""
     return mixture._replace(log_weight=mixture.log_weight + _ABSTAINING_LOG_WEIGHT * where[..., None])
+
+
+def overruling(mixture: Mixture, where: Bool[np.ndarray, "pair attribute"]) -> Mixture:
+    """The same distributions, with so much weight for the marked values that no other part counts."""
+    return mixture._replace(log_weight=mixture.log_weight - _ABSTAINING_LOG_WEIGHT * where[..., None])
 
 
 class PartFit(NamedTuple):
@@ -44,3 +49,9 @@ class PartFit(NamedTuple):
         """The held-out predictions of some of its rows."""
         places = np.searchsorted(self.rows, rows)
         return Mixture(*(array[places] for array in self.held_out))
+
+    def errors(self, values: Values) -> Float[np.ndarray, " attribute"]:
+        """The mean absolute error of the held-out distributions' centres, given all standardised values."""
+        weight = np.exp(self.held_out.log_weight)
+        centre = (weight * self.held_out.location).sum(axis=-1) / weight.sum(axis=-1)
+        return np.ma.masked_invalid(np.abs(centre - values[self.rows])).mean(axis=0).filled(np.inf)

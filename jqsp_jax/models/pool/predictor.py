@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -23,7 +22,7 @@ from jqsp_jax.models.pool.scaling import (
     standardise_bounds,
     with_range_of,
 )
-from jqsp_jax.models.pool.weighting import fit_part_weights, pooled
+from jqsp_jax.models.pool.weighting import held_out_by_all, pooled, weigh
 from jqsp_jax.settings import Settings
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import Fit, Run
@@ -54,9 +53,8 @@ class PoolPredictor(Settings, ABC):
         standardised_bounds = standardise_bounds(scale, bounds)
         fits = self._fit_parts(data, scale, standardised_bounds, run)
 
-        rows = reduce(np.intersect1d, (fit.rows for fit in fits.values()))
-        held_out = {name: fit.held_out_at(rows) for name, fit in fits.items()}
-        weights = fit_part_weights(held_out, standardise(scale, data.values[rows]), standardised_bounds)
+        weights = weigh(fits, standardise(scale, data.values), standardised_bounds)
+        rows, held_out = held_out_by_all(fits)
         mixture = pooled(held_out, weights)
         pool = Pool({}, weights, scale, bounds)
         state = {

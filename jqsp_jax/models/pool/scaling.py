@@ -11,6 +11,7 @@ from jqsp_jax.models.interface import Values
 _UNIT_QUANTILE = 0.1  # asinh is about linear below the unit and logarithmic above it; a tuned choice
 _FLOAT32_SLACK = 1e-5  # the relative error allowed for the way through float32 and back
 _ROOM = 100  # where no true bound shows, predictions may go this many times beyond the measured range
+_REACH = 3  # and the centre of a distribution this many times
 # A value that this many pairs share exactly, at the top of the range, is a true bound.
 _LEAST_TIES = 5
 _LEAST_TIED_FRACTION = 0.05
@@ -75,6 +76,12 @@ def find_bounds(data: Measurements, scale: Scale) -> Bounds:
 def standardise_bounds(scale: Scale, bounds: Bounds) -> Float[np.ndarray, "2 attribute"]:
     """The bounds as the parts see them."""
     return scale.transform(bounds).astype(np.float32)
+
+
+def within_reach(scale: Scale, standardised: Values) -> Values:
+    """Holds the centres of distributions near the measured range, since a trend says little far beyond it."""
+    low, high = scale.transform(np.stack([scale.least / _REACH, scale.most * _REACH]))
+    return np.where(scale.log, np.clip(standardised, low, high), standardised)
 
 
 def is_bounded(scale: Scale) -> Bool[Array | np.ndarray, " attribute"]:

@@ -1,13 +1,15 @@
 """Weights that maximise the likelihood of held-out values: of a pool's parts, and within one part."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
 from jqsp_jax.graph.padding import in_chunks
-from jqsp_jax.models.interface import Values
+from jqsp_jax.models.interface import Rows, Values
+from jqsp_jax.models.pool.parts import PartFit
 from jqsp_jax.nn.mixture import Mixture
 
 _ITERATIONS = 100
@@ -44,16 +46,25 @@ def with_error_shape(location: Values, deviation: Values, shape: ErrorShape) -> 
     return Mixture(*(array.astype(np.float32) for array in np.broadcast_arrays(*arrays)))
 
 
-def fit_part_weights(
-    held_out: Mapping[str, Mixture], values: Values, bounds: np.ndarray
+def held_out_by_all(fits: Mapping[str, PartFit]) -> tuple[Rows, dict[str, Mixture]]:
+    """The measured pairs that every part can predict without their values, and those predictions."""
+    rows = reduce(np.intersect1d, (fit.rows for fit in fits.values()))
+    return rows, {name: fit.held_out_at(rows) for name, fit in fits.items()}
+
+
+def weigh(
+    fits: Mapping[str, PartFit], values: Values, bounds: np.ndarray
 ) -> dict[str, Float[np.ndarray, " attribute"]]:
-    """Weighs the parts by their held-out predictions of the same pairs (stacking)."""
-    if len(held_out) == 1:
-        return {name: np.ones(values.shape[1]) for name in held_out}
-    log_likelihoods = np.stack([log_likelihood(part, values, bounds) for part in held_out.values()], axis=-1)
-    rows = slice(None, None, 1 + len(values) // _MOST_PAIRS)
-    weights = _mixing_weights(log_likelihoods[rows], np.full(len(held_out), _PRIOR_PAIRS_PER_PART))
-    return dict(zip(held_out, weights.T, strict=True))
+    """Weighs the parts by their held-out predictions (stacking). `values` are those of all measured pairs."""
+    if len(fits) == 1:
+        return {name: np.ones(values.shape[1]) for name in fits}
+    rows, held_out = held_out_by_all(fits)
+    log_likelihoods = np.stack(
+        [log_likelihood(part, values[rows], bounds) for part in held_out.values()], axis=-1
+    )
+    enough = slice(None, None, 1 + len(rows) // _MOST_PAIRS)
+    weights = _mixing_weights(log_likelihoods[enough], np.full(len(fits), _PRIOR_PAIRS_PER_PART))
+    return dict(zip(fits, weights.T, strict=True))
 
 
 def pooled(mixtures: Mapping[str, Mixture], weights: Mapping[str, np.ndarray]) -> Mixture:

@@ -13,8 +13,7 @@ _SOFTENING = 1e-8  # keeps the gradient of a distance finite at 0
 
 # The numbers of the loss are tuned choices.
 _LOSS_WIDTH = 0.1  # errors above this count by their size, and not by their square
-_OFFSET_PENALTY = 0.3
-_OFFSET_PENALTY_WITH_POSITION = 1.5
+_PENALTY_FACTOR_WITH_POSITION = 5
 _LOG_PENALTY = 0.02
 
 
@@ -99,6 +98,7 @@ def coordinates_loss(
     position: Float[Array, "node 3"],
     error: Float[Array, "pair replica"],
     weight: Float[Array, "pair replica"],
+    penalty: Float[Array, ""] | float,
 ) -> Float[Array, ""]:
     """The negative log posterior of all replicas: a smooth absolute error, and Gaussian priors.
 
@@ -107,9 +107,10 @@ def coordinates_loss(
         position: Its input. A node with a position is held closer to where it starts.
         error: The predicted log delays minus the measured ones.
         weight: How much each pair counts for each replica. A replica never sees a pair of weight 0.
+        penalty: Multiplies the squares of the offsets.
     """
     misfit = jnp.sum(weight * jnp.sqrt(jnp.square(error) + _LOSS_WIDTH**2))
-    penalty = jnp.where(position.any(axis=1), _OFFSET_PENALTY_WITH_POSITION, _OFFSET_PENALTY)
-    of_offsets = jnp.sum(penalty[:, None, None] * jnp.square(params["offset"]))
+    factor = jnp.where(position.any(axis=1), _PENALTY_FACTOR_WITH_POSITION, 1)
+    of_offsets = penalty * jnp.sum(factor[:, None, None] * jnp.square(params["offset"]))
     of_logs = jnp.square(params["log_height"]).sum() + jnp.square(params["log_stretch"]).sum()
     return misfit + of_offsets + _LOG_PENALTY * of_logs
