@@ -44,6 +44,7 @@ nav:
   - Models:
       - models.md
       - jqsp-plus.md
+      - gp.md
       - jqsp.md
       - two-tower.md
       - baselines.md

@@ -54,7 +54,9 @@ def padded(rows: np.ndarray, size: int, fill: float = 0) -> np.ndarray:
     return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=fill)
 
 
-def in_chunks(function: Callable[..., Any], *columns: np.ndarray, size: int = 4096, threads: int = 1) -> Any:
+def in_chunks(
+    function: Callable[..., Any], *columns: np.ndarray | jax.Array, size: int = 4096, threads: int = 1
+) -> Any:
     """Applies a function to any number of rows, in chunks of one size.
 
     The last chunk is padded with zeros. That bounds memory, compiles a jitted function only once, and keeps
@@ -79,7 +81,7 @@ def in_chunks(function: Callable[..., Any], *columns: np.ndarray, size: int = 40
     total = len(columns[0])
 
     def on_chunk(start: int) -> Any:
-        chunk = [padded(column[start : start + size], size) for column in columns]
+        chunk = [padded(np.asarray(column[start : start + size]), size) for column in columns]
         return jax.device_get(function(*chunk))
 
     starts = range(0, max(total, 1), size)  # even no rows need one call, which gives the result's shape

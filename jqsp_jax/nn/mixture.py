@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 _BISECTIONS = 22  # which leave 2**-22 of the range, close to the precision of float32
@@ -13,6 +14,7 @@ _QUADRATURE_POINTS = 25
 _QUADRATURE_REACH = 9  # in scales; each tail beyond it holds about 0.01% of a logistic distribution
 
 PerValue = Float[Array, "*pair attribute"]
+PerComponent = Float[Array | np.ndarray, "*pair attribute component"]
 Bound = Float[Array, " attribute"]
 StackedComponents = Float[Array, "3 component *pair attribute"]
 """Weights, locations and scales."""
@@ -39,9 +41,9 @@ class Mixture(NamedTuple):
         [0.5]
     """
 
-    log_weight: Float[Array, "*pair attribute component"]
-    location: Float[Array, "*pair attribute component"]
-    scale: Float[Array, "*pair attribute component"]
+    log_weight: PerComponent
+    location: PerComponent
+    scale: PerComponent
 
     def log_likelihood(self, value: PerValue, low: Bound, high: Bound) -> PerValue:
         """Computes the censored log-likelihood, as in a Tobit model.

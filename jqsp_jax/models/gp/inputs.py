@@ -67,7 +67,7 @@ def choose_gp_context(nodes: NodeTable) -> GpContext:
         if of_user.kind == of_service.kind == "category"
         and (of_user.name == of_service.name or (of_user.role and of_user.role == of_service.role))
     ]
-    is_placed = nodes.position.any(axis=1)
+    is_placed = np.asarray(nodes.position.any(axis=1))
     has_positions = bool(np.any(is_placed[nodes.data.user] & is_placed[nodes.of_service[nodes.data.service]]))
     return GpContext(
         user=_columns(users), service=_columns(services), comparable=comparable, has_positions=has_positions
@@ -205,4 +205,5 @@ def _bumps(
     x: Float[np.ndarray, " pair"], knots: Float[np.ndarray, " knot"]
 ) -> Float[np.ndarray, "pair knot"]:
     """Radial basis functions, whose weighted sum can be any smooth function of `x`."""
-    return _BUMP_GAIN * np.exp(-np.square((x[:, None] - knots) / (_BUMP_WIDTH * (knots[1] - knots[0]))))
+    width = _BUMP_WIDTH * (knots[1] - knots[0])
+    return np.asarray(_BUMP_GAIN * np.exp(-np.square((x[:, None] - knots) / width)))

@@ -54,4 +54,5 @@ class PartFit(NamedTuple):
         """The mean absolute error of the held-out distributions' centres, given all standardised values."""
         weight = np.exp(self.held_out.log_weight)
         centre = (weight * self.held_out.location).sum(axis=-1) / weight.sum(axis=-1)
-        return np.ma.masked_invalid(np.abs(centre - values[self.rows])).mean(axis=0).filled(np.inf)
+        errors = np.ma.masked_invalid(np.abs(centre - values[self.rows]))
+        return np.asarray(errors.mean(axis=0).filled(np.inf))

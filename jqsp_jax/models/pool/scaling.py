@@ -75,13 +75,13 @@ def find_bounds(data: Measurements, scale: Scale) -> Bounds:
 
 def standardise_bounds(scale: Scale, bounds: Bounds) -> Float[np.ndarray, "2 attribute"]:
     """The bounds as the parts see them."""
-    return scale.transform(bounds).astype(np.float32)
+    return np.asarray(scale.transform(bounds), np.float32)
 
 
 def within_reach(scale: Scale, standardised: Values) -> Values:
     """Holds the centres of distributions near the measured range, since a trend says little far beyond it."""
     low, high = scale.transform(np.stack([scale.least / _REACH, scale.most * _REACH]))
-    return np.where(scale.log, np.clip(standardised, low, high), standardised)
+    return np.asarray(np.where(scale.log, np.clip(standardised, low, high), standardised))
 
 
 def is_bounded(scale: Scale) -> Bool[Array | np.ndarray, " attribute"]:

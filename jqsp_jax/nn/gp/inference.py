@@ -52,7 +52,7 @@ def condition(covariance: Covariance, observed: Observations) -> tuple[Float[Arr
 
     Only the likelihood has a gradient.
     """
-    both_real = jnp.outer(observed.is_real, observed.is_real)
+    both_real = observed.is_real[:, None] & observed.is_real[None]
     identity = jnp.eye(len(both_real))
     total = covariance.signal + covariance.link_noise + jnp.diag(covariance.own_noise)
     total = jnp.where(both_real, total, identity)

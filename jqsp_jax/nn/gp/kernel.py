@@ -175,7 +175,7 @@ def _base_kernels(a: NodeContext, b: NodeContext) -> Float[Array, "base node oth
     similar_numbers = jnp.exp(-jnp.abs(a.numbers.T[:, :, None] - b.numbers.T[:, None]))
 
     distance = jnp.sqrt(jnp.maximum(2 - 2 * a.position @ b.position.T, 0))
-    are_placed = jnp.outer(a.position.any(axis=1), b.position.any(axis=1))
+    are_placed = jnp.outer(jnp.any(a.position, axis=1), jnp.any(b.position, axis=1))
     in_scales = distance[None] / np.reshape(_NEARNESS_SCALES, (-1, 1, 1))
     near_on_globe = are_placed[None] * (1 + in_scales) * jnp.exp(-in_scales)  # Matérn 3/2
 
