@@ -61,7 +61,7 @@ def with_context(
 def join_context(nodes: Nodes, table: Table, side: Side, schema: Schema, *, first: bool) -> Nodes:
     """As `with_context`, for one table. A filled cell replaces the one that is held."""
     id_name = schema.id_column(side)
-    id_column = find_node_column(table, nodes, schema) if schema.mesh else None
+    id_column = find_node_column(table, nodes, side, schema, first=first) if schema.mesh else None
     id_column = id_column or find_context_id_column(table, side, id_name)
     if secret := list(filter(names_a_secret, table.columns)):
         logger.info(f"{table.name}: left out, as they may hold credentials: {listing(secret)}")

@@ -65,10 +65,10 @@ def measure_first_log(
     attributes = tuple(column.attribute(name) for name, column in schema.attributes.items())
     data = _snapshot(calls, attributes, schema, table, weight)
     note_log(table, schema, calls, data, also_used=weight)
-    data = _without_computed_context(replace(data, readers=readers), stated)
-    note_context(data)
     if stated.mesh is None:
         data = replace(data, schema=replace(data.schema, mesh=is_mesh(data)))
+    data = _without_computed_context(replace(data, readers=readers), stated)
+    note_context(data)
     note_mesh(data, is_guessed=stated.mesh is None)
     for side in SIDES:
         note_twins(data.nodes(side), side)
@@ -174,9 +174,13 @@ def _extended(first: Schema, later: Schema, name: str) -> Schema:
 
 
 def _without_computed_context(data: Measurements, stated: Schema) -> Measurements:
+    found = {side: find_computed_fields(data, side) for side in SIDES}
     for side in SIDES:
-        asked = set(map(normalise, [*stated.context(side), *stated.fields(side)]))
-        if computed := [name for name in find_computed_fields(data, side) if normalise(name) not in asked]:
+        # In a mesh, a column describes its node on both sides, and so would leak through the other one.
+        sides = SIDES if data.schema.mesh else (side,)
+        asked = {normalise(name) for one in sides for name in (*stated.context(one), *stated.fields(one))}
+        suspects = {name for one in sides for name in found[one] if normalise(name) not in asked}
+        if computed := [field.name for field in data.nodes(side).fields if field.name in suspects]:
             logger.warning(
                 f"  not context, since they seem computed from the measurements and would leak into every "
                 f"split: {listing(computed)}. To use one all the same, list it under [{side}_fields] "

@@ -48,6 +48,35 @@ def test_one_table_describes_both_sides_and_states_the_mesh(id_column):
         np.testing.assert_allclose(side.position()[side.rows(nodes.node)], nodes[["latitude", "longitude"]])
 
 
+def test_a_column_of_small_numbers_is_not_taken_for_the_ids():
+    log, _, nodes = mesh_log(ids=str)
+    nodes = nodes.rename(columns={"node": "site"}).assign(cpus=[2, 4] * 12)
+    nodes.loc[24] = ["99", 1, 1, 4]
+    assert "99" in jq.read(log, nodes=nodes).users.ids
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"service": "new", "user": "ann"},
+        {"service_id": "new", "node": "rack-1"},
+        {"name": "new", "peer": "site-1"},
+        {"Region": "new", "latitude": 1, "longitude": 2},
+    ],
+    ids=lambda cells: ",".join(cells),
+)
+def test_a_table_of_newcomers_to_a_mesh_gives_their_ids(cells):
+    log, _, nodes = mesh_log()
+    model = jq.fit(jq.read(log, nodes=nodes.rename(columns={"node": "Region"})), "imean")
+    assert model.described(services=pd.DataFrame([cells])).data.services.ids[24:].tolist() == ["new"]
+
+
+def test_a_column_computed_from_one_side_of_a_mesh_is_dropped_from_both():
+    log, _, nodes = mesh_log()
+    data = jq.read(log, nodes=nodes.assign(figure=nodes.node.map(log.groupby("service").rt.mean())))
+    assert list(data.users.context) == list(data.services.context) == ["latitude", "longitude"]
+
+
 def test_a_schema_overrules_the_guess_and_nodes_come_alone(tmp_path):
     log, _, nodes = mesh_log()
     (tmp_path / "s.toml").write_text(jq.schema(log).replace("mesh = true", "mesh = false"))

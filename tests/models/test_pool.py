@@ -15,6 +15,8 @@ from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.models.coordinates.part import FittedCoordinates, fit_coordinates, update_coordinates
 from jqsp_jax.models.coordinates.solver import Delays, batch_loss
 from jqsp_jax.models.jqsp_plus.choice import wants_network, wants_other_parts
+from jqsp_jax.models.pool.held_out_errors import held_out_errors
+from jqsp_jax.models.pool.node_table import NodeTable
 from jqsp_jax.models.pool.parts import PartFit
 from jqsp_jax.models.pool.scaling import find_bounds, fit_scale, standardise_bounds
 from jqsp_jax.models.pool.weighting import weigh
@@ -117,6 +119,28 @@ def test_only_true_bounds_confine_predictions(attribute, values, expected):
 def test_a_stated_time_out_is_a_bound():
     data = jq.read(LOG, timeout=500)
     assert find_bounds(data, fit_scale(data))[1, 0] == 500
+
+
+def test_a_bound_that_an_update_exceeds_moves_only_to_the_new_value():
+    limit = LOG.rt.quantile(0.8)
+    model = jq.fit(jq.read(LOG.assign(rt=LOG.rt.clip(upper=limit))), "coordinates")
+    updated = model.update(TEST[:1].assign(rt=1.02 * limit))
+    assert updated.predict(TEST).rt_high.max() == pytest.approx(1.02 * limit)
+
+
+def test_the_two_sides_of_a_mesh_may_use_one_name_for_two_kinds_of_column():
+    users = NODES.assign(size=np.arange(24) * 1.5)[:20]
+    services = NODES.assign(size=["large", "small"] * 12)
+    data = jq.read(LOG, users=users, services=services, schema=jq.Schema(mesh=True))
+    merged, _ = NodeTable(data).described("user")
+    assert np.isnan(merged.numbers()["size"]).sum() == 4
+
+
+def test_the_service_median_never_sees_the_value_that_it_predicts():
+    data = jq.read(pd.DataFrame({"user": "a", "service": ["x", "y"], "rt": [1, 4]}))
+    (error,) = held_out_errors(data, np.arange(2), data.values)
+    assert error.service_median == pytest.approx(3)
+    assert held_out_errors(data.take(np.array([True, False])), np.arange(1), data.values[:1]) == []
 
 
 def test_the_weights_recover_the_shares_of_a_known_mixture():

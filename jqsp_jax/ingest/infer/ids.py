@@ -81,10 +81,27 @@ def find_context_id_column(table: Table, side: Side, id_name: str) -> str:
     return find_id_column(table, side)
 
 
-def find_node_column(table: Table, known: Nodes, schema: Schema) -> str | None:
-    """The id column of a table that may describe both sides of a mesh, if its name or its cells show one."""
-    names = [schema.id_column("user"), schema.id_column("service"), "node", "node_id", *SIDES, "id"]
-    if named := next(filter(None, map(table.find, names)), None):
-        return named
-    matches = {column: int((known.rows(table.text(column)) >= 0).sum()) for column in table.columns}
-    return max(matches, key=lambda column: matches[column]) if any(matches.values()) else None
+def find_node_column(table: Table, known: Nodes, side: Side, schema: Schema, *, first: bool) -> str | None:
+    """The id column of a table that may describe both sides of a mesh, if its name or its cells show one.
+
+    A first table holds ids of the log, so its cells decide. A later one may hold only newcomers.
+    """
+    if own := table.find(schema.id_column(side)):
+        return own
+    of_fields = {table.find(field.name) for field in known.fields}
+    columns = [column for column in table.columns if column not in of_fields]
+    by_name = [
+        *(column for column in columns if id_stem(column) == side),
+        *(table.find(schema.id_column(one)) for one in SIDES),
+        *map(table.find, ["node", "node_id", *SIDES, "id", "name"]),
+    ]
+    named = [column for column in by_name if column is not None and column in columns]
+
+    def matches(column: str) -> int:
+        # Each id counts once, or a column of small numbers would outdo ids that are numbers.
+        return int((known.rows(table.text(column).drop_duplicates()) >= 0).sum())
+
+    best = max([*named, *columns] if first or not named else named, key=matches, default=None)
+    if best is not None and (matches(best) or named or len(columns) == 1):
+        return best
+    return None

@@ -55,7 +55,7 @@ class JqspPlus(PoolPredictor):
 
     Held-out predictions decide how much each part counts, and calibrate the intervals. Give `jq.fit` an
     instance, or the settings by name. All settings but `effort` and `parts` belong to the network, and
-    giving one of them makes sure that it is trained.
+    changing one of them makes sure that it is trained.
 
     Attributes:
         effort: A preset, which supplies each setting that is None.

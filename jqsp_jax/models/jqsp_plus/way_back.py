@@ -36,7 +36,7 @@ def fit_way_back(data: Measurements, scale: Scale, bounds: np.ndarray, network: 
         reverse[both], np.broadcast_to(deviation, reverse[both].shape), values[both], bounds
     )
     state = {"deviation": deviation, "error_shape": shape, "agree": deviation < network.errors(values)}
-    # A held-out pair's reverse is held out too, so this part has nothing to say about it.
+    # The weights and the calibration are for pairs with no measured reverse, so here this part abstains.
     return PartFit(
         state, network.rows, _predict(state, np.full(values[network.rows].shape, np.nan)), history=[]
     )

@@ -13,12 +13,12 @@ _FOLDS = 20
 def held_out_errors(
     data: Measurements, rows: Int[np.ndarray, " pair"], predicted: Values
 ) -> list[HeldOutError]:
-    """Scores the held-out predictions of some pairs, for each attribute that they have a value of."""
+    """Scores the held-out predictions of some pairs, for each attribute that has enough values."""
     medians = _service_medians(data, rows)
     errors = []
     for at, attribute in enumerate(data.attributes):
         values = data.values[rows, at]
-        if np.isnan(values).all():
+        if np.isnan(values - medians[:, at]).all():
             continue
         if attribute.is_positive:
             ratios = (np.log(guess[:, at] / values) for guess in (predicted, medians))
@@ -32,13 +32,12 @@ def held_out_errors(
 
 
 def _service_medians(data: Measurements, rows: Int[np.ndarray, " pair"]) -> Values:
-    """For each of these pairs, the median of its service without it; or else the median of all pairs."""
+    """For each of these pairs, the median of its service without it; or else that of all other pairs."""
     folds = _FOLDS if len(rows) == len(data) else 1
     medians = np.empty((len(rows), len(data.attributes)))
     for fold in range(min(folds, len(rows))):
         hidden = rows[fold::folds]
-        is_used = np.isin(data.service, data.service[hidden])
-        is_used[hidden] = False
-        by_service = pd.DataFrame(data.values[is_used]).groupby(data.service[is_used]).median()
-        medians[fold::folds] = by_service.reindex(data.service[hidden])
-    return np.where(np.isnan(medians), np.nanmedian(data.values, axis=0), medians)
+        others = pd.DataFrame(np.delete(data.values, hidden, axis=0))
+        by_service = others.groupby(np.delete(data.service, hidden)).median()
+        medians[fold::folds] = by_service.reindex(data.service[hidden]).fillna(others.median())
+    return medians

@@ -49,7 +49,10 @@ class NodeTable:
         if not self.data.schema.mesh:
             return self.data.nodes(side), self.join(np.arange(len(users)), np.arange(len(services)))
         ids = users.ids.append(services.ids[self.of_service >= len(users)])
-        context = users.context.combine_first(services.context).reindex(ids).astype("str")
+        # Where one name stands for two kinds of column, the services' cells cannot fill the users' gaps.
+        kinds = {field.name: field.kind for field in users.fields}
+        usable = [field.name for field in services.fields if kinds.get(field.name, field.kind) == field.kind]
+        context = users.context.combine_first(services.context[usable]).reindex(ids).astype("str")
         others = [field for field in services.fields if field.name not in users.context]
         return Nodes(context, (*users.fields, *others)), np.arange(len(self))
 

@@ -20,6 +20,7 @@ from jqsp_jax.models.pool.scaling import (
     fit_scale,
     standardise,
     standardise_bounds,
+    updated_bounds,
     with_range_of,
 )
 from jqsp_jax.models.pool.weighting import held_out_by_all, pooled, weigh
@@ -106,9 +107,11 @@ class PoolPredictor(Settings, ABC):
         Returns:
             The state for `data`.
         """
-        scale = with_range_of(Scale(**state["scale"]), data)
+        old = Scale(**state["scale"])
+        scale = with_range_of(old, data)
+        bounds = updated_bounds(state["bounds"], old, data, scale)
         parts = self._update_parts(state["parts"], data, scale)
-        return state | {"parts": parts, "scale": scale._asdict(), "bounds": find_bounds(data, scale)}
+        return state | {"parts": parts, "scale": scale._asdict(), "bounds": bounds}
 
     def vectors(
         self, state: Tree, data: Measurements
@@ -131,7 +134,7 @@ class PoolPredictor(Settings, ABC):
             state: The state from `fit` or `update`.
 
         Returns:
-            One entry per attribute.
+            One entry per attribute, unless it has too few values to hold one out.
         """
         return [HeldOutError(*entry) for entry in state["errors"]]
 

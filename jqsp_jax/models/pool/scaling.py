@@ -73,6 +73,15 @@ def find_bounds(data: Measurements, scale: Scale) -> Bounds:
     return np.array(bounds, float).T
 
 
+def updated_bounds(bounds: Bounds, old: Scale, data: Measurements, scale: Scale) -> Bounds:
+    """Finds the bounds after an update. One that lay on the measured range follows that range.
+
+    The fit took all probability beyond such a bound to lie on it, so it learned nothing about that tail.
+    """
+    was_censored = (bounds == np.stack([old.least, old.most])) & (old.least < old.most) & ~is_bounded(old)
+    return np.asarray(np.where(was_censored, np.stack([scale.least, scale.most]), find_bounds(data, scale)))
+
+
 def standardise_bounds(scale: Scale, bounds: Bounds) -> Float[np.ndarray, "2 attribute"]:
     """The bounds as the parts see them."""
     return np.asarray(scale.transform(bounds), np.float32)
