@@ -105,7 +105,7 @@ def to_caller_units(scale: Scale, bounds: Bounds, unwarped: Values) -> Values:
     low, high = bounds
     slack = _FLOAT32_SLACK * np.where(scale.log, low, scale.unit)
     values = np.where(values < low + slack, low, values)
-    return np.where(values > high * (1 - _FLOAT32_SLACK), high, values)
+    return np.asarray(np.where(values > high * (1 - _FLOAT32_SLACK), high, values))
 
 
 def _unit(values: Float[np.ndarray, " pair"]) -> float:
