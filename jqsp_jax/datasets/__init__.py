@@ -1,4 +1,7 @@
 """Data sets whose layout is known, so that nothing about their measurements is guessed.
 
-`wsdream` and `movielens` read public data, `download` fetches the first, and `simulator` makes up a network.
+`wsdream` and `movielens` read public data, `download` fetches the first.
+
+`simulated_network` makes up a network, and `simulator` calls its pairs once. `simulated_history` makes it
+change with time, and `timed_simulator` probes it for days.
 """

@@ -109,7 +109,7 @@ class Network:
         return np.asarray(1 / (1 + np.exp(-(trouble + 0.5 * np.log(self._route(user, service))))))
 
     def _route(self, user: Rows, service: Rows) -> PerPair:
-        return self.detour[self.clients.system[user], self.servers.system[service]]
+        return np.asarray(self.detour[self.clients.system[user], self.servers.system[service]])
 
 
 def check_size(function: str, users: int, services: int, density: float) -> None:

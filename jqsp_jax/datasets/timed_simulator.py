@@ -126,7 +126,7 @@ def simulate_log(
         services: How many services there are.
         density: The fraction of all pairs that are probed.
         days: How long the log is. It begins on 2 March 2026.
-        calls_per_day: How many rounds a day has. Each probed pair is called once a round, but for a few skips.
+        calls_per_day: How many rounds a day has. A probed pair is called once in nearly every round.
         incidents: How many incidents there are. They are in turn a service's outage, a service's slowdown, a
             user's outage and a user's slowdown, each on another node. They last from 6 rounds to 2 days, and
             the first one lasts to the end. Their number changes no call that they do not affect.
