@@ -41,6 +41,8 @@ nav:
       - data.md
       - schema.md
       - updating.md
+      - time.md
+      - backtesting.md
   - Models:
       - models.md
       - jqsp-plus.md

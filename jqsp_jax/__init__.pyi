@@ -7,11 +7,16 @@ from .core.splits import split as split
 from .core.splits import split_cold as split_cold
 from .datasets.download import download_wsdream as download_wsdream
 from .datasets.simulator import simulate as simulate
+from .datasets.timed_simulator import SimulatedLog as SimulatedLog
+from .datasets.timed_simulator import simulate_log as simulate_log
 from .errors import InputError as InputError
+from .evaluation.backtest.main import backtest as backtest
+from .evaluation.backtest.results import Backtest as Backtest
 from .evaluation.benchmark.main import benchmark as benchmark
 from .evaluation.benchmark.report.from_folder import report as report
 from .evaluation.benchmark.results import Results as Results
 from .evaluation.scoring import evaluate as evaluate
+from .explanation.changes import changes as changes
 from .explanation.fuzzy.fitting import fit_rules as fit_rules
 from .explanation.fuzzy.search import search_rules as search_rules
 from .explanation.fuzzy.tsk_model import FuzzyRules as FuzzyRules

@@ -14,7 +14,7 @@ LAYERS = [
     {"compile_cache", "files", "memory", "validation"},
     {"plotting", "storage", "settings"},
     {"core"},
-    {"io"},
+    {"io", "timeline"},
     {"ingest"},
     {"datasets"},
     {"reading"},

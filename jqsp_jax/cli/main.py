@@ -23,6 +23,8 @@ _COMMANDS = {
     "predict": "prediction",
     "evaluate": "prediction",
     "update": "training",
+    "changes": "changes",
+    "backtest": "backtest",
     "info": "info",
     "download": "download",
     "benchmark": "benchmark",

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from textwrap import wrap
 from typing import TYPE_CHECKING
 
@@ -62,7 +63,9 @@ def _aligned(table: pd.DataFrame) -> list[str]:
 
 
 def printable(cell: object) -> str:
-    """A number to four significant digits, or text with its control characters spelt out."""
+    """A number to four significant digits, a time to the minute, or text with its control characters spelt out."""
+    if isinstance(cell, datetime):  # as is the missing time of pandas
+        return "" if cell != cell else f"{cell:%Y-%m-%d %H:%M}"
     if isinstance(cell, float):
         return "" if cell != cell else f"{cell:.0f}" if 1e4 <= abs(cell) < 1e12 else f"{cell:.4g}"
     return spell_out_controls("" if cell is None else str(cell))

@@ -46,7 +46,7 @@ def aggregate_calls(
             combined[:, at] = weighted_means(pair, len(keys), values, calls.value_weights)
         else:
             level = _quantile_level(attribute, aggregate)
-            combined[:, at] = _weighted_quantiles(pair, len(keys), values, calls.value_weights, level)
+            combined[:, at] = weighted_quantiles(pair, len(keys), values, calls.value_weights, level)
     has_value = ~np.isnan(combined).all(axis=1)
     return (keys, combined) if has_value.all() else (keys[has_value], combined[has_value])
 
@@ -55,7 +55,7 @@ def weighted_means(
     pair: Int[np.ndarray, " call"], pairs: int, values: PerCall, weights: PerCall
 ) -> Float[np.ndarray, " pair"]:
     """The weighted mean of each pair's values; NaN for a pair that has none."""
-    if len(pair) == pairs:
+    if len(pair) == pairs and np.bincount(pair).max(initial=1) == 1:
         return _only_values(pair, values)
     if not np.isin(values[~np.isnan(values)], (0, 1)).all():
         # Or the last digit of a sum would depend on the order of the rows.
@@ -68,7 +68,7 @@ def weighted_means(
     return np.asarray(np.divide(sums, totals, out=np.full(pairs, np.nan), where=totals > 0))
 
 
-def _weighted_quantiles(
+def weighted_quantiles(
     pair: Int[np.ndarray, " call"], pairs: int, values: PerCall, weights: PerCall, level: float
 ) -> Float[np.ndarray, " pair"]:
     """As `numpy.quantile` for each pair, with each value repeated as often as its weight says."""

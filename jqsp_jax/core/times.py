@@ -3,7 +3,10 @@
 import re
 from datetime import date
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Float
+from pandas.api.extensions import ExtensionArray
 
 from jqsp_jax.core.schema import TimeColumn
 from jqsp_jax.errors import InputError
@@ -44,3 +47,10 @@ def spell_time(time: float, column: TimeColumn) -> str:
     if column.format == "slice":
         return f"slice {time:g}"
     return pd.Timestamp(time, unit="s", tz="UTC").strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def as_moments(times: Float[np.ndarray, " time"], column: TimeColumn) -> ExtensionArray:
+    """Times of the log for a result: timestamps in UTC to the second, or the numbers of slices."""
+    if column.format == "slice":
+        return pd.array(times, dtype="float64")
+    return pd.to_datetime(np.floor(times), unit="s", utc=True).as_unit("us").array

@@ -26,7 +26,7 @@ _DEFAULT_CONFIG = RuleConfig(rules=5, width=1.0)
 _MAX_PAIRS = 20_000
 _HOLD_OUT_EVERY = 5
 _MIN_TRAINING_PAIRS = 10
-_MIN_HELD_OUT_PAIRS = 2  # R² needs a variance
+_MIN_HELD_OUT_PAIRS = 6  # with fewer, R² is mostly chance
 _MIN_UNMEASURED_PAIRS = 200  # with fewer, measured pairs are drawn too
 
 
@@ -54,7 +54,8 @@ def explain(
         `pair(user, service)` explains one prediction.
 
     Raises:
-        InputError: If an argument is wrong, or there are too few pairs to fit and test rules.
+        InputError: If an argument is wrong, or there are too few pairs to fit and test rules, or
+            the rules do no better than a constant.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -97,7 +98,7 @@ def explain(
     training = pool_tables(table[~held], targets[~held])
     config = configure(config, {"rules": min(config.rules, training.count_distinct_inputs())})
     system = fit_pooled(training, config, seed)
-    return Explanation(
+    explanation = Explanation(
         model=model,
         of=of,
         inputs=inputs,
@@ -106,6 +107,12 @@ def explain(
         held_out=targets[held],
         reproduced=system.predict(table[held]),
     )
+    if explanation.fidelity["r2"].max() <= 0:
+        raise InputError(
+            f"no rule fits these {of} better than their average does, so rules would mislead; "
+            "fit the model on more users, services or measurements"
+        )
+    return explanation
 
 
 def _draw(population: int, random: np.random.Generator) -> Rows:

@@ -29,11 +29,12 @@ class ModelParts(NamedTuple):
     state: Tree
     history: History
     gained_availability: bool
+    time_rules: Tree | None
 
 
 def write_model(path: PathLike, parts: ModelParts, origin: Origin) -> None:
     """Saves a model, unless that would undo what someone else saved there since it was loaded."""
-    predictor, data, state, history, gained_availability = parts
+    predictor, data, state, history, gained_availability, time_rules = parts
     content = {
         "version": version("jqsp-jax"),
         "model": name_of(predictor),
@@ -42,6 +43,7 @@ def write_model(path: PathLike, parts: ModelParts, origin: Origin) -> None:
         "history": history,
         "state": state,
         "gained_availability": gained_availability,
+        "time_rules": time_rules,
         "data": data.to_tree(),
     }
     target = as_path(path).resolve()
@@ -77,7 +79,14 @@ def read_model(path: PathLike, given: str | Predictor | type[Predictor] | None) 
             f"{argument('predictor')}"
         )
     data = replace(Measurements.from_tree(content["data"]), readers=Readers.of(file))
-    parts = ModelParts(predictor, data, content["state"], content["history"], content["gained_availability"])
+    parts = ModelParts(
+        predictor,
+        data,
+        content["state"],
+        content["history"],
+        content["gained_availability"],
+        content["time_rules"],
+    )
     return parts, {file.resolve(): stored.checksum}
 
 

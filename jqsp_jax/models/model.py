@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from jqsp_jax.core.column_names import Side
+from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import find_rows
 from jqsp_jax.core.schema import Schema
 from jqsp_jax.core.times import Moment
-from jqsp_jax.errors import InputError, listing
+from jqsp_jax.errors import InputError, argument, listing
 from jqsp_jax.files import PathLike
 from jqsp_jax.ingest.context import with_context
 from jqsp_jax.ingest.pairs import AskedPairs, read_pairs
@@ -38,11 +38,13 @@ from jqsp_jax.models.interface import (
     Updatable,
     Values,
 )
+from jqsp_jax.models.next_period import NextPeriod, time_rules_for
 from jqsp_jax.models.prediction_table import prediction_table
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
 from jqsp_jax.models.trust import trust_line
 from jqsp_jax.reading import both_sides, read_more
 from jqsp_jax.storage import Tree
+from jqsp_jax.timeline.timeline import Timeline
 from jqsp_jax.training.run import History, Run
 
 Ability = TypeVar("Ability")
@@ -61,6 +63,7 @@ class Model:
         history: The loss and the validation error during training.
         gained_availability: Whether an update brought the first outcomes, so that `data` ends in an
             attribute that the predictor was not fitted on.
+        time_rules: How the next period follows from the calls, if the log has times or repeated calls.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -74,6 +77,7 @@ class Model:
     state: Tree
     history: History = field(default_factory=list)
     gained_availability: bool = False
+    time_rules: Tree | None = None
     _origin: Origin = field(default_factory=dict)
 
     @property
@@ -96,6 +100,9 @@ class Model:
     ) -> pd.DataFrame:
         """Predicts every attribute for a table of pairs.
 
+        If the log has times or repeated calls, the prediction is the value to expect in the next period. It
+        weighs the pair's own calls against what the predictor expects from the rest.
+
         Args:
             pairs: A table of user and service ids. It may describe new ids as the log did. Without a table,
                 every pair is predicted.
@@ -109,6 +116,7 @@ class Model:
             One row per pair, in the order given and in the units of the log. The columns are `user`,
             `service`, and a prediction named after each attribute. Then come `rt_mean`, `rt_low` and
             `rt_high` if the model has a distribution, and `rt_measured`; likewise for each other attribute.
+            A log with times or repeats adds `rt_p95` if calls are many, and `calls` and `last_call`.
             The last column, `cold`, says which side of the pair has no measurement.
 
         Raises:
@@ -118,7 +126,7 @@ class Model:
             >>> import jqsp_jax as jq
             >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean")
             >>> model.predict("data/pairs.csv").columns.tolist()
-            ['user', 'service', 'rt', 'rt_measured', 'cold']
+            ['user', 'service', 'rt', 'rt_measured', 'calls', 'last_call', 'cold']
         """
         model = self.described(users, services, encoding=encoding)
         if pairs is None:
@@ -207,6 +215,11 @@ class Model:
             True
         """
         predictor = self._predictor_with(Updatable, "be updated")
+        if nodes is not None and not self.data.schema.mesh:
+            raise InputError(
+                f"this model's log is no mesh, so give {argument('users')} and {argument('services')} "
+                f"in place of {argument('nodes')}"
+            )
         users, services = both_sides(users, services, nodes)
         newer = read_more(
             more,
@@ -220,7 +233,10 @@ class Model:
         )
         data = self.data.merged(newer).with_bounded_log()
         gained = self.gained_availability or data.attributes != self.data.attributes
-        updated = replace(self, data=data, gained_availability=gained)
+        time_rules = time_rules_for(data, self.time_rules)
+        updated = replace(self, data=data, gained_availability=gained, time_rules=time_rules)
+        if _are_alike(self._predictor_data, updated._predictor_data):
+            return updated
         return replace(updated, state=predictor.update(self.state, updated._predictor_data))
 
     def described(
@@ -249,6 +265,21 @@ class Model:
             return self
         return replace(self, data=with_context(self.data, users, services, encoding=encoding))
 
+    def without_history(self) -> Model:
+        """Sets aside the course of the calls over time.
+
+        Returns:
+            A model that gives the plain predictor's answer for every pair: its value over the whole log,
+            and not that of the next period.
+
+        Examples:
+            >>> import jqsp_jax as jq
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean").without_history()
+            >>> model.predict().groupby("service")["rt"].nunique().max().item()
+            1
+        """
+        return replace(self, time_rules=None)
+
     def save(self, path: PathLike) -> None:
         """Writes the model to one file, atomically.
 
@@ -269,7 +300,9 @@ class Model:
             >>> jq.load("qos.jqsp").name
             'imean'
         """
-        parts = ModelParts(self.predictor, self.data, self.state, self.history, self.gained_availability)
+        parts = ModelParts(
+            self.predictor, self.data, self.state, self.history, self.gained_availability, self.time_rules
+        )
         write_model(path, parts, self._origin)
 
     def has(self, ability: type) -> bool:
@@ -386,7 +419,7 @@ class Model:
             >>> model.score([0, 0, 1], [3, 4, 3]).shape
             (3, 1)
         """
-        return self._scorer(*self._checked_rows(user, service))
+        return self._expected(self._scorer, user, service)
 
     def forecast(self, user: Rows, service: Rows, level: float = 0.9) -> Forecast:
         """Predicts with intervals, for pairs that are given as rows.
@@ -403,7 +436,9 @@ class Model:
             InputError: If the predictor has no distribution, or a row or the level is out of range.
         """
         check_level(level)
-        return self._forecaster(*self._checked_rows(user, service), level)
+        rows = self._checked_rows(user, service)
+        predicted = self._forecaster(*rows, level)
+        return predicted if self.next_period is None else self.next_period.forecast(*rows, predicted, level)
 
     def unclipped_score(self, user: Rows, service: Rows) -> Values:
         """Predicts without clipping to the measured range, where the best services would tie.
@@ -418,7 +453,17 @@ class Model:
         Raises:
             InputError: If a row is out of range.
         """
-        return self._unclipped_scorer(*self._checked_rows(user, service))
+        return self._expected(self._unclipped_scorer, user, service)
+
+    @cached_property
+    def next_period(self) -> NextPeriod | None:
+        """What the calls say about the next period; None if the log has no times and no repeated calls."""
+        return None if self.time_rules is None else NextPeriod(Timeline(self.data), self.time_rules)
+
+    def _expected(self, scorer: Scorer, user: Rows, service: Rows) -> Values:
+        rows = self._checked_rows(user, service)
+        predicted = scorer(*rows)
+        return predicted if self.next_period is None else self.next_period.points(*rows, predicted)
 
     @cached_property
     def _predictor_data(self) -> Measurements:
@@ -478,7 +523,7 @@ class Model:
         predicted = (
             self.forecast(user, service, level) if self.has(HasDistribution) else self.score(user, service)
         )
-        return prediction_table(self.data, user, service, predicted)
+        return prediction_table(self.data, user, service, predicted, self.next_period)
 
 
 def fit(
@@ -525,7 +570,8 @@ def fit(
 
         check_devices(devices)
     fitted = predictor.fit(data, Run(seed, devices, progress))
-    return Model(predictor, data.with_bounded_log(), fitted.state, fitted.history)
+    data = data.with_bounded_log()
+    return Model(predictor, data, fitted.state, fitted.history, time_rules=time_rules_for(data))
 
 
 def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = None) -> Model:
@@ -551,6 +597,12 @@ def load(path: PathLike, predictor: str | Predictor | type[Predictor] | None = N
     """
     parts, origin = read_model(path, predictor)
     return Model(*parts, origin)
+
+
+def _are_alike(old: Measurements, new: Measurements) -> bool:
+    """Whether an update has left the nodes, the pairs and their values as they were."""
+    same_nodes = all(old.nodes(side).context.equals(new.nodes(side).context) for side in SIDES)
+    return same_nodes and np.array_equal(old.values, new.values, equal_nan=True)
 
 
 def check_level(level: float) -> None:

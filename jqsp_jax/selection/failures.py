@@ -7,14 +7,19 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jqsp_jax.core.aggregation import weighted_means
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.pair_keys import look_up, pair_keys, split_keys
 from jqsp_jax.models.fallback import node_means
 from jqsp_jax.models.interface import Rows, Values
+from jqsp_jax.models.model import Model
+from jqsp_jax.models.next_period import NextPeriod
+from jqsp_jax.timeline.cells import gather
 
 # As in most health checks, one or two failures may be chance, and three in a row are an outage.
 _OUTAGE = 3
 _HALF = 0.5
+_RECOVERED = 5  # successes in a row, after which earlier failures no longer demote a pair
 
 
 class Severity(IntEnum):
@@ -30,7 +35,12 @@ class Severity(IntEnum):
 class Failures:
     """Judges pairs by the outcomes of their calls, and by attributes such as reliability."""
 
-    data: Measurements
+    model: Model
+
+    @property
+    def data(self) -> Measurements:
+        """The model's measurements."""
+        return self.model.data
 
     @property
     def are_known(self) -> bool:
@@ -47,6 +57,8 @@ class Failures:
         """Each pair's `Severity`. Its own calls decide, or else the prediction and other users' calls."""
         if not self.are_known:
             return np.zeros(len(user), np.int8)
+        if self.model.next_period is not None:
+            return self._severity_now(self.model.next_period, user, service, predictions)
         availability, latest_failures = self._own_outcomes(user, service).T
         measured = np.column_stack([measurements[:, self._shares] / self._wholes, availability])
         predicted = np.column_stack([predictions[:, self._shares] / self._wholes, np.ones(len(user))])
@@ -59,6 +71,28 @@ class Failures:
         never_answered = (self._service_means[service] == 0).any(axis=1)
         levels = [Severity.NEVER_ANSWERED, Severity.IS_DOWN, Severity.MOSTLY_FAILS]
         return np.select([never_answered, is_down, mostly_fails], levels).astype(np.int8)
+
+    def _severity_now(
+        self, next_period: NextPeriod, user: Rows, service: Rows, predictions: Values
+    ) -> Int[np.ndarray, " pair"]:
+        """The severity in the next period. The calls that failed in a user's own outage do not count."""
+        outlook = next_period.outcomes
+        cells, record = outlook.cells, outlook.record
+        pair = next_period.timeline.find(user, service)
+        pairs = len(record.failures)
+        own_rate = gather(weighted_means(cells.owner, pairs, cells.value, cells.count), pair)
+        is_flaky = (own_rate <= _HALF) & (gather(record.successes, pair) < _RECOVERED)
+        chance = gather(outlook.of_pairs, pair)
+        chance = np.where(np.isnan(chance), outlook.of_services[service], chance)
+        shares = predictions[:, self._shares] / self._wholes
+        mostly_fails = is_flaky | (chance <= _HALF) | (shares <= _HALF).any(axis=1)
+
+        # However long a streak of failures is, it says nothing if such streaks have seldom lasted.
+        service_failures = np.pad(record.service_failures, (0, len(self.data.services)))[service]
+        in_outage = (np.fmax(gather(record.failures, pair), service_failures) >= _OUTAGE) & mostly_fails
+        never_answered = (self._service_means[service] == 0).any(axis=1)
+        levels = [Severity.NEVER_ANSWERED, Severity.IS_DOWN, Severity.MOSTLY_FAILS]
+        return np.select([never_answered, in_outage | (own_rate == 0), mostly_fails], levels).astype(np.int8)
 
     def _own_outcomes(self, user: Rows, service: Rows) -> Float[np.ndarray, "pair 2"]:
         if self.data.outcomes is None:

@@ -1,11 +1,12 @@
 """The one ranking rule behind every recommendation and vote.
 
-1. The value of a pair is its measurement, or else its prediction. A pessimistic ranking takes the bad end
-   of the prediction interval in place of the prediction. See `Estimates.expected`.
+1. The value of a pair is what the model expects in the next period. If the log has no times and no repeats,
+   it is the pair's measurement, or else its prediction. A pessimistic ranking takes the bad end of the
+   prediction interval in place of the prediction. See `Estimates.expected`.
 2. Services that fail come after those that work, and the values decide the rest. See `best_first`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -35,11 +36,13 @@ class Estimates:
         measurements: The measured values; NaN where there is none.
         predictions: The predicted values.
         forecast: The prediction intervals, if they were asked for.
+        followed: The positions of the attributes whose predictions already weigh the pair's own calls.
     """
 
     measurements: Values
     predictions: Values
     forecast: Forecast | None = None
+    followed: Collection[int] = ()
 
     @classmethod
     def of(
@@ -55,11 +58,12 @@ class Estimates:
             clip: Whether a model may clip predictions without intervals to the range of its training data.
         """
         measurements = model.data.lookup(user, service)
+        followed = () if model.next_period is None else model.next_period.outlooks.keys()
         if level is not None:
             forecast = model.forecast(user, service, level)
-            return cls(measurements, forecast.point, forecast)
+            return cls(measurements, forecast.point, forecast, followed)
         score = model.score if clip else model.unclipped_score
-        return cls(measurements, score(user, service))
+        return cls(measurements, score(user, service), followed=followed)
 
     @cached_property
     def is_measured(self) -> Bool[np.ndarray, "pair attribute"]:
@@ -74,7 +78,7 @@ class Estimates:
         lower_is_better: bool | None = None,
         trust_measurements: bool = True,
     ) -> Float[np.ndarray, " pair"]:
-        """The value to expect of each pair: its measurement, or else its prediction.
+        """The value to expect of each pair. A measurement stands in for a prediction that ignores it.
 
         Args:
             attribute: The position of the attribute.
@@ -86,7 +90,7 @@ class Estimates:
         if pessimistic and lower_is_better is not None:
             assert self.forecast is not None, "pessimism needs estimates with a level"
             predictions = self.forecast.high if lower_is_better else self.forecast.low
-        if not trust_measurements:
+        if not trust_measurements or attribute in self.followed:
             return predictions[:, attribute]
         return np.where(
             self.is_measured[:, attribute], self.measurements[:, attribute], predictions[:, attribute]
@@ -179,7 +183,7 @@ class Ranker:
     @cached_property
     def failures(self) -> Failures:
         """What the model's data says about failed calls."""
-        return Failures(self.model.data)
+        return Failures(self.model)
 
     def grids(self, users: Rows, services: Rows) -> Iterator[tuple[Rows, ScoreGrid]]:
         """Scores every service for every user, and yields a few users at a time with their grid."""

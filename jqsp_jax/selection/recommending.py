@@ -44,7 +44,8 @@ def recommend(
 ) -> pd.DataFrame:
     """Lists the best services for one user, for several, or for all.
 
-    A service is ranked by the user's own measurement if there is one, and otherwise by the prediction.
+    A service is ranked by the value to expect in the next period, as `predict` gives it. If the log has no
+    times and no repeats, the user's own measurement takes the place of the prediction.
     Services that mostly fail come last, however fast they are. A node of a mesh is never offered itself.
 
     Args:
@@ -63,8 +64,9 @@ def recommend(
     Returns:
         A row per recommendation: `user`, `rank`, `service`, the attribute's value, and its `source`, which is
         "measured" or "predicted". Then come the prediction interval, if the model gives one; the user's own
-        measured `availability` and `mostly_fails`, if the data records failures; and `cold`, which says
-        whether the user or the service has no measurements.
+        measured `availability` and `mostly_fails`, if the data records failures; `calls` and `last_call`,
+        if the log has repeats or times; and `cold`, which says whether the user or the service has no
+        measurements.
 
     Raises:
         InputError: If an id or the attribute is unknown, or the attribute's direction is. Also if
@@ -154,6 +156,7 @@ def stream_recommendations(
             *label_columns(model, "service", pair_service),
             *_value_columns(ranker, pair_user, pair_service),
             *_failure_columns(ranker, pair_user, pair_service, grid.severity[row, column]),
+            *([] if model.next_period is None else model.next_period.evidence(pair_user, pair_service)),
             ("cold", model.data.cold_sides(pair_user, pair_service)),
         ]
         yield pd.DataFrame(deduplicate_names(columns))
@@ -170,8 +173,9 @@ def _value_columns(ranker: Ranker, user: Rows, service: Rows) -> ResultColumns:
         ("source", pd.array(np.where(is_measured, "measured", "predicted"), dtype="str")),
     ]
     if estimates.forecast is not None:
+        has_no_interval = is_measured & (ranker.position not in estimates.followed)
         for suffix, end in (("low", estimates.forecast.low), ("high", estimates.forecast.high)):
-            columns.append((f"{name}_{suffix}", np.where(is_measured, np.nan, end[:, ranker.position])))
+            columns.append((f"{name}_{suffix}", np.where(has_no_interval, np.nan, end[:, ranker.position])))
     return columns
 
 
@@ -258,7 +262,7 @@ def recommend_preferred(
     table[unused_name("measured", taken)] = [
         ", ".join(attribute_names[mask]) for mask in estimates.is_measured
     ]
-    failures = Failures(data)
+    failures = Failures(model)
     fails_column = unused_name("mostly_fails", taken)
     if failures.are_known:
         severity = failures.severity(users, services, estimates.predictions, estimates.measurements)

@@ -103,7 +103,7 @@ def test_info_describes_the_model(jqsp, means, plus):
         ("fit log.csv -o x --model imean --devices 64", "64 devices"),
         ("fit log.csv -o x --model builtins:range", "not a predictor"),
         ("fit ~$log.xlsx -o x --model imean", "no such file"),
-        ("fit log.csv -o x", "too few"),
+        ("fit log.csv -o x --set parts=network", "too few"),
         ("fit log.csv -o log.csv", "is an input"),
         ("fit log.csv -o no/x", "cannot write"),
         ("fit absent.csv -o x", "absent.csv"),

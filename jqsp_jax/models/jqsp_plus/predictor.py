@@ -123,6 +123,8 @@ class JqspPlus(PoolPredictor):
             is_asked_for = run.devices > 1 or replace(self, effort="standard") != type(self)()
             needs_network = is_asked_for or wants_network(data, self.effort, scale, fits.values())
         if not needs_network:
+            if "gp" in fits:
+                run.progress(1.0, fits["gp"].history[-1])
             return fits
         fits["network"] = fit_network(
             data,

@@ -23,4 +23,5 @@ def migrate(content: Tree, version: int) -> Tree:
         "data": with_a_schema(content["data"]),
         "state": state,
         "gained_availability": False,
+        "time_rules": None,
     }

@@ -31,6 +31,13 @@ class NodeContext(NamedTuple):
         group: Its group in each context column; -1 for none.
         numbers: Its numeric context, from -1 to 1.
         position: Its place on the globe, as a unit vector; zeros if it is unknown.
+
+    Examples:
+        >>> import numpy as np
+        >>> from jqsp_jax.nn import NodeContext
+        >>> one_group = NodeContext(np.arange(2), np.zeros((2, 1), int), np.zeros((2, 0)), np.zeros((2, 3)))
+        >>> one_group.group.tolist()
+        [[0], [0]]
     """
 
     node: Int[AnyArray, " node"]
@@ -50,6 +57,15 @@ class KernelPairs(NamedTuple):
         features: Blocks of features that enter linearly, by name. Each block has one learned variance.
         spread_features: The features on which the size of a pair's deviations depends.
         noise_scale: Multiplies the variance of the pair's noise. It is large for an outlier.
+
+    Examples:
+        >>> import numpy as np
+        >>> from jqsp_jax.nn import KernelPairs, NodeContext
+        >>> nodes = NodeContext(np.arange(2), np.zeros((2, 0), int), np.zeros((2, 0)), np.zeros((2, 3)))
+        >>> one = np.ones((1, 1))
+        >>> pairs = KernelPairs(nodes, nodes, np.array([0]), np.array([1]), {"constant": one}, one, one[0])
+        >>> pairs.services.node[pairs.service].tolist()
+        [1]
     """
 
     users: NodeContext

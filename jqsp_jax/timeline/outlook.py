@@ -1,0 +1,194 @@
+"""The value to expect in the next period: a pair's own calls, weighed against what a predictor expects."""
+
+from functools import cached_property
+from statistics import NormalDist
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.core.column_names import SIDES, Side
+from jqsp_jax.timeline.cells import gather, majority_values, row_quantiles
+from jqsp_jax.timeline.chances import ChanceRule, describe_record, without_user_outages
+from jqsp_jax.timeline.level_rule import LevelRule
+from jqsp_jax.timeline.levels import PerPair, describe_levels
+from jqsp_jax.timeline.timeline import Timeline
+
+Column = Float[np.ndarray, " query"]
+Nodes = Int[np.ndarray, " query"]
+
+# These are tuned choices.
+_PREDICTOR_ERROR = 0.25  # the usual error of a predictor's logarithm
+_DEVIATION_PER_SPREAD = 1.25  # as in a normal distribution
+_PRIOR_PAIRS = 2  # a node's drift is shrunk as if this many more of its pairs had none
+_PRIOR_CELLS_OF_TAIL = 20
+_TAIL = 0.95
+_MEAN_LEVELS = (np.arange(20) + 0.5) / 20
+_GREATEST_LOG_EXCESS = 3.0  # in a mean, which a heavy tail would otherwise rule
+
+
+class Outlook(Protocol):
+    """Turns a predictor's answers for one attribute into those for the next period."""
+
+    def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
+        """The value to expect of each pair."""
+
+    def distribution(
+        self, user: Nodes, service: Nodes, predicted: tuple[Column, Column, Column, Column], level: float
+    ) -> tuple[Column, Column, Column, Column]:
+        """The point, the mean and the two ends of the interval, given those of the predictor."""
+
+
+class LevelOutlook:
+    """The `Outlook` of a time or a rate. Its interval is for one call."""
+
+    def __init__(self, timeline: Timeline, attribute: Attribute, rule: LevelRule):
+        self._timeline = timeline
+        self._attribute = attribute
+        self._rule = rule
+        cells, self._scatter = timeline.logarithms(attribute)
+        self._levels = describe_levels(cells, timeline.ends, timeline.periods)
+        self._deviation = np.hypot(rule.deviation(self._levels), self._scatter)
+        forecast = rule.forecast(self._levels)
+        self._change = forecast - self._levels.usual
+        self._own = forecast
+        data = timeline.data
+        if data.schema.aggregate != "median":  # the mean or the tail is wanted, and it moves with the median
+            snapshot = data.lookup(timeline.ends["user"], timeline.ends["service"])
+            self._own = np.log(snapshot[:, data.attributes.index(attribute)]) + self._change
+
+    def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
+        """The value to expect of each pair."""
+        pair = self._timeline.find(user, service)
+        expected = predicted * np.exp(
+            self._node_changes["user"][user] + self._node_changes["service"][service]
+        )
+        own = gather(self._own, pair)
+        gap = np.log(expected, out=own.copy(), where=expected > 0) - own
+        variance = gather(self._variance_of_level, pair)
+        # A wide gap shows that the predictor is wrong about this pair, so the predictor then counts less.
+        weight = variance / (variance + _PREDICTOR_ERROR**2 + gap**2)
+        return np.where(np.isnan(own), expected, np.exp(own + weight * gap))
+
+    def distribution(
+        self, user: Nodes, service: Nodes, predicted: tuple[Column, Column, Column, Column], level: float
+    ) -> tuple[Column, Column, Column, Column]:
+        """The point, the mean and the two ends of the interval, given those of the predictor."""
+        point = self.point(user, service, predicted[0])
+        deviation = gather(self._deviation, self._timeline.find(user, service))
+        is_measured = ~np.isnan(deviation)
+        # For a pair with no call, the noise of a call comes on top of the predictor's doubt.
+        deviation = np.where(is_measured, deviation, self._usual_deviation)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            mean, low, high = (
+                np.where(is_measured, 0, np.nan_to_num(np.log(end / predicted[0]))) for end in predicted[1:]
+            )
+        errors = np.array([self._rule.error_at(chance) for chance in _MEAN_LEVELS])
+        of_calls = np.exp(np.minimum(deviation[:, None] * errors, _GREATEST_LOG_EXCESS)).mean(axis=1)
+        below = np.hypot(low, deviation * min(0, self._rule.error_at((1 - level) / 2)))
+        above = np.hypot(high, deviation * max(0, self._rule.error_at((1 + level) / 2)))
+        return point, point * np.exp(mean) * of_calls, point * np.exp(-below), point * np.exp(above)
+
+    def tail(self, user: Nodes, service: Nodes, point: Column) -> Column:
+        """The value that 95% of a pair's calls do at least as well as, given its `point`."""
+        own = gather(self._tails, self._timeline.find(user, service))
+        is_known = ~np.isnan(self._tails)
+        services = self._timeline.ends["service"][is_known]
+        of_services = majority_values(services, len(self._timeline.data.services), self._tails[is_known])
+        of_services[of_services == 0] = np.median(self._tails[is_known])
+        return np.asarray(point * np.exp(np.where(np.isnan(own), of_services[service], own)))
+
+    @cached_property
+    def _tails(self) -> PerPair:
+        """The logarithm of each pair's tail over its point: its own, shrunk towards that of all pairs."""
+        level, sign = (_TAIL, 1) if self._attribute.lower_is_better else (1 - _TAIL, -1)
+        levels = self._levels
+        share = levels.cells / (levels.cells + _PRIOR_CELLS_OF_TAIL)
+        own = row_quantiles(levels.window, level) - row_quantiles(levels.window)
+        own = sign * np.hypot(own, self._scatter * self._rule.error_at(level))
+        return np.asarray(share * own + (1 - share) * self._deviation * self._rule.error_at(level))
+
+    @cached_property
+    def _variance_of_level(self) -> PerPair:
+        """How unsure each pair's own calls leave its level. It falls with their number and grows with age."""
+        levels = self._levels
+        variance = np.square(_DEVIATION_PER_SPREAD * np.hypot(levels.spread, self._scatter))
+        return np.asarray(variance * (1 / levels.calls.clip(min=1) + self._rule.growth * (levels.age - 1)))
+
+    @cached_property
+    def _usual_deviation(self) -> float:
+        """That of a call. A log of one period cannot tell it from what a predictor's interval holds."""
+        deviations = self._deviation[self._levels.cells > 1]
+        return float(np.median(deviations)) if len(deviations) else 0.0
+
+    @cached_property
+    def _node_changes(self) -> dict[Side, Float[np.ndarray, " node"]]:
+        """How far each node is from its usual level: by its lasting shifts, and by the drift of its pairs."""
+        ends = self._timeline.ends
+        levels = self._levels
+        has_course = levels.cells > 1
+        drift = (self._change - sum(levels.shifts[side][ends[side]] for side in SIDES))[has_course]
+        changes = {}
+        for side in sorted(SIDES, key=lambda side: len(levels.shifts[side])):
+            nodes = len(self._timeline.data.nodes(side))
+            node = ends[side][has_course]
+            pairs = np.bincount(node, minlength=nodes)
+            changes[side] = majority_values(node, nodes, drift) * pairs / (pairs + _PRIOR_PAIRS)
+            drift = drift - changes[side][node]
+            changes[side][: len(levels.shifts[side])] += levels.shifts[side]
+        return changes
+
+
+class ChanceOutlook:
+    """The `Outlook` of a share, such as the availability."""
+
+    def __init__(self, timeline: Timeline, attribute: Attribute, rule: ChanceRule):
+        self._timeline = timeline
+        self._whole = 1.0
+        if not attribute.from_outcomes:
+            self._whole = attribute.whole(
+                timeline.calls.values[:, timeline.calls.attributes.index(attribute)]
+            )
+        cells = timeline.fractions(attribute)
+        self.cells = without_user_outages(cells, timeline.ends)
+        self.record = describe_record(self.cells, timeline.ends)
+        self.of_pairs, of_services = rule.chances(self.record)
+
+        # The predictor saw each pair's mean over all calls, so its answer moves by what has changed since.
+        services = len(timeline.data.services)
+        self.of_services = np.pad(of_services, (0, services - len(of_services)), constant_values=np.nan)
+        pair, cell_pair = np.unique(cells.owner, return_inverse=True)
+        means = np.bincount(cell_pair, cells.value * cells.count) / np.bincount(cell_pair, cells.count)
+        service = timeline.ends["service"][pair]
+        self._seen = np.bincount(service, means, services) / np.bincount(service, minlength=services).clip(
+            min=1
+        )
+
+    def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
+        """The value to expect of each pair."""
+        own = gather(self.of_pairs, self._timeline.find(user, service))
+        return np.where(np.isnan(own), self._moved(service, predicted), self._whole * own)
+
+    def distribution(
+        self, user: Nodes, service: Nodes, predicted: tuple[Column, Column, Column, Column], level: float
+    ) -> tuple[Column, Column, Column, Column]:
+        """As for `point`. The interval of a measured pair is Wilson's, for its rate and not for one call."""
+        pair = self._timeline.find(user, service)
+        point = self.point(user, service, predicted[0])
+        own = gather(self.of_pairs, pair)
+        cells = gather(np.count_nonzero(~np.isnan(self.record.window), axis=1).clip(min=1), pair)
+        square = NormalDist().inv_cdf((1 + level) / 2) ** 2 / cells
+        reach = np.sqrt(square * own * (1 - own) + square**2 / 4)
+        low, high = (self._whole * (own + square / 2 + sign * reach) / (1 + square) for sign in (-1, 1))
+        low = np.where(np.isnan(own), self._moved(service, predicted[2]), low)
+        high = np.where(np.isnan(own), self._moved(service, predicted[3]), high)
+        return point, point, np.minimum(low, point), np.maximum(high, point)
+
+    def _moved(self, service: Nodes, predicted: Column) -> Column:
+        """Scales the share of successes down if the service has got worse, and that of failures if better."""
+        seen = self._seen[service]
+        now = np.where(np.isnan(self.of_services[service]), seen, self.of_services[service])
+        worse = np.divide(now, seen, out=np.ones_like(now), where=now < seen)
+        better = np.divide(1 - now, 1 - seen, out=np.ones_like(now), where=now > seen)
+        return np.asarray(worse * (self._whole - better * (self._whole - predicted)))
