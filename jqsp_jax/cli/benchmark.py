@@ -51,6 +51,7 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
 @click.option(
     "--test", "tests", multiple=True, metavar="TABLE", help="Train on all of DATA, and test on this."
 )
+@click.option("--before", metavar="TIME", help="Train on the calls before this time, and test on the others.")
 @click.option("--weight", metavar="COLUMN", help="The column that says how much each test pair counts.")
 @click.option("--runs", default=5, show_default=True, help="How many splits, each with its own seed.")
 @click.option("--seed", default=0, show_default=True, help="The first run's seed.")
@@ -92,6 +93,7 @@ def benchmark(
     models: str | None,
     densities: list[float] | None,
     tests: tuple[str, ...],
+    before: str | None,
     weight: str | None,
     runs: int,
     seed: int,
@@ -127,6 +129,7 @@ def benchmark(
         models=DEFAULT_MODELS if models is None else _listed(models),
         densities=densities,
         test=test_data or None,
+        before=before,
         runs=runs,
         seed=seed,
         settings=settings,

@@ -42,6 +42,9 @@ def evaluate(
     A test value is *cold* if its user or its service has no training value of that attribute, and *warm*
     otherwise. `mae` and the other errors cover both kinds, whereas those of `benchmark` cover only the warm.
 
+    If every test call is later than every training call, the model predicts for the next period. Otherwise
+    it predicts as `Model.without_history` does.
+
     Args:
         model: A fitted model.
         test: A table that is read like the training data, or measurements. Attributes that the model does
@@ -96,7 +99,10 @@ def evaluate(
             "no test pair has both a user and a service that the model knows; check the ids, or describe "
             "the new users and services in context tables"
         )
-    _warn_of_training_pairs(model.data, test, pairs)
+    if not _is_later(test, model.data):
+        # The value of the next period is no answer for calls that were made alongside the training calls.
+        model = model.without_history()
+        _warn_of_training_pairs(model.data, pairs)
 
     forecast = model.forecast(pairs.user, pairs.service, level) if model.has(HasDistribution) else None
     predicted = model.score(pairs.user, pairs.service) if forecast is None else forecast.point
@@ -117,11 +123,10 @@ def _with_described_nodes(model: Model, test: Measurements) -> Model:
     return replace(model, data=with_nodes(model.data, *newcomers)) if any(newcomers) else model
 
 
-def _warn_of_training_pairs(train: Measurements, test: Measurements, pairs: HeldOutPairs) -> None:
-    """Warns if test values were also trained on. Later calls of a training pair are a fair test."""
+def _warn_of_training_pairs(train: Measurements, pairs: HeldOutPairs) -> None:
+    """Warns if test values were also trained on."""
     in_both = ~np.isnan(train.lookup(pairs.user, pairs.service)) & ~np.isnan(pairs.values)
-    count = in_both.any(axis=1).sum()
-    if count and not _is_later(test, train):
+    if count := in_both.any(axis=1).sum():
         logger.warning(f"{count:,} test pairs were also trained on, so the errors are too low.")
 
 

@@ -18,7 +18,7 @@ from matplotlib.image import imread
 from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.evaluation.benchmark.main import benchmark
-from jqsp_jax.evaluation.benchmark.report.plots import STYLE, figures, training_curves
+from jqsp_jax.evaluation.benchmark.report.plots import figures, training_curves
 from jqsp_jax.evaluation.benchmark.report.tables import (
     errors_table,
     overview_table,
@@ -33,6 +33,7 @@ from jqsp_jax.evaluation.benchmark.report.typesetting import (
     to_latex,
     to_markdown,
 )
+from jqsp_jax.evaluation.figures import STYLE
 from jqsp_jax.models.baselines.means import UserMean
 from jqsp_jax.models.interface import Forecast
 

@@ -123,10 +123,10 @@ def test_one_log_is_fitted_until_a_time_and_scored_since_then(jqsp, tmp_path):
     log = tmp_path / "log.csv"
     log.write_text("time,user,service,rt_ms\n2026-03-01,a,x,10\n2026-03-02,a,x,13\n2026-03-09,a,x,90\n")
     model = fit(read(log, until="2026-03-02"), "imean")
-    assert evaluate(model, log, since="2026-03-02", until="2026-03-03")["mae"].item() == 3
+    assert evaluate(model, log, since="2026-03-02", until="2026-03-03")["mae"].item() == pytest.approx(3)
     model.save(tmp_path / "model.jqsp")
     printed = jqsp("evaluate", tmp_path / "model.jqsp", log, "--since", "2026-03-09", "--json")
-    assert json.loads(printed.stdout)["rt_ms"]["mae"] == 80
+    assert json.loads(printed.stdout)["rt_ms"]["mae"] == pytest.approx(80)
     with pytest.raises(InputError, match="no test call lies within"):
         evaluate(model, log, since="2027-01-01")
     with pytest.raises(InputError, match="has not been read yet"):
@@ -144,4 +144,4 @@ def test_a_schema_says_how_the_test_log_writes_its_dates():
     scores = evaluate(
         model, test, schema=Schema(time=TimeColumn(column="time", format="day-first")), since="2026-04-01"
     )
-    assert scores["mae"].item() == 5
+    assert scores["mae"].item() == pytest.approx(5)

@@ -7,7 +7,7 @@ from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.benchmark.fitting import fit_and_score
 from jqsp_jax.evaluation.benchmark.jobs import CandidateRuns, Job, JobResult, gather_job_result
 from jqsp_jax.evaluation.benchmark.model_specs import ComparedModel, ModelSpec
-from jqsp_jax.evaluation.benchmark.splits import Split, drawn_split, given_split
+from jqsp_jax.evaluation.benchmark.splits import Split, drawn_split, given_split, later_split
 from jqsp_jax.evaluation.benchmark.store.records import Record
 from jqsp_jax.evaluation.benchmark.store.run_store import RunStore, run_name
 from jqsp_jax.evaluation.held_out import HeldOutPairs
@@ -19,26 +19,30 @@ class JobRunner:
 
     Attributes:
         data: The measurements to split; with `test`, the training set.
-        test: The user's own test pairs, if there are any.
+        test: The user's own test pairs or those of a split by time, if there are any.
         models: The models, by label.
         store: Where the runs are kept.
+        by_time: Whether `test` holds the calls that came after `data`.
     """
 
     data: Measurements
     test: HeldOutPairs | None
     models: dict[str, ComparedModel]
     store: RunStore
+    by_time: bool = False
     _latest_split: dict[tuple[float, int], Split] = field(default_factory=dict)
 
     def split(self, density: float, seed: int) -> Split:
         """Makes a split. Only the latest is cached, since splits are large and jobs come in their order."""
         if (density, seed) not in self._latest_split:
             self._latest_split.clear()
-            self._latest_split[density, seed] = (
-                drawn_split(self.data, density, seed)
-                if self.test is None
-                else given_split(self.data, self.test, seed)
-            )
+            if self.test is None:
+                split = drawn_split(self.data, density, seed)
+            elif self.by_time:
+                split = later_split(self.data, self.test, seed)
+            else:
+                split = given_split(self.data, self.test, seed)
+            self._latest_split[density, seed] = split
         return self._latest_split[density, seed]
 
     def plan(self, model: ComparedModel, split: Split, *, reuse_stale: bool) -> Job:

@@ -13,6 +13,7 @@ import numpy as np
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.seeds import check_seed
+from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError, argument, check_count, unknown
 from jqsp_jax.evaluation.benchmark.external_predictions import export_split, score_external
 from jqsp_jax.evaluation.benchmark.job_runner import JobRunner
@@ -23,7 +24,7 @@ from jqsp_jax.evaluation.benchmark.published import published_figures
 from jqsp_jax.evaluation.benchmark.report.tables import percent
 from jqsp_jax.evaluation.benchmark.report.writing import check_report_files, report_files, write_report
 from jqsp_jax.evaluation.benchmark.results import Results
-from jqsp_jax.evaluation.benchmark.splits import Split, density_of, given_test_pairs
+from jqsp_jax.evaluation.benchmark.splits import Split, cut_by_time, density_of, given_test_pairs
 from jqsp_jax.evaluation.benchmark.store.digests import digest, values_digest
 from jqsp_jax.evaluation.benchmark.store.manifest import MANIFEST_FILE, Manifest
 from jqsp_jax.evaluation.benchmark.store.records import DamagedError, RunReader
@@ -47,6 +48,7 @@ def benchmark(
     models: Sequence[AnyModel] | Mapping[str, AnyModel] = DEFAULT_MODELS,
     densities: Sequence[float] | None = None,
     test: Source | Measurements | Sequence[Source | Measurements] | None = None,
+    before: Moment | None = None,
     runs: int = 5,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
@@ -69,6 +71,8 @@ def benchmark(
         models: Names, `package:Name`, `LABEL=MODEL`, classes or instances; or a dict of them by label.
         densities: The fractions of all users times all services to train on; 0.05 and 0.1 by default.
         test: One or more test tables, in place of `densities`. All of `data` is then for training.
+        before: A time, in place of `densities`. The calls before it are for training, and the others for the
+            test, also those of pairs that were trained on.
         runs: How many seeds to use. Each draws a split, and seeds the fits on it.
         seed: The first seed. The others follow it, up to `seed + runs - 1`.
         settings: `KEY` changes every model that has such a setting, and `MODEL.KEY` only one.
@@ -103,16 +107,27 @@ def benchmark(
     """
     _check_arguments(data, runs, seed, jobs, shard)
     outside = outside or {}
+    test_pairs = None
+    if before is not None:
+        if densities is not None or test is not None:
+            raise InputError(
+                f"{argument('before')} decides the split, so give it without {argument('densities')} and "
+                f"{argument('test')}"
+            )
+        data, test_pairs = cut_by_time(data, before)
+    by_time = before is not None
+    is_fixed = by_time or test is not None
     compared = resolve_models(models, data, settings or {}, sweep or {}, context=context, separate=separate)
     labels = _labels([model.label for model in compared], outside, gains_over)
-    densities = _densities(data, densities, given=test is not None)
+    densities = _densities(data, densities, given=is_fixed)
     tests = [] if test is None else _read_tests(test, data)
-    test_pairs = given_test_pairs(data, tests) if tests else None
+    if tests:
+        test_pairs = given_test_pairs(data, tests)
     readers = reduce(and_, (table.readers for table in tests), data.readers)
     folder = as_path(folder)
     _prepare_folder(folder, compared, report=report)
     store = RunStore(RunReader(folder / "runs"), data_digest=digest(values_digest(data), test_pairs))
-    runner = JobRunner(data, test_pairs, {model.label: model for model in compared}, store)
+    runner = JobRunner(data, test_pairs, {model.label: model for model in compared}, store, by_time)
 
     # One pass over the splits finds every mistake in them, and in outside files, before any training.
     grid: dict[Job, JobResult | None] = {}
@@ -131,7 +146,7 @@ def benchmark(
     _announce_stale(stale_count, reuse_stale=reuse_stale)
 
     relabelled = _labels_by_model_name(compared, labels)
-    published = published_figures(data, [] if tests else densities).replace({"model": relabelled})
+    published = published_figures(data, [] if is_fixed else densities).replace({"model": relabelled})
     manifest = Manifest(
         attributes=list(data.attribute_names),
         labels=labels,
@@ -139,8 +154,9 @@ def benchmark(
         outside=outside_rows,
         published=[{str(name): value for name, value in row.items()} for row in published.to_dict("records")],
         gains_over=gains_over or relabelled.get("dnm", "dnm"),
-        given_split=bool(tests),
+        given_split=is_fixed,
         stale=stale_count if reuse_stale else 0,
+        by_time=by_time,
     )
     manifest.save(folder)  # before training, so that a killed benchmark can be reported on
 

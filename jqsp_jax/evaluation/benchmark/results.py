@@ -28,6 +28,7 @@ class Results:
         gains_over: The model that Gains are measured against.
         given_split: Whether the runs share one split, and so differ only in the seed of the fit.
         missing: How many jobs (one model on one split) are not finished, such as those left to other shards.
+        by_time: Whether the split is by time, so that the test values come from later calls.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -49,6 +50,7 @@ class Results:
     gains_over: str = "dnm"
     given_split: bool = False
     missing: int = 0
+    by_time: bool = False
 
     def __repr__(self) -> str:
         return self.summary[[*_KEY, "runs", *METRICS]].to_string(index=False)

@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool
 
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.pair_keys import look_up, pair_keys
 from jqsp_jax.core.splits import split
+from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.benchmark.store.digests import context_digest, digest, values_digest
+from jqsp_jax.evaluation.benchmark.store.digests import calls_digest, context_digest, digest, values_digest
 from jqsp_jax.evaluation.held_out import HeldOutPairs
-from jqsp_jax.evaluation.protocol import warm_values
+from jqsp_jax.evaluation.protocol import HISTORY_REVISION, warm_values
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ class Split:
         seed: The seed of every fit on this split. It also drew the split, unless the user gave it.
         train: The training data.
         test: The test pairs, both warm and cold.
+        by_time: Whether the test values come from later calls, so that models may follow the calls' course.
     """
 
     name: str
@@ -35,6 +38,7 @@ class Split:
     seed: int
     train: Measurements
     test: HeldOutPairs
+    by_time: bool = False
 
     @cached_property
     def warm(self) -> Bool[np.ndarray, "pair attribute"]:
@@ -43,8 +47,9 @@ class Split:
 
     @cached_property
     def digest(self) -> str:
-        """A digest of the training and test pairs."""
-        return digest(values_digest(self.train), self.test)
+        """A digest of the training and test pairs, and of the single calls where they count."""
+        history = [HISTORY_REVISION, calls_digest(self.train)] if self.by_time else []
+        return digest(values_digest(self.train), self.test, *history)
 
     @cached_property
     def context_digest(self) -> str:
@@ -63,6 +68,21 @@ def drawn_split(data: Measurements, density: float, seed: int) -> Split:
 def given_split(train: Measurements, test: HeldOutPairs, seed: int) -> Split:
     """Wraps the user's own split, on which only the seed of the fit varies."""
     return _checked(Split(f"given-seed-{seed}", density_of(train), seed, train, test))
+
+
+def later_split(train: Measurements, test: HeldOutPairs, seed: int) -> Split:
+    """Wraps what `cut_by_time` gave. Only the seed of the fit varies."""
+    return _checked(Split(f"later-seed-{seed}", density_of(train), seed, train, test, by_time=True))
+
+
+def cut_by_time(data: Measurements, before: Moment) -> tuple[Measurements, HeldOutPairs]:
+    """Gives the calls before a time, and every pair that was called later, whether trained on or not."""
+    train, test = split(data, before=before)
+    if data.weight is not None:
+        keys = pair_keys(data.user, data.service)
+        weight = look_up(keys, data.weight[:, None], pair_keys(test.user, test.service))
+        test = replace(test, weight=weight[:, 0])
+    return train, HeldOutPairs.of(test, train)
 
 
 def given_test_pairs(train: Measurements, tests: Sequence[Measurements]) -> HeldOutPairs:
@@ -89,8 +109,9 @@ def _is_training_pair(pairs: HeldOutPairs, train: Measurements) -> Bool[np.ndarr
 
 def _checked(split: Split) -> Split:
     if not split.warm.any():
+        advice = "use a higher density, or a test table with other pairs of the same ids"
         raise InputError(
             f"the split {split.name} has no test pair whose user and service were both trained on; "
-            "use a higher density, or a test table with other pairs of the same ids"
+            f"{'choose a later time' if split.by_time else advice}"
         )
     return split

@@ -1,54 +1,29 @@
 """The figures of a report. They are built without pyplot, so they need no display."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from jqsp_jax.evaluation.benchmark.report.tables import percent
 from jqsp_jax.evaluation.benchmark.results import Results
-from jqsp_jax.plotting import BASE_STYLE
+from jqsp_jax.evaluation.figures import LineStyle, line_styles, panel_grid, with_legend
 from jqsp_jax.text import spell_out_controls
 
-STYLE: dict[Any, Any] = BASE_STYLE | {
-    "font.size": 8,
-    "axes.titlesize": 8,
-    "lines.linewidth": 1,
-    "lines.markersize": 3.5,
-    "errorbar.capsize": 1.5,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.alpha": 0.3,
-    "axes.formatter.useoffset": False,
-    "figure.constrained_layout.h_pad": 0.05,
-    "figure.constrained_layout.w_pad": 0.05,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "savefig.dpi": 200,
-}
-LineStyle = dict[str, Any]
-"""Matplotlib's arguments for one line, such as its colour and marker."""
-
-_MARKERS = "osD^vPX"
 _CURVES_PER_ROW = 4
-_PAGE_WIDTH = 7.0  # inches: the text of a two-column paper, so that a figure needs no scaling
-_PAGE_CHARACTERS = 120  # about as many as fit across it
-# The rest of the layout is tuned by eye.
-_LEGEND_ROW_HEIGHT = 0.17  # inches
-_LEGEND_HANDLE_CHARACTERS = 9  # the room for an entry's sample line and its gaps
+# The layout is tuned by eye.
 _TICK_CHARACTERS = 20  # the labels of a sweep's values are turned upright if they are longer in all
 _LOG_SCALE_RATIO = 4  # of the largest value to the smallest
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    """Yields each figure that the results allow, with a name for its file. Draw them under `STYLE`."""
-    styles = _line_styles(list(_drawable(results.runs)["model"].unique()))
+    """Yields each figure that the results allow, with a name for its file. Draw under `figures.STYLE`."""
+    styles = line_styles(list(_drawable(results.runs)["model"].unique()))
     yield "errors", errors_by_density(_drawable(results.summary), styles)
     if len(results.sweeps):
         for setting, rows in results.sweeps.groupby("setting", sort=False):
@@ -68,13 +43,13 @@ def errors_by_density(summary: pd.DataFrame, styles: Mapping[str, LineStyle]) ->
     """Plots MAE and RMSE against the density. With only one density, each model is a point."""
     attributes = summary["attribute"].unique()
     densities = summary["density"].unique()
-    figure, grid = _grid(len(attributes), 2, height=max(2.2, 0.2 * len(styles)))
+    figure, grid = panel_grid(len(attributes), 2, height=max(2.2, 0.2 * len(styles)))
     draw = _error_lines if len(densities) > 1 else _error_points
     for attribute, row in zip(attributes, grid, strict=True):
         for metric, axes in zip(("mae", "rmse"), row, strict=True):
             rows = summary[summary["attribute"] == attribute]
             draw(axes, rows, metric, f"{attribute}: {metric.upper()}", styles)
-    return _with_legend(figure, styles) if len(densities) > 1 else figure
+    return with_legend(figure, styles) if len(densities) > 1 else figure
 
 
 def _error_lines(
@@ -110,9 +85,9 @@ def sweep(rows: pd.DataFrame) -> Figure:
     rows = rows.assign(line=rows["model"] + ", " + rows["density"].map(percent))
     attributes = rows["attribute"].unique()
     values = rows["value"].unique()
-    styles = _line_styles(rows["line"].unique())
+    styles = line_styles(rows["line"].unique())
     crowded = len(values) * (1 + max(map(len, values))) > _TICK_CHARACTERS
-    figure, grid = _grid(len(attributes), len(panels), height=1.9)
+    figure, grid = panel_grid(len(attributes), len(panels), height=1.9)
     for attribute, row in zip(attributes, grid, strict=True):
         own = rows[rows["attribute"] == attribute]
         for (column, label), axes in zip(panels.items(), row, strict=True):
@@ -128,7 +103,7 @@ def sweep(rows: pd.DataFrame) -> Figure:
             axes.set_xticks(range(len(values)), values, rotation=90 if crowded else 0)
             axes.set(xlabel=rows["setting"].iloc[0], title=label)
         row[0].set_ylabel(attribute)
-    return _with_legend(figure, styles)
+    return with_legend(figure, styles)
 
 
 def training_curves(curves: pd.DataFrame) -> Figure:
@@ -144,7 +119,7 @@ def training_curves(curves: pd.DataFrame) -> Figure:
     # A model that trains its attributes in turn says in its history which one each step belongs to.
     one_fit = [name for name in ("density", "fit", "attribute") if name in curves]
     columns = min(len(models), _CURVES_PER_ROW)
-    figure, grid = _grid(math.ceil(len(models) / columns), columns, height=1.9)
+    figure, grid = panel_grid(math.ceil(len(models) / columns), columns, height=1.9)
     for axes in grid.flat[len(models) :]:
         axes.remove()
     for model, axes in zip(models, grid.flat, strict=False):
@@ -159,7 +134,7 @@ def training_curves(curves: pd.DataFrame) -> Figure:
         _use_log_scale_if_wide(axes, own[list(kinds)].melt()["value"])
     for axes in grid[:, 0]:
         axes.set_ylabel("The model's own loss")
-    return _with_legend(figure, styles | {kind: {"color": "grey", **line} for kind, line in kinds.items()})
+    return with_legend(figure, styles | {kind: {"color": "grey", **line} for kind, line in kinds.items()})
 
 
 def calibration(points: pd.DataFrame, styles: Mapping[str, LineStyle]) -> Figure:
@@ -167,7 +142,7 @@ def calibration(points: pd.DataFrame, styles: Mapping[str, LineStyle]) -> Figure
     attributes = points["attribute"].unique()
     styles = {model: styles[model] for model in points["model"].unique()}
     ideal: LineStyle = {"color": "grey", "linestyle": ":"}
-    figure, grid = _grid(1, len(attributes), height=2.8)
+    figure, grid = panel_grid(1, len(attributes), height=2.8)
     for attribute, axes in zip(attributes, grid.flat, strict=True):
         axes.plot([0, 1], [0, 1], **ideal)
         for model, style in styles.items():
@@ -180,21 +155,7 @@ def calibration(points: pd.DataFrame, styles: Mapping[str, LineStyle]) -> Figure
         axes.set(title=attribute, xlabel="Stated level", ylabel="True values inside the interval")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return _with_legend(figure, {**styles, "ideal": ideal})
-
-
-def _line_styles(names: Iterable[str]) -> dict[str, LineStyle]:
-    """Gives each name a colour and, for print in grey, a marker. When colours repeat, the dashes change."""
-    colours = colormaps["tab10"]
-    lines = ["-", "--", "-."]
-    return {
-        name: {
-            "color": colours(i % colours.N),
-            "marker": _MARKERS[i % len(_MARKERS)],
-            "linestyle": lines[i // colours.N % len(lines)],
-        }
-        for i, name in enumerate(names)
-    }
+    return with_legend(figure, {**styles, "ideal": ideal})
 
 
 def _use_log_scale_if_wide(axes: Axes, values: "pd.Series[float]") -> None:
@@ -205,22 +166,3 @@ def _use_log_scale_if_wide(axes: Axes, values: "pd.Series[float]") -> None:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5) if few_decades else (1,)))
         axes.yaxis.set_minor_locator(NullLocator())
         axes.yaxis.set_major_formatter("{x:.3g}")
-
-
-def _grid(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
-    """Makes a figure with a grid of panels. One with a single column fits one column of a paper."""
-    width = _PAGE_WIDTH if columns > 1 else _PAGE_WIDTH / 2
-    figure = Figure(figsize=(width, height * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False)
-
-
-def _with_legend(figure: Figure, styles: Mapping[str, LineStyle]) -> Figure:
-    """Adds a legend below the panels, which keep their size however many entries there are."""
-    room = _PAGE_CHARACTERS * figure.get_figwidth() / _PAGE_WIDTH
-    entry_width = max(map(len, styles)) + _LEGEND_HANDLE_CHARACTERS
-    rows = math.ceil(len(styles) / max(1, room // entry_width))
-    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_HEIGHT * rows)
-    handles = [Line2D([], [], **style) for style in styles.values()]
-    columns = math.ceil(len(styles) / rows)
-    figure.legend(handles, list(styles), loc="outside lower center", ncols=columns, frameon=False)
-    return figure

@@ -53,7 +53,8 @@ def errors_table(results: Results, attribute: str) -> ReportTable:
         metric.upper(): _bold_where(_mean_and_deviation(rows, metric), _is_best(rows, metric))
         for metric in METRICS
     }
-    runs = "seeds on the given split" if results.given_split else "splits"
+    fixed_split = "the split by time" if results.by_time else "the given split"
+    runs = f"seeds on {fixed_split}" if results.given_split else "splits"
     note = f"Mean ± standard deviation over {runs} (n = {_run_counts(rows)}), without cold pairs."
     return _table(
         f"{attribute}: errors", {**_label_columns(rows), **inputs, **figures}, label_columns=4, note=note

@@ -105,7 +105,8 @@ def _write_plots(results: Results, output: OutputFolder) -> list[str]:
     # matplotlib is slow to import, and a shard or a worker may never draw.
     from matplotlib import rc_context
 
-    from jqsp_jax.evaluation.benchmark.report.plots import STYLE, figures
+    from jqsp_jax.evaluation.benchmark.report.plots import figures
+    from jqsp_jax.evaluation.figures import STYLE
 
     names = []
     with rc_context(STYLE):

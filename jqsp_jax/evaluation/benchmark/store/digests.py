@@ -34,6 +34,30 @@ def values_digest(data: Measurements) -> str:
     return digest(ids, attributes, data.user, data.service, data.values)
 
 
+def calls_digest(data: Measurements) -> str:
+    """Hashes the log behind measurements.
+
+    Args:
+        data: The measurements.
+
+    Returns:
+        A digest of every call, with its time and its outcome, whatever the order of the rows.
+    """
+    calls = data.calls
+    columns = [
+        calls.user,
+        calls.service,
+        calls.period,
+        calls.time,
+        calls.count,
+        calls.success,
+        *calls.values.T,
+    ]
+    # Machines disagree on the bits of a NaN.
+    table = np.nan_to_num(np.stack(columns), nan=-np.inf)
+    return digest(table[:, np.lexsort(table)])
+
+
 def context_digest(data: Measurements) -> str:
     """Hashes the context of measurements.
 

@@ -26,8 +26,9 @@ class Manifest:
         outside: The scores of predictions made elsewhere.
         published: Published figures for this data.
         gains_over: The model that Gains are measured against.
-        given_split: Whether the user gave the test pairs.
+        given_split: Whether all runs share one split, which the user gave or cut by time.
         stale: How many jobs rest on stale runs.
+        by_time: Whether that split is by time.
     """
 
     attributes: list[str]
@@ -38,6 +39,7 @@ class Manifest:
     gains_over: str
     given_split: bool
     stale: int = 0
+    by_time: bool = False
 
     def save(self, folder: Path) -> None:
         """Stores this manifest as that of the latest benchmark in `folder`."""
@@ -55,6 +57,7 @@ class Manifest:
             Job(label, density, seed, run, tuple(CandidateRuns(*candidate) for candidate in sweep))
             for label, density, seed, run, sweep in record[_JOBS_KEY]
         ]
+        record.setdefault("by_time", False)  # earlier releases had no such split
         return cls(**{field.name: record[field.name] for field in fields(cls)})
 
     def results(self, job_results: Iterable[JobResult | None]) -> Results:
@@ -70,6 +73,7 @@ class Manifest:
             gains_over=self.gains_over,
             given_split=self.given_split,
             missing=len(self.jobs) - len(done),
+            by_time=self.by_time,
         )
 
     def _ordered(self, runs: pd.DataFrame) -> pd.DataFrame:

@@ -60,7 +60,8 @@ def reconstruct(records: list[Record]) -> Manifest:
         outside=[],
         published=[],
         gains_over="dnm",
-        given_split=_is_given(records[0]),
+        given_split=_split_kind(records[0]) != "density",
+        by_time=_split_kind(records[0]) == "later",
     )
 
 
@@ -72,13 +73,13 @@ def _check_one_data_set(records: list[Record]) -> None:
     named = [record for record in records if record["data"]]
     tests: dict[Hashable, list[tuple[Record, int, float]]] = defaultdict(list)
     for record in records:
-        if _is_given(record) != _is_given(records[0]):
+        if _split_kind(record) != _split_kind(records[0]):
             raise _mixed_data_error(records[0], record)
         if record["data"] and record["data"] != named[0]["data"]:
             raise _mixed_data_error(named[0], record)
         for attribute, scores in record["result"]["scores"].items():
             if scores.get("nmae"):
-                split = "given" if _is_given(record) else record["split"]
+                split = record["split"] if _split_kind(record) == "density" else _split_kind(record)
                 tests[split, attribute].append((record, scores["pairs"], scores["mae"] / scores["nmae"]))
     for (first, first_pairs, first_mean), *others in tests.values():
         for record, pairs, mean in others:
@@ -232,8 +233,9 @@ def _scores(record: Record) -> Any:
     return record["result"]["scores"]
 
 
-def _is_given(record: Record) -> bool:
-    return bool(record["split"].startswith("given"))
+def _split_kind(record: Record) -> str:
+    """Gives the first word of the split's name: "density", "given" or "later"."""
+    return str(record["split"].partition("-")[0])
 
 
 def _finishing_order(record: Record) -> tuple[str, int]:
