@@ -3,7 +3,7 @@
 Read the modules in this order:
 
 - `main`: `backtest`, which fits once and gathers the scores.
-- `timeline`: which calls are trained on, which are replayed, and which are hidden.
+- `schedule`: which calls are trained on, which are replayed, and which are hidden.
 - `replay`: the model's predictions, period by period.
 - `simple_rules`: those of the last value, the pair's median and the service's median.
 - `scores`: the errors and the coverage.

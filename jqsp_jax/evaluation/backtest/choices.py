@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.aggregation import weighted_means
 from jqsp_jax.core.attributes import Attribute
-from jqsp_jax.evaluation.backtest.timeline import Timeline
+from jqsp_jax.evaluation.backtest.schedule import Schedule
 
 _EXPECTED_TO_FAIL = 0.5  # the predicted availability below which a method passes a service over
 
@@ -40,15 +40,15 @@ class Choices:
     period_count: int
 
     @classmethod
-    def among(cls, timeline: Timeline, column: int, is_included: Bool[np.ndarray, " replayed"]) -> "Choices":
+    def among(cls, schedule: Schedule, column: int, is_included: Bool[np.ndarray, " replayed"]) -> "Choices":
         """Finds the choices among some of the replayed calls."""
-        attribute = timeline.data.attributes[column]
-        calls = timeline.calls
-        truth, weight = (per_call[timeline.replayed] for per_call in timeline.observed(column))
-        has_result = ~np.isnan(truth) | (calls.success[timeline.replayed] == 0)
+        attribute = schedule.data.attributes[column]
+        calls = schedule.calls
+        truth, weight = (per_call[schedule.replayed] for per_call in schedule.observed(column))
+        has_result = ~np.isnan(truth) | (calls.success[schedule.replayed] == 0)
         rows = np.flatnonzero(is_included & has_result & (attribute.lower_is_better is not None))
-        chooser = timeline.period[rows] * len(calls.users) + calls.user[timeline.replayed][rows]
-        keys = chooser * len(calls.services) + calls.service[timeline.replayed][rows]
+        chooser = schedule.period[rows] * len(calls.users) + calls.user[schedule.replayed][rows]
+        keys = chooser * len(calls.services) + calls.service[schedule.replayed][rows]
         _, one_call, candidate = np.unique(keys, return_index=True, return_inverse=True)
 
         scaled = np.log(truth[rows]) if attribute.is_positive else truth[rows]
@@ -64,8 +64,8 @@ class Choices:
             call=call[counts[choice]],
             first=np.cumsum(sizes[counts]) - sizes[counts],
             regret=(cost - best[choice])[counts[choice]],
-            period=timeline.period[call[first[counts]]],
-            period_count=len(timeline.periods),
+            period=schedule.period[call[first[counts]]],
+            period_count=len(schedule.periods),
         )
 
     def sums(

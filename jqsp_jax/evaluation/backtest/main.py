@@ -12,9 +12,9 @@ from jqsp_jax.core.times import spell_time
 from jqsp_jax.errors import InputError, argument, listing
 from jqsp_jax.evaluation.backtest.replay import replay
 from jqsp_jax.evaluation.backtest.results import Backtest
+from jqsp_jax.evaluation.backtest.schedule import Schedule, make_schedule
 from jqsp_jax.evaluation.backtest.scores import score
 from jqsp_jax.evaluation.backtest.simple_rules import simple_predictions
-from jqsp_jax.evaluation.backtest.timeline import Timeline, make_timeline
 from jqsp_jax.models.interface import Predictor, Updatable
 from jqsp_jax.models.model import check_level, fit
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
@@ -83,21 +83,21 @@ def backtest(
             f"can: {listing(models_with(Updatable))}. `benchmark` with {argument('before')} tests any model "
             "on later calls"
         )
-    timeline = make_timeline(data, periods, hide, seed)
-    past = timeline.visible(timeline.past)
-    _check_values(timeline, past)
-    _announce(timeline, past)
+    schedule = make_schedule(data, periods, hide, seed)
+    past = schedule.visible(schedule.past)
+    _check_values(schedule, past)
+    _announce(schedule, past)
 
     fitted = fit(past, predictor, seed=seed, progress=lambda done, entry: progress(_FIT_SHARE * done, entry))
     predicted = replay(
-        fitted, timeline, level, lambda done: progress(_FIT_SHARE + (1 - _FIT_SHARE) * done, {})
+        fitted, schedule, level, lambda done: progress(_FIT_SHARE + (1 - _FIT_SHARE) * done, {})
     )
-    by_rule, is_measured = simple_predictions(timeline)
-    summary, by_period = score(timeline, {"model": predicted} | by_rule, is_measured)
-    return Backtest(summary, by_period, name, len(timeline.periods), level, hide, data.readers)
+    by_rule, is_measured = simple_predictions(schedule)
+    summary, by_period = score(schedule, {"model": predicted} | by_rule, is_measured)
+    return Backtest(summary, by_period, name, len(schedule.periods), level, hide, data.readers)
 
 
-def _check_values(timeline: Timeline, past: Measurements) -> None:
+def _check_values(schedule: Schedule, past: Measurements) -> None:
     """Refuses a cut that leaves an attribute nothing to learn from, or the replay nothing to score."""
     for name, values in zip(past.attribute_names, past.values.T, strict=True):
         if np.isnan(values).all():
@@ -105,7 +105,7 @@ def _check_values(timeline: Timeline, past: Measurements) -> None:
                 f"no call before the replayed periods has a value of {name}; replay fewer with "
                 f"{argument('periods')}, or leave it out with {argument('attributes')}"
             )
-    truths = (timeline.observed(column)[0][timeline.replayed] for column in range(len(past.attributes)))
+    truths = (schedule.observed(column)[0][schedule.replayed] for column in range(len(past.attributes)))
     if all(np.isnan(truth).all() for truth in truths):
         raise InputError(
             f"no replayed call has a value of {listing(past.attribute_names)}; replay more periods with "
@@ -113,13 +113,13 @@ def _check_values(timeline: Timeline, past: Measurements) -> None:
         )
 
 
-def _announce(timeline: Timeline, past: Measurements) -> None:
-    calls = timeline.calls
-    start = calls.time[timeline.replayed.start]
-    clock = timeline.data.schema.time
+def _announce(schedule: Schedule, past: Measurements) -> None:
+    calls = schedule.calls
+    start = calls.time[schedule.replayed.start]
+    clock = schedule.data.schema.time
     since = "" if clock is None or np.isnan(start) else f" from {spell_time(start, clock)}"
-    count = len(timeline.periods)
-    replayed = calls.count[timeline.replayed].sum()
+    count = len(schedule.periods)
+    replayed = calls.count[schedule.replayed].sum()
     logger.info(
         f"Fitting on {past.calls.count.sum():,.0f} calls, and replaying {replayed:,.0f} "
         f"in {count:,} period{'' if count == 1 else 's'}{since}."

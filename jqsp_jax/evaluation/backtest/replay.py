@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from jqsp_jax.core.pair_keys import group_by_pair, split_keys
 from jqsp_jax.errors import InputError
-from jqsp_jax.evaluation.backtest.timeline import Timeline
+from jqsp_jax.evaluation.backtest.schedule import Schedule
 from jqsp_jax.models.batches import in_batches
 from jqsp_jax.models.interface import HasDistribution, Rows
 from jqsp_jax.models.model import Model
@@ -31,19 +31,19 @@ class Predictions(NamedTuple):
         return cls(point, blank, blank)
 
 
-def replay(model: Model, timeline: Timeline, level: float, progress: Callable[[float], None]) -> Predictions:
+def replay(model: Model, schedule: Schedule, level: float, progress: Callable[[float], None]) -> Predictions:
     """Predicts each period's calls, and then updates the model with them."""
-    periods = timeline.periods
-    keys = timeline.calls.keys
+    periods = schedule.periods
+    keys = schedule.calls.keys
     predicted = []
     refusals = []
     for done, rows in enumerate(periods, 1):
         pairs, pair = group_by_pair(keys[rows])
         parts = [_predict(model, *split_keys(pairs[batch]), level) for batch in in_batches(len(pairs))]
         predicted.append(np.concatenate(parts, axis=1)[:, pair])
-        if done < len(periods) and not timeline.is_hidden[rows].all():
+        if done < len(periods) and not schedule.is_hidden[rows].all():
             try:
-                model = model.update(timeline.visible(rows))
+                model = model.update(schedule.visible(rows))
             except InputError as error:  # in use, the model would also have stayed as it was
                 refusals.append(f"period {done}: {error}")
         progress(done / len(periods))

@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float
 from jqsp_jax.core.attributes import AVAILABILITY, Attribute
 from jqsp_jax.evaluation.backtest.choices import Choices, Sums
 from jqsp_jax.evaluation.backtest.replay import Predictions
+from jqsp_jax.evaluation.backtest.schedule import Schedule
 from jqsp_jax.evaluation.backtest.simple_rules import RULES
-from jqsp_jax.evaluation.backtest.timeline import Timeline
 
 _KEY = ["attribute", "pairs", "method", "metric"]
 _SMALLEST = np.finfo(
@@ -22,37 +22,37 @@ PerCall = Float[np.ndarray, " replayed"]
 
 
 def score(
-    timeline: Timeline,
+    schedule: Schedule,
     predictions: Mapping[str, Predictions],
     is_measured: Bool[np.ndarray, "replayed attribute"],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Makes the tables `summary` and `by_period` of a `Backtest`, from each method's predictions."""
     parts = [
         part
-        for column in range(len(timeline.data.attributes))
-        for part in _attribute_sums(timeline, column, predictions, is_measured[:, column])
+        for column in range(len(schedule.data.attributes))
+        for part in _attribute_sums(schedule, column, predictions, is_measured[:, column])
     ]
     sums = pd.concat(parts, ignore_index=True)
     summary = _means(sums.groupby(_KEY, sort=False, as_index=False).sum(min_count=1), _KEY)
     by_period = _means(sums, ["period", *_KEY])
-    by_period.insert(1, "start", _starts(timeline)[by_period["period"] - 1])
+    by_period.insert(1, "start", _starts(schedule)[by_period["period"] - 1])
     return summary, by_period
 
 
 def _attribute_sums(
-    timeline: Timeline,
+    schedule: Schedule,
     column: int,
     predictions: Mapping[str, Predictions],
     is_measured: Bool[np.ndarray, " replayed"],
 ) -> Iterator[pd.DataFrame]:
     """Yields a table of totals for each group of pairs and each method, with a row per period."""
-    attributes = timeline.data.attributes
+    attributes = schedule.data.attributes
     attribute = attributes[column]
     groups = {"measured": is_measured, "unmeasured": ~is_measured, "all": np.ones_like(is_measured)}
-    truth, weight = (per_call[timeline.replayed] for per_call in timeline.observed(column))
-    period = np.arange(len(timeline.periods)) + 1
+    truth, weight = (per_call[schedule.replayed] for per_call in schedule.observed(column))
+    period = np.arange(len(schedule.periods)) + 1
     for pairs, is_included in groups.items():
-        choices = Choices.among(timeline, column, is_included)
+        choices = Choices.among(schedule, column, is_included)
         counted = np.where(is_included & ~np.isnan(truth), weight, 0)
         for method, predicted in predictions.items():
             if pairs == "unmeasured" and method in RULES[:-1]:
@@ -61,19 +61,19 @@ def _attribute_sums(
                 predicted.point[:, attributes.index(AVAILABILITY)] if AVAILABILITY in attributes else None
             )
             key = dict(zip(_KEY, (attribute.name, pairs, method, _metric(attribute)), strict=True))
-            errors = _error_sums(timeline, column, truth, counted, predicted)
+            errors = _error_sums(schedule, column, truth, counted, predicted)
             regrets = choices.sums(predicted.point[:, column], availability)
             yield pd.DataFrame({"period": period, **key, **errors, **regrets})
 
 
 def _error_sums(
-    timeline: Timeline, column: int, truth: PerCall, weight: PerCall, predicted: Predictions
+    schedule: Schedule, column: int, truth: PerCall, weight: PerCall, predicted: Predictions
 ) -> Sums:
-    attribute = timeline.data.attributes[column]
+    attribute = schedule.data.attributes[column]
     point, low, high = (part[:, column] for part in predicted)
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(timeline.period, np.where(weight > 0, values * weight, 0))
+        return np.bincount(schedule.period, np.where(weight > 0, values * weight, 0))
 
     # The interval of the availability is one for a share of many calls, and one call's outcome is 0 or 1.
     has_interval = not attribute.from_outcomes and not np.isnan(low).all()
@@ -112,10 +112,10 @@ def _means(sums: pd.DataFrame, key: list[str]) -> pd.DataFrame:
     )
 
 
-def _starts(timeline: Timeline) -> "pd.Index[float] | pd.DatetimeIndex":
+def _starts(schedule: Schedule) -> "pd.Index[float] | pd.DatetimeIndex":
     """The time of each period's first call: a date in UTC, or the number of a slice."""
-    times: list[float] = timeline.calls.time[timeline.borders[:-1]].tolist()
-    clock = timeline.data.schema.time
+    times: list[float] = schedule.calls.time[schedule.borders[:-1]].tolist()
+    clock = schedule.data.schema.time
     if clock is None or clock.format == "slice":
         return pd.Index(times)
     return pd.to_datetime(times, unit="s", utc=True).round("us")

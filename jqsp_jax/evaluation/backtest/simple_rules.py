@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.evaluation.backtest.replay import Predictions
-from jqsp_jax.evaluation.backtest.timeline import Timeline
+from jqsp_jax.evaluation.backtest.schedule import Schedule
 
 RULES = ("last value", "pair's median", "service's median")
 _ROUNDING = 1e-6  # of a running sum of weights
@@ -21,7 +21,7 @@ Statistic = Callable[[int], Float[np.ndarray, " group"]]
 
 
 def simple_predictions(
-    timeline: Timeline,
+    schedule: Schedule,
 ) -> tuple[dict[str, Predictions], Bool[np.ndarray, "replayed attribute"]]:
     """Predicts the replayed calls by each rule.
 
@@ -29,26 +29,26 @@ def simple_predictions(
         The predictions by the name of the rule, and whether each call's pair had an earlier value. Where it
         had none, every rule gives the service's median, or failing that the median of all calls.
     """
-    by_attribute = [_predict_attribute(timeline, column) for column in range(len(timeline.data.attributes))]
+    by_attribute = [_predict_attribute(schedule, column) for column in range(len(schedule.data.attributes))]
     last, of_pair, of_service = np.stack(by_attribute, axis=-1)
     is_measured = ~np.isnan(last)
     points = np.where(is_measured, np.stack([last, of_pair, of_service]), of_service)
     return dict(zip(RULES, map(Predictions.without_interval, points), strict=True)), is_measured
 
 
-def _predict_attribute(timeline: Timeline, column: int) -> Float[np.ndarray, "rule replayed"]:
-    values, weights = timeline.observed(column)
-    values = np.where(timeline.is_hidden | (weights == 0), np.nan, values)
-    typical = _running_mean if timeline.data.attributes[column].kind == "share" else _running_median
+def _predict_attribute(schedule: Schedule, column: int) -> Float[np.ndarray, "rule replayed"]:
+    values, weights = schedule.observed(column)
+    values = np.where(schedule.is_hidden | (weights == 0), np.nan, values)
+    typical = _running_mean if schedule.data.attributes[column].kind == "share" else _running_median
 
     def predict(running: Callable[[Groups, PerCall, PerCall], Statistic], group: Groups) -> np.ndarray:
         before = running(group, values, weights)
-        return np.concatenate([before(rows.start)[group[rows]] for rows in timeline.periods])
+        return np.concatenate([before(rows.start)[group[rows]] for rows in schedule.periods])
 
-    of_service = predict(typical, timeline.calls.service)
+    of_service = predict(typical, schedule.calls.service)
     if np.isnan(of_service).any():
         of_service = np.where(np.isnan(of_service), predict(typical, np.zeros(len(values), int)), of_service)
-    return np.stack([predict(_running_last, timeline.pair), predict(typical, timeline.pair), of_service])
+    return np.stack([predict(_running_last, schedule.pair), predict(typical, schedule.pair), of_service])
 
 
 def _running_last(group: Groups, values: PerCall, weights: PerCall) -> Statistic:

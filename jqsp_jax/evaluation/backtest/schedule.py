@@ -17,7 +17,7 @@ _MOST_REPLAYED = 20  # by default, since each costs an update
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class Schedule:
     """A log, cut into the past and the periods to replay.
 
     Attributes:
@@ -72,7 +72,7 @@ class Timeline:
         return values, calls.count if attribute.kind == "share" else calls.value_weights
 
 
-def make_timeline(data: Measurements, periods: int | None, hide: float, seed: int) -> Timeline:
+def make_schedule(data: Measurements, periods: int | None, hide: float, seed: int) -> Schedule:
     """Cuts a log before its last periods. A period in which nobody called does not count.
 
     Raises:
@@ -95,7 +95,7 @@ def make_timeline(data: Measurements, periods: int | None, hide: float, seed: in
     is_hidden = _hidden_pairs(len(keys), hide, seed)[pair]
     if is_hidden[: borders[0]].all():
         raise InputError(f"{argument('hide', hide)} leaves no call to train on; hide fewer pairs")
-    return Timeline(data, calls, pair.astype(int), is_hidden, borders)
+    return Schedule(data, calls, pair.astype(int), is_hidden, borders)
 
 
 def _replayed_count(asked: int | None, total: int) -> int:
