@@ -42,7 +42,7 @@ def replay(folder, model_name, hide):
         name = model.data.attribute_names[0]
         predicted["true"] = asked[name].where(asked[name] > 0)
         if hide:
-            predicted["timeless"] = model.without_history().predict(asked[PAIR], allow_unknown=True)[name]
+            predicted["timeless"] = model.timeless().predict(asked[PAIR], allow_unknown=True)[name]
         if "success" in calls:
             last = past.groupby(PAIR)["success"].last().rename("last_outcome")
             predicted = predicted.join(last, on=PAIR).assign(success=asked["success"])
@@ -62,7 +62,11 @@ def summarise(table, name, hide):
     if f"{name}_p95" in calls:
         figures["below p95"] = (calls["true"] <= calls[f"{name}_p95"]).mean()
     if "success" in table and not hide:
-        guesses = {"Brier": "availability", "of the mean": "availability_measured", "of the last": "last_outcome"}
+        guesses = {
+            "Brier": "availability",
+            "of the mean": "availability_measured",
+            "of the last": "last_outcome",
+        }
         for label, column in guesses.items():
             figures[label] = np.square(table[column] - table["success"]).mean()
     return figures

@@ -9,7 +9,7 @@ from jqsp_jax.models.registry import MODELS
 
 _JQSP = {"width": 4, "attention_width": 2, "components": 2, "steps": 20}
 SETTINGS = {name: _JQSP if "jqsp" in name or "mgcn" in name or "anfm" in name else {} for name in MODELS} | {
-    "jqsp-plus": {"width": 8, "layers": 1, "raters": 4, "siblings": 2, "passes": 4},
+    "jqsp-plus": {"width": 8, "layers": 1, "raters": 4, "siblings": 2, "passes": 4, "parts": "network"},
     "gp": {"steps": 10},
     "two-tower": {"epochs": 2},
     "dnm": {"epochs": 2},

@@ -63,7 +63,7 @@ def _aligned(table: pd.DataFrame) -> list[str]:
 
 
 def printable(cell: object) -> str:
-    """A number to four significant digits, a time to the minute, or text with its control characters spelt out."""
+    """A number to four digits, a time to the minute, or text with its control characters spelt out."""
     if isinstance(cell, datetime):  # as is the missing time of pandas
         return "" if cell != cell else f"{cell:%Y-%m-%d %H:%M}"
     if isinstance(cell, float):

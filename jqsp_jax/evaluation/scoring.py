@@ -43,7 +43,7 @@ def evaluate(
     otherwise. `mae` and the other errors cover both kinds, whereas those of `benchmark` cover only the warm.
 
     If every test call is later than every training call, the model predicts for the next period. Otherwise
-    it predicts as `Model.without_history` does.
+    it predicts as `Model.timeless` does.
 
     Args:
         model: A fitted model.
@@ -101,7 +101,7 @@ def evaluate(
         )
     if not _is_later(test, model.data):
         # The value of the next period is no answer for calls that were made alongside the training calls.
-        model = model.without_history()
+        model = model.timeless()
         _warn_of_training_pairs(model.data, pairs)
 
     forecast = model.forecast(pairs.user, pairs.service, level) if model.has(HasDistribution) else None

@@ -9,4 +9,6 @@ and present the result. Read them in this order:
 4. `explanation`: the result of `explain`. `qos_rules` converts its rules to the units of the measurements.
 5. `pair_explanation` and `nearest_measurements`: the explanation of one prediction.
 6. `text_report` and `plot`: what `jqsp explain` prints and draws, with the phrases of `wording`.
+
+`changes` stands apart: it lists the incidents of a log, which `jqsp_jax.timeline` finds.
 """

@@ -27,6 +27,7 @@ _MAX_PAIRS = 20_000
 _HOLD_OUT_EVERY = 5
 _MIN_TRAINING_PAIRS = 10
 _MIN_HELD_OUT_PAIRS = 6  # with fewer, R² is mostly chance
+_FEW_HELD_OUT_PAIRS = 20  # with more, a poor fit is a finding and is reported as one
 _MIN_UNMEASURED_PAIRS = 200  # with fewer, measured pairs are drawn too
 
 
@@ -54,8 +55,7 @@ def explain(
         `pair(user, service)` explains one prediction.
 
     Raises:
-        InputError: If an argument is wrong, or there are too few pairs to fit and test rules, or
-            the rules do no better than a constant.
+        InputError: If an argument is wrong, or there are too few pairs to fit and test rules.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -107,9 +107,9 @@ def explain(
         held_out=targets[held],
         reproduced=system.predict(table[held]),
     )
-    if explanation.fidelity["r2"].max() <= 0:
+    if held.sum() < _FEW_HELD_OUT_PAIRS and explanation.fidelity["r2"].max() <= 0:
         raise InputError(
-            f"no rule fits these {of} better than their average does, so rules would mislead; "
+            f"these {of} are too few for any rule to fit them better than their average; "
             "fit the model on more users, services or measurements"
         )
     return explanation

@@ -265,8 +265,8 @@ class Model:
             return self
         return replace(self, data=with_context(self.data, users, services, encoding=encoding))
 
-    def without_history(self) -> Model:
-        """Sets aside the course of the calls over time.
+    def timeless(self) -> Model:
+        """Sets aside the times of the calls, and each pair's own course.
 
         Returns:
             A model that gives the plain predictor's answer for every pair: its value over the whole log,
@@ -274,7 +274,7 @@ class Model:
 
         Examples:
             >>> import jqsp_jax as jq
-            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean").without_history()
+            >>> model = jq.fit(jq.read("data/probes.csv", attributes="rt"), "imean").timeless()
             >>> model.predict().groupby("service")["rt"].nunique().max().item()
             1
         """

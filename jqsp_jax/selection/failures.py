@@ -18,6 +18,7 @@ from jqsp_jax.timeline.cells import gather
 
 # As in most health checks, one or two failures may be chance, and three in a row are an outage.
 _OUTAGE = 3
+_SURE_OUTAGE = 5
 _HALF = 0.5
 _RECOVERED = 5  # successes in a row, after which earlier failures no longer demote a pair
 
@@ -87,9 +88,10 @@ class Failures:
         shares = predictions[:, self._shares] / self._wholes
         mostly_fails = is_flaky | (chance <= _HALF) | (shares <= _HALF).any(axis=1)
 
-        # However long a streak of failures is, it says nothing if such streaks have seldom lasted.
         service_failures = np.pad(record.service_failures, (0, len(self.data.services)))[service]
-        in_outage = (np.fmax(gather(record.failures, pair), service_failures) >= _OUTAGE) & mostly_fails
+        streak = np.fmax(gather(record.failures, pair), service_failures)
+        # A short streak of failures says nothing in a log where such streaks have seldom lasted.
+        in_outage = (streak >= _SURE_OUTAGE) | ((streak >= _OUTAGE) & mostly_fails)
         never_answered = (self._service_means[service] == 0).any(axis=1)
         levels = [Severity.NEVER_ANSWERED, Severity.IS_DOWN, Severity.MOSTLY_FAILS]
         return np.select([never_answered, in_outage | (own_rate == 0), mostly_fails], levels).astype(np.int8)

@@ -236,7 +236,7 @@ def recommend_preferred(
         >>> best = jq.recommend_preferred(model, "probe-00", "data/preferences.toml", k=1)
         >>> best[["service", "country", "score"]]
           service         country  score
-        0  api-75  United Kingdom    0.2
+        0  api-34  United Kingdom    0.0
     """
     from jqsp_jax.selection import preferences  # it imports pydantic, which `recommend` does not need
 

@@ -12,14 +12,14 @@ from jqsp_jax.timeline.node_shifts import Ends
 from jqsp_jax.timeline.outages import find_service_outages, find_user_outages, has_failed
 
 # A saved rule depends on these tuned choices, so a change to one needs a new format of the model file.
-_WINDOW = 128
-_HALF_LIVES = (64.0, 16.0, 4.0)  # in cells; the first wins a tie
+_WINDOW = 256
+_HALF_LIVES = (512.0, 64.0, 16.0, 4.0)  # in cells; the first wins a tie
 _CELLS_OF_THE_SERVICE = 0.3  # how much the service's rate counts in a pair's
 _STREAKS = np.array([1, 2, 3, 5])  # a streak's kind is the greatest of these lengths that it reaches
 # How much of the way from its usual rate a pair goes, if its streak is of failures, or else of successes.
 _PRIOR_PERSISTENCE = np.array([[0.25, 0.65, 0.85, 0.97], [0.05, 0.15, 0.3, 0.6]])
-_LEAST_PERSISTENCE = np.array([[0, 0, 0, 0.9], [0, 0, 0, 0]])
-_PRIOR_CELLS = 4
+_PRIOR_CELLS = 0.7
+_MOST_REPLAYS = 96  # failures are rare, so it takes many periods to learn from them
 
 PerService = Float[np.ndarray, " service"]
 
@@ -108,7 +108,7 @@ def learn_chance_rule(cells: Cells, ends: Ends) -> ChanceRule:
     """Predicts each of the latest periods from those before it, and fits the rule by the Brier score."""
     cells = without_user_outages(cells, ends)
     rows = [np.empty((0, 2 + len(_HALF_LIVES)))]
-    for period in replayed_periods(cells) if (cells.value < 1).any() else []:
+    for period in replayed_periods(cells, _MOST_REPLAYS) if (cells.value < 1).any() else []:
         record = describe_record(cells.take(cells.period < period), ends)
         coming = cells.take(cells.period == period)
         rates = [record.rates(half_life)[0] for half_life in _HALF_LIVES]
@@ -124,7 +124,7 @@ def learn_chance_rule(cells: Cells, ends: Ends) -> ChanceRule:
         gains = np.bincount(kind, way * (outcome - rate), _PRIOR_PERSISTENCE.size)
         sizes = np.bincount(kind, way**2, _PRIOR_PERSISTENCE.size)
         persistence = (gains + _PRIOR_CELLS * _PRIOR_PERSISTENCE.ravel()) / (sizes + _PRIOR_CELLS)
-        persistence = persistence.clip(_LEAST_PERSISTENCE.ravel(), 1)
+        persistence = persistence.clip(0, 1)
         score = float(np.sum(np.square(rate + persistence[kind] * way - outcome)))
         rules.setdefault(score, ChanceRule(half_life, persistence.reshape(_PRIOR_PERSISTENCE.shape)))
     return rules[min(rules)]

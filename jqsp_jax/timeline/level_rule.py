@@ -1,4 +1,4 @@
-"""Learning how fast to forget: the weights of the trends, and the errors to expect, from the latest periods."""
+"""Learning how fast to forget: the weights of the trends, and the errors to expect."""
 
 from typing import NamedTuple
 
@@ -49,11 +49,11 @@ class LevelRule(NamedTuple):
         return float(np.interp(chance, np.linspace(0, 1, len(self.errors)), self.errors))
 
 
-def replayed_periods(cells: Cells) -> list[int]:
+def replayed_periods(cells: Cells, most: int = _MOST_REPLAYS) -> list[int]:
     """The latest periods, as many as it takes to learn from, and at most the later half of the log."""
     periods, sizes = np.unique(cells.period, return_counts=True)
     enough = np.searchsorted(np.cumsum(sizes[::-1]), _ENOUGH_CELLS) + 1
-    count = min(int(np.clip(enough, _LEAST_REPLAYS, _MOST_REPLAYS)), len(periods) // 2)
+    count = min(int(np.clip(enough, _LEAST_REPLAYS, most)), len(periods) // 2)
     return list(periods[len(periods) - count :])
 
 
@@ -95,6 +95,6 @@ def _deviation(spread: np.ndarray, n_cells: np.ndarray, age: np.ndarray, growth:
 
 
 def _misfit(error: np.ndarray, deviation: np.ndarray) -> float:
-    """The negative log-likelihood of the errors under a Cauchy distribution, which a few spikes cannot rule."""
+    """The negative log-likelihood of the errors under a Cauchy distribution, which spikes cannot rule."""
     size = np.median(np.append(np.abs(error / deviation), 1)) + _SOFTENING
     return float(np.sum(np.log(size * deviation) + np.log1p(np.square(error / (size * deviation)))))

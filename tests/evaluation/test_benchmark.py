@@ -149,9 +149,20 @@ def test_a_label_keeps_a_models_gains_and_published_figures(bench, monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 def test_built_in_models_say_what_they_learn_from(data, name):
     (entry,) = resolve_models([name], data, {}, {}, context=True, separate=False)
-    alone = ("umean", "imean", "upcc", "ipcc", "uipcc", "pmf", "two-tower", "single-mgcn")
+    alone = (
+        "umean",
+        "imean",
+        "upcc",
+        "ipcc",
+        "uipcc",
+        "pmf",
+        "two-tower",
+        "single-mgcn",
+        "gp",
+        "coordinates",
+    )
     assert entry.spec.joint == (name not in alone)
-    assert entry.spec.context == (name in ("dnm", "two-tower", "jqsp-plus"))
+    assert entry.spec.context == (name in ("dnm", "two-tower", "jqsp-plus", "gp", "coordinates"))
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def followed(monkeypatch):
         return plain if model.state == "without history" else plain + 1000
 
     monkeypatch.setattr(jq.Model, "score", score)
-    monkeypatch.setattr(jq.Model, "without_history", lambda model: replace(model, state="without history"))
+    monkeypatch.setattr(jq.Model, "timeless", lambda model: replace(model, state="without history"))
 
 
 def test_pairs_that_were_trained_on_are_scored_by_the_model_as_it_is(tmp_path, followed):

@@ -255,7 +255,9 @@ def test_settings_are_checked_when_constructed_directly():
 
 
 def test_the_regressor_imports_nothing_about_qos():
-    general = r"explanation\.fuzzy\.|core\.(scale|seeds) |errors |files |settings |storage |training\.float64 "
+    general = (
+        r"explanation\.fuzzy\.|core\.(scale|seeds) |errors |files |settings |storage |training\.float64 "
+    )
     padding = r"graph\.padding |graph\.\w+ import padded, padded_size$"
     for file in Path(fuzzy.__file__).parent.glob("*.py"):
         imports = re.findall(r"^ *from jqsp_jax\.(.*)", file.read_text("utf-8"), re.MULTILINE)

@@ -79,7 +79,8 @@ def test_the_first_failure_may_come_in_an_update(tmp_path):
     assert jq.recommend(model, "a").service.tolist() == ["slow", "fast"]
     predicted = model.predict(pd.DataFrame({"user": ["a"], "service": ["fast"]})).iloc[0]
     assert (predicted.rt_measured, predicted.availability_measured) == (20, 50 / 53)
-    assert predicted.availability == pytest.approx((50 / 53 + 1) / 2)
+    assert predicted.availability < 0.5
+    assert model.timeless().predict().availability[0] == pytest.approx((50 / 53 + 1) / 2)
     recovered = model.update(log_of([("a", "fast", 20, None)], []))
     assert jq.recommend(recovered, "a").service.tolist() == ["fast", "slow"]
 
@@ -87,7 +88,7 @@ def test_the_first_failure_may_come_in_an_update(tmp_path):
 def test_a_network_gains_the_availability_and_keeps_its_other_predictions():
     model = jq.load(Path(__file__).parents[1] / "models/saved/jqsp-plus.jqsp")
     before = model.predict()
-    after = model.update(before[["user", "service"]][:1].assign(status=503)).predict()
+    after = model.update(before[["user", "service"]][:1].assign(status=503)).timeless().predict()
     pd.testing.assert_frame_equal(after[before.columns], before, rtol=1e-5)
     assert after.availability_measured[0] <= 0.5
     assert (after.availability_low <= after.availability).all()

@@ -39,7 +39,7 @@ def test_a_table_of_pairs_describes_its_newcomers_and_no_one_else(model):
 
 @pytest.mark.parametrize("prepare", [lambda table: table, read])
 def test_an_update_describes_everyone(model, prepare):
-    assert model.update(prepare(LATER)).predict(LATER)["rt"].tolist() == [7, 9, 0]
+    assert model.update(prepare(LATER)).timeless().predict(LATER)["rt"].tolist() == [7, 9, 0]
 
 
 def test_predictions_keep_the_index_of_the_rows_that_are_not_blank(model):

@@ -14,7 +14,7 @@ def test_the_default_beats_the_service_means_on_a_small_log():
     train, test = jq.split(jq.read(PROBES, attributes="rt,tp"), test=0.2)
     model = jq.fit(train, "pmf")
     assert (jq.evaluate(model, test).mae < jq.evaluate(jq.fit(train, "imean"), test).mae).all()
-    assert model.predict().rt.min() >= np.nanmin(train.values[:, 0])
+    assert model.timeless().predict().rt.min() >= np.nanmin(train.values[:, 0])
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3, 1e9])

@@ -14,9 +14,9 @@ from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
 from jqsp_jax.models.pool.scaling import fit_scale
 from jqsp_jax.nn.jqsp_plus.cell_features import cell_evidence
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS
+from jqsp_jax.nn.jqsp_plus.head import MixtureHead
 from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution, gather_window
 from jqsp_jax.nn.jqsp_plus.node_features import EdgeFeature, summarise
-from jqsp_jax.nn.jqsp_plus.head import MixtureHead
 from jqsp_jax.nn.mixture import Mixture, average_mixtures
 
 WEIGHTS = np.array([0.7, 0.3])

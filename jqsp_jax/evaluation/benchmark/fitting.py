@@ -55,7 +55,7 @@ def fit_and_score(spec: ModelSpec, split: Split, *, validate: bool) -> RunResult
     models = _fit(spec, train.take(~held_out), split.seed)
     if not split.by_time:
         # The test values sum up the same span of time as the training values, and not the next period.
-        models = [model.without_history() for model in models]
+        models = [model.timeless() for model in models]
     # The first prediction does the work that all pairs share, which is all of UIPCC's training.
     _predict(models, test.user[:1], test.service[:1])
     end_of_fit = time.perf_counter()

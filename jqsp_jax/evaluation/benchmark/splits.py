@@ -15,7 +15,7 @@ from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.benchmark.store.digests import calls_digest, context_digest, digest, values_digest
 from jqsp_jax.evaluation.held_out import HeldOutPairs
-from jqsp_jax.evaluation.protocol import HISTORY_REVISION, warm_values
+from jqsp_jax.evaluation.protocol import TIMELINE_REVISION, warm_values
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +48,9 @@ class Split:
     @cached_property
     def digest(self) -> str:
         """A digest of the training and test pairs, and of the single calls where they count."""
-        history = [HISTORY_REVISION, calls_digest(self.train)] if self.by_time else []
-        return digest(values_digest(self.train), self.test, *history)
+        timeline = [TIMELINE_REVISION, calls_digest(self.train)] if self.by_time else []
+        mesh = ["mesh"] if self.train.schema.mesh else []
+        return digest(values_digest(self.train), self.test, *timeline, *mesh)
 
     @cached_property
     def context_digest(self) -> str:

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
@@ -75,7 +76,9 @@ def batch_loss(
     """The loss of all pairs, as one of `n_batches` batches estimates it."""
     placement: Any = NetworkCoordinates(*params["offset"].shape[1:]).apply({"params": params}, position)
     error = placement.log_delay(batch.user, batch.service) - batch.log_delay[:, None]
-    return coordinates_loss(params, position, error, n_batches * jnp.asarray(batch.is_seen, error.dtype), penalty)
+    return coordinates_loss(
+        params, position, error, n_batches * jnp.asarray(batch.is_seen, error.dtype), penalty
+    )
 
 
 @jax.jit
