@@ -6,7 +6,6 @@ moment, and this module adds what a probe would see: noise, lone spikes, lone fa
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from numbers import Integral, Real
 
 import numpy as np
@@ -18,6 +17,7 @@ from jqsp_jax.core.calls import Calls
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.schema import AttributeColumn, OutcomeColumn, Schema, TimeColumn
 from jqsp_jax.core.seeds import check_seed
+from jqsp_jax.core.times import Moment, to_time
 from jqsp_jax.datasets.simulated_history import DAY, History, draw_incidents
 from jqsp_jax.datasets.simulated_network import Network, PerPair, Rows, check_size
 from jqsp_jax.errors import InputError, argument, unknown
@@ -66,12 +66,12 @@ class SimulatedLog:
         sizes = f"{len(self.data.calls):,} calls of {len(self.data):,} pairs"
         return f"SimulatedLog({sizes}, incidents: {len(self.incidents):,})"
 
-    def truth(self, time: str | datetime | float | None = None) -> pd.DataFrame:
+    def truth(self, time: Moment | None = None) -> pd.DataFrame:
         """Gives what is true of every pair, measured or not, at one moment.
 
         Args:
-            time: A date and time, in UTC unless it names a zone, or seconds since 1970. The default is the
-                end of the log. Later times work too, and an incident that lasts to the end goes on in them.
+            time: An ISO date and time, in UTC unless it names a zone, or seconds since 1970. The default is
+                the end of the log. Later times work too, and an incident that lasts to the end goes on then.
 
         Returns:
             A row per pair, sorted by service and then by user: `user`, `service`, the median of each
@@ -94,7 +94,7 @@ class SimulatedLog:
             raise InputError(
                 f"the truth has {pairs:,} pairs, and the limit is {MAX_CALLS:,}; simulate a smaller network"
             )
-        seconds = _seconds(self.end if time is None else time)
+        seconds = to_time(self.end if time is None else time, self.data.schema.time)
         service, user = np.divmod(np.arange(pairs), len(users))
         median, availability = self._history.at(user, service, np.full(pairs, seconds))
         names = self.data.attribute_names[:-1]
@@ -262,11 +262,3 @@ def _incident_table(history: History, data: Measurements) -> pd.DataFrame:
     for name in ("since", "until"):
         table[name] = pd.to_datetime(table[name].replace(np.inf, np.nan), unit="s", utc=True)
     return table
-
-
-def _seconds(time: str | datetime | float) -> float:
-    try:
-        moment = pd.to_datetime(time, unit="s" if isinstance(time, Real) else None, utc=True)
-        return float(moment.timestamp())
-    except (ValueError, TypeError, OverflowError, AttributeError):
-        raise InputError(f'{time!r} is not a time; write it like "2026-03-09 14:00"') from None

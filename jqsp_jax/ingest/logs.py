@@ -109,7 +109,11 @@ def renumbered(source: Measurements, like: Measurements) -> Measurements:
     user = users.rows(source.users.ids)[calls.user]
     service = services.rows(source.services.ids)[calls.service]
     name = "the measurements"
-    calls = conform(replace(calls, users=users, services=services, user=user, service=service), like, name)
+    calls = replace(calls, users=users, services=services, user=user, service=service)
+    # Only a part of the same log, or one that was read like it, shares this very tuple. Its units are known,
+    # however far its values jump.
+    if source.attributes is not like.attributes:
+        calls = conform(calls, like, name)
     data = _snapshot(calls, like.attributes, _extended(like.schema, source.schema, name))
     if len(source) and not len(data) and not calls.failures:
         raise InputError(

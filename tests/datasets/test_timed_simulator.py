@@ -156,7 +156,8 @@ def test_no_incidents_make_an_empty_table_of_the_same_columns(log, calm):
 def test_a_time_can_be_written_in_several_ways(log):
     for time in ("2026-03-16", "2026-03-16T01:00+01:00", log.end.to_pydatetime(), log.end.timestamp()):
         pd.testing.assert_frame_equal(log.truth(time), log.truth())
-    for wrong in ("soon", "", np.nan, [1, 2]):
+    pd.testing.assert_frame_equal(log.truth(1000 * log.end.timestamp()), log.truth())
+    for wrong in ("soon", "", np.nan, [1, 2], 5, "09/03/2026"):
         with pytest.raises(jq.InputError, match="is not a time"):
             log.truth(wrong)
 

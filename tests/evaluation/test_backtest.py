@@ -157,7 +157,7 @@ def test_coverage_is_the_fraction_of_calls_inside_the_models_interval(monkeypatc
         result = jq.backtest(data, WithInterval, level=level)
         np.testing.assert_allclose(figures(result)["coverage"], [coverage, NAN, NAN, NAN])
     assert figures(result, "availability")["coverage"].isna().all()
-    assert "Coverage of the 50% interval" in [axes.get_title() for axes in result.plot().axes]
+    assert "Inside the 50% interval" in [axes.get_title() for axes in result.plot().axes]
 
 
 def test_the_model_holds_exactly_the_earlier_periods(table, data, seen):
@@ -193,13 +193,41 @@ def test_one_note_covers_the_whole_replay(data, notes):
     assert "in 3 periods from 2026-03-09" in note
 
 
-def test_a_refused_update_does_not_end_the_replay(monkeypatch, data, notes):
-    def refuse(model, more):
-        raise jq.InputError("too large")
+def test_a_jump_of_all_values_is_not_taken_for_another_unit(seen):
+    times = [10, 10, 10, 9000, 9000, 9000]
+    jq.backtest(log_of(ax=times, ay=times), "imean", periods=4)
+    assert [len(calls) for calls in seen] == [4, 6, 8, 10]
 
-    monkeypatch.setattr(jq.Model, "update", refuse)
-    assert jq.backtest(data, "imean", periods=3).periods == 3
-    assert "without 2 of the periods" in notes.text
+
+def test_a_log_that_was_read_apart_is_still_checked_for_its_unit():
+    model = jq.fit(log_of(ax=[10], ay=[10]), "imean")
+    with pytest.raises(jq.InputError, match="another unit"):
+        model.update(log_of(ax=[None, 9000], ay=[None, 9000]))
+
+
+def test_a_users_outage_is_not_announced_in_every_period(notes):
+    times = {"a": [10] * 8 + [NAN] * 4, "b": [10] * 12, "c": [10] * 12}
+    data = log_of(**{user + service: times[user] for user in times for service in "wxyz"})
+    jq.backtest(data, "imean", periods=3)
+    assert "own network" not in notes.text
+    jq.fit(data, "imean")
+    assert "own network" in notes.text
+
+
+def test_a_percentile_is_said_to_be_scored_on_single_calls(table, notes):
+    jq.backtest(jq.read(table.drop(columns="day"), aggregate="p95"), "imean", periods=1)
+    assert "predicts each pair's p95" in notes.text
+
+
+def test_a_small_fraction_hides_one_pair():
+    result = jq.backtest(log_of(ax=[10, 10], ay=[20, 20]), "imean", hide=0.2)
+    assert figures(result, pairs="unmeasured")["calls"].tolist() == [1, 1]
+
+
+def test_the_plot_shows_failed_choices_if_there_are_any():
+    for last, is_shown in ((NAN, True), (10, False)):
+        figure = jq.backtest(log_of(ax=[10, last], ay=[20, 20]), "imean").plot()
+        assert ("Choices that failed" in [axes.get_title() for axes in figure.axes]) == is_shown
 
 
 @pytest.mark.parametrize(

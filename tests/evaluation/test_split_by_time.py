@@ -5,7 +5,10 @@ import pytest
 
 import jqsp_jax as jq
 from jqsp_jax.evaluation.benchmark import job_runner
+from jqsp_jax.evaluation.benchmark.fitting import fit_and_score
+from jqsp_jax.evaluation.benchmark.model_specs import resolve_models
 from jqsp_jax.evaluation.benchmark.report.tables import errors_table
+from jqsp_jax.evaluation.benchmark.splits import cut_by_time, later_split
 
 CUT = "2026-03-04"
 LOG = pd.DataFrame(
@@ -56,6 +59,13 @@ def test_a_split_by_pairs_sets_the_history_aside(tmp_path, followed):
         report=False,
     )
     assert drawn.runs["mae"].item() < 100
+
+
+def test_a_sweep_validates_without_the_history(followed):
+    train, test = cut_by_time(jq.simulate_log(6, 9, days=3, calls_per_day=2, incidents=0).data, CUT)
+    (model,) = resolve_models(["imean"], train, {}, {}, context=True, separate=False)
+    result = fit_and_score(model.spec, later_split(train, test, seed=0), validate=True)
+    assert result["validation"]["rt"] < 100 < result["scores"]["rt"]["mae"]
 
 
 def test_evaluate_follows_the_history_only_for_later_calls(followed):

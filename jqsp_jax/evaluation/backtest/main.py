@@ -1,7 +1,8 @@
 """`backtest`: one fit, the replay, and the scores."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from jqsp_jax.evaluation.backtest.results import Backtest
 from jqsp_jax.evaluation.backtest.schedule import Schedule, make_schedule
 from jqsp_jax.evaluation.backtest.scores import score
 from jqsp_jax.evaluation.backtest.simple_rules import simple_predictions
+from jqsp_jax.models import next_period
 from jqsp_jax.models.interface import Predictor, Updatable
 from jqsp_jax.models.model import check_level, fit
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
@@ -88,13 +90,30 @@ def backtest(
     _check_values(schedule, past)
     _announce(schedule, past)
 
-    fitted = fit(past, predictor, seed=seed, progress=lambda done, entry: progress(_FIT_SHARE * done, entry))
-    predicted = replay(
-        fitted, schedule, level, lambda done: progress(_FIT_SHARE + (1 - _FIT_SHARE) * done, {})
-    )
+    with _without_notes_on_the_latest_calls():
+        fitted = fit(
+            past, predictor, seed=seed, progress=lambda done, entry: progress(_FIT_SHARE * done, entry)
+        )
+        predicted = replay(
+            fitted, schedule, level, lambda done: progress(_FIT_SHARE + (1 - _FIT_SHARE) * done, {})
+        )
     by_rule, is_measured = simple_predictions(schedule)
     summary, by_period = score(schedule, {"model": predicted} | by_rule, is_measured)
     return Backtest(summary, by_period, name, len(schedule.periods), level, hide, data.readers)
+
+
+@contextmanager
+def _without_notes_on_the_latest_calls() -> Iterator[None]:
+    """Such notes would be repeated for each period, and would tell of the past as if it were the present."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    next_period.logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        next_period.logger.removeFilter(drop)
 
 
 def _check_values(schedule: Schedule, past: Measurements) -> None:
@@ -124,3 +143,8 @@ def _announce(schedule: Schedule, past: Measurements) -> None:
         f"Fitting on {past.calls.count.sum():,.0f} calls, and replaying {replayed:,.0f} "
         f"in {count:,} period{'' if count == 1 else 's'}{since}."
     )
+    if (aggregate := schedule.data.schema.aggregate) != "median":
+        logger.warning(
+            f"The model predicts each pair's {aggregate}, but it is scored on single calls, which favours "
+            f"the median. For a fair comparison, read the log with {argument('aggregate', 'median')}."
+        )

@@ -27,7 +27,9 @@ def plot_backtest(result: Backtest, path: PathLike | None) -> Figure:
         check_plot_path(path)
     table = result.by_period[result.by_period["pairs"] != "all"]
     groups = table.groupby(["attribute", "pairs"], sort=False)
-    figures = ["error", *(name for name in ("regret", "coverage") if table[name].notna().any())]
+    figures = ["error", *(name for name in ("coverage", "regret") if table[name].notna().any())]
+    if table["failed"].any():  # the regret leaves these choices out, and alone would flatter their method
+        figures.append("failed")
     styles = line_styles(["model", *RULES])
     styles["model"] |= _MODEL_ON_TOP
     with rc_context(STYLE):
@@ -47,7 +49,7 @@ def plot_backtest(result: Backtest, path: PathLike | None) -> Figure:
 def _draw_panel(
     axes: Axes, rows: pd.DataFrame, name: str, result: Backtest, styles: Mapping[str, LineStyle]
 ) -> None:
-    if rows[name].isna().all():
+    if rows[name].isna().all() or (name == "failed" and not rows[name].any()):
         axes.set_axis_off()
         return
     periods = range(1, result.periods + 1)
@@ -57,11 +59,13 @@ def _draw_panel(
         axes.plot(periods, line.to_numpy(), **style)
     if name == "coverage":
         axes.axhline(result.level, **_STATED_LEVEL)
+    if name in ("coverage", "failed"):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     titles = {
         "error": _ERROR_TITLES[rows["metric"].iloc[0]],
         "regret": "Regret",
-        "coverage": f"Coverage of the {100 * result.level:g}% interval",
+        "failed": "Choices that failed",
+        "coverage": f"Inside the {100 * result.level:g}% interval",
     }
     axes.set(title=titles[name], xlabel="Replayed period", xlim=(0.5, result.periods + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))

@@ -1,6 +1,5 @@
 """The model's predictions of the replayed calls, each made before its period was taken in."""
 
-import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,8 +12,6 @@ from jqsp_jax.evaluation.backtest.schedule import Schedule
 from jqsp_jax.models.batches import in_batches
 from jqsp_jax.models.interface import HasDistribution, Rows
 from jqsp_jax.models.model import Model
-
-logger = logging.getLogger(__name__)
 
 
 class Predictions(NamedTuple):
@@ -36,22 +33,13 @@ def replay(model: Model, schedule: Schedule, level: float, progress: Callable[[f
     periods = schedule.periods
     keys = schedule.calls.keys
     predicted = []
-    refusals = []
     for done, rows in enumerate(periods, 1):
         pairs, pair = group_by_pair(keys[rows])
         parts = [_predict(model, *split_keys(pairs[batch]), level) for batch in in_batches(len(pairs))]
         predicted.append(np.concatenate(parts, axis=1)[:, pair])
         if done < len(periods) and not schedule.is_hidden[rows].all():
-            try:
-                model = model.update(schedule.visible(rows))
-            except InputError as error:  # in use, the model would also have stayed as it was
-                refusals.append(f"period {done}: {error}")
+            model = model.update(schedule.visible(rows))
         progress(done / len(periods))
-    if refusals:
-        logger.warning(
-            f"The model went on without {len(refusals):,} of the periods, which `update` refused. "
-            f"The first was {refusals[0]}."
-        )
     return Predictions(*np.concatenate(predicted, axis=1))
 
 

@@ -71,7 +71,7 @@ class Backtest:
         return {"model": self.model, "periods": self.periods, "level": self.level, "hide": self.hide} | tables
 
     def plot(self, path: PathLike | None = None) -> Figure:
-        """Draws each method's error and regret, and the model's coverage, period by period.
+        """Draws each method's error, regret and failed choices, and the model's coverage, period by period.
 
         Args:
             path: A PNG, SVG or PDF file to save the figure as. A file of another kind is never replaced.

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
+from pandas.api.extensions import ExtensionArray
 
 from jqsp_jax.core.calls import SUMMARY_PERIOD, Calls
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.pair_keys import group_by_pair
 from jqsp_jax.core.periods import number_periods
+from jqsp_jax.core.times import as_moments
 from jqsp_jax.errors import InputError, argument, check_count
 
 _PERIODS_PER_REPLAYED = 5  # by default, a fifth of the periods are replayed
@@ -48,6 +51,13 @@ class Schedule:
     def periods(self) -> list[slice]:
         """The rows of each replayed period."""
         return list(map(slice, self.borders[:-1], self.borders[1:]))
+
+    @property
+    def starts(self) -> ExtensionArray:
+        """The time of each replayed period's first call, as results show it."""
+        times = self.calls.time[self.borders[:-1]]
+        clock = self.data.schema.time
+        return pd.array(times) if clock is None else as_moments(times, clock)
 
     @cached_property
     def period(self) -> Int[np.ndarray, " replayed"]:
@@ -120,4 +130,5 @@ def _hidden_pairs(count: int, hide: float, seed: int) -> Bool[np.ndarray, " pair
         raise InputError(
             f"hide must be at least 0 and below 1, such as 0.2 for a fifth of the pairs; got {hide}"
         )
-    return np.random.default_rng(seed).permutation(count) < round(hide * count)
+    hidden = max(round(hide * count), 1) if hide else 0
+    return np.random.default_rng(seed).permutation(count) < hidden

@@ -14,9 +14,8 @@ from jqsp_jax.evaluation.backtest.schedule import Schedule
 from jqsp_jax.evaluation.backtest.simple_rules import RULES
 
 _KEY = ["attribute", "pairs", "method", "metric"]
-_SMALLEST = np.finfo(
-    np.float32
-).tiny  # a predictor of the user's may give a time of 0, which has no logarithm
+# A predictor of the user's may give a time of 0, which has no logarithm.
+_SMALLEST = np.finfo(np.float32).tiny
 
 PerCall = Float[np.ndarray, " replayed"]
 
@@ -35,7 +34,7 @@ def score(
     sums = pd.concat(parts, ignore_index=True)
     summary = _means(sums.groupby(_KEY, sort=False, as_index=False).sum(min_count=1), _KEY)
     by_period = _means(sums, ["period", *_KEY])
-    by_period.insert(1, "start", _starts(schedule)[by_period["period"] - 1])
+    by_period.insert(1, "start", pd.Index(schedule.starts)[by_period["period"] - 1])
     return summary, by_period
 
 
@@ -110,12 +109,3 @@ def _means(sums: pd.DataFrame, key: list[str]) -> pd.DataFrame:
         regret=sums["regret"] / sums["answered"],
         failed=sums["failed"] / sums["choices"],
     )
-
-
-def _starts(schedule: Schedule) -> "pd.Index[float] | pd.DatetimeIndex":
-    """The time of each period's first call: a date in UTC, or the number of a slice."""
-    times: list[float] = schedule.calls.time[schedule.borders[:-1]].tolist()
-    clock = schedule.data.schema.time
-    if clock is None or clock.format == "slice":
-        return pd.Index(times)
-    return pd.to_datetime(times, unit="s", utc=True).round("us")

@@ -125,7 +125,8 @@ def _predict(
 
 def _validation_errors(models: list[Model], validation: Measurements) -> dict[str, float]:
     """Computes the MAE of each attribute that has a validation value."""
-    predicted, _ = _predict(models, validation.user, validation.service)
+    # These values sum up the span of the training calls, even if the test values come from later ones.
+    predicted, _ = _predict([model.timeless() for model in models], validation.user, validation.service)
     errors = np.abs(predicted - validation.values)
     return {
         name: float(np.nanmean(error))
