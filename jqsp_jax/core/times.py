@@ -53,4 +53,5 @@ def as_moments(times: Float[np.ndarray, " time"], column: TimeColumn) -> Extensi
     """Times of the log for a result: timestamps in UTC to the second, or the numbers of slices."""
     if column.format == "slice":
         return pd.array(times, dtype="float64")
-    return pd.to_datetime(np.floor(times), unit="s", utc=True).as_unit("us").array
+    stamps: ExtensionArray = pd.to_datetime(np.floor(times), unit="s", utc=True).as_unit("us").array
+    return stamps

@@ -19,8 +19,10 @@ from jqsp_jax.training.float64 import in_float64
 # These are tuned choices.
 _RATE = 0.4
 _ADAM = optax.scale_by_adam(b1=0.7, b2=0.9)
-_PRIOR_DEVIATION = 3.0
+_PRIOR_DEVIATION = 3.5
 _AMPLITUDE_PRIOR_DEVIATION = 0.5
+# The prior expects most variances to be small. They start larger, or the noise would explain all at first.
+_STARTS = {"effect": 2.0, "factor": 1.0, "features": 1.0}
 _STEPS_PER_REPORT = 10
 
 
@@ -86,7 +88,7 @@ def learn(
     """
     blocks = list(blocks)
     shapes = jax.eval_shape(kernel.init, np.zeros(2, np.uint32), blocks[0].pairs, blocks[0].pairs)["params"]
-    params = {name: np.zeros(leaf.shape) for name, leaf in shapes.items()}
+    params = {name: np.full(leaf.shape, _STARTS.get(name.split("_")[-1], 0.0)) for name, leaf in shapes.items()}
     moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(_ADAM.init, params))
     order = np.random.default_rng(0).permutation(len(blocks))
     for step in range(steps):

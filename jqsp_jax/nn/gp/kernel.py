@@ -14,9 +14,9 @@ _MOST_SHARED_NOISE = 0.999
 _AMPLITUDE_GAIN = 0.3
 
 # Every parameter is 0 at the centre of its prior. These are the centres, as log variances or as a logit.
-_LOG_NODE_EFFECT = -4.0
-_LOG_INTERACTION = -2.5
-_LOG_FEATURE = -2.0
+_LOG_NODE_EFFECT = -6.0
+_LOG_INTERACTION = -3.5
+_LOG_FEATURE = -3.0
 _LOG_NOISE = -3.5
 _LOGIT_SHARED_NOISE = 1.0
 
