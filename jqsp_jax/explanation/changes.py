@@ -126,6 +126,7 @@ def _incident(timeline: Timeline, side: Side, node: int, first: int, last: int, 
     time = calls.period[rows] if timeline.data.schema.time is None else calls.time[rows]
     count = round(calls.count[rows].sum())
     partners = _PARTNERS[side].format(len(np.unique(timeline.pair[rows])))
+    periods = len(np.unique(timeline.period[rows]))
     return {
         "side": side,
         "id": timeline.data.nodes(side).ids[node],
@@ -133,5 +134,5 @@ def _incident(timeline: Timeline, side: Side, node: int, first: int, last: int, 
         "until": np.fmax.reduce(time) if is_over else np.nan,
         "over": is_over,
         "calls": count,
-        "evidence": f"{count:,} calls {partners} in {last - first + 1:,} period(s)",
+        "evidence": f"{count:,} calls {partners} in {periods:,} period(s)",
     }

@@ -15,12 +15,13 @@ from jqsp_jax.models.interface import Rows, Values
 from jqsp_jax.models.model import Model
 from jqsp_jax.models.next_period import NextPeriod
 from jqsp_jax.timeline.cells import gather
+from jqsp_jax.timeline.last_calls import SURE_OUTAGE
 
 # As in most health checks, one or two failures may be chance, and three in a row are an outage.
 _OUTAGE = 3
-_SURE_OUTAGE = 5
 _HALF = 0.5
 _RECOVERED = 5  # successes in a row, after which earlier failures no longer demote a pair
+_NEARLY_ALL = 0.9
 
 
 class Severity(IntEnum):
@@ -82,7 +83,9 @@ class Failures:
         pair = next_period.timeline.find(user, service)
         pairs = len(record.failures)
         own_rate = gather(weighted_means(cells.owner, pairs, cells.value, cells.count), pair)
-        is_flaky = (own_rate <= _HALF) & (gather(record.successes, pair) < _RECOVERED)
+        # A streak of successes may consist of periods in which only some of the calls succeeded.
+        has_recovered = (record.successes >= _RECOVERED) & (record.streak_fraction >= _NEARLY_ALL)
+        is_flaky = (own_rate <= _HALF) & ~gather(has_recovered, pair, fill=False)
         chance = gather(outlook.of_pairs, pair)
         chance = np.where(np.isnan(chance), outlook.of_services[service], chance)
         shares = predictions[:, self._shares] / self._wholes
@@ -91,7 +94,7 @@ class Failures:
         service_failures = np.pad(record.service_failures, (0, len(self.data.services)))[service]
         streak = np.fmax(gather(record.failures, pair), service_failures)
         # A short streak of failures says nothing in a log where such streaks have seldom lasted.
-        in_outage = (streak >= _SURE_OUTAGE) | ((streak >= _OUTAGE) & mostly_fails)
+        in_outage = (streak >= SURE_OUTAGE) | ((streak >= _OUTAGE) & mostly_fails)
         never_answered = (self._service_means[service] == 0).any(axis=1)
         levels = [Severity.NEVER_ANSWERED, Severity.IS_DOWN, Severity.MOSTLY_FAILS]
         return np.select([never_answered, in_outage | (own_rate == 0), mostly_fails], levels).astype(np.int8)

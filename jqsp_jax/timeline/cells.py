@@ -23,7 +23,7 @@ class Cells(NamedTuple):
     owner: Int[np.ndarray, " cell"]
     period: Int[np.ndarray, " cell"]
     value: PerCell
-    count: PerCell
+    count: PerCell  # type: ignore[assignment]  # named as in `Calls`; nothing needs `tuple.count`
 
     def take(self, rows: np.ndarray) -> "Cells":
         """Keeps the cells under a mask."""
@@ -38,7 +38,7 @@ class Cells(NamedTuple):
     @property
     def is_first(self) -> Bool[np.ndarray, " cell"]:
         """Marks each owner's first cell."""
-        return np.diff(self.owner, prepend=-1) != 0
+        return np.asarray(np.diff(self.owner, prepend=-1) != 0)
 
 
 def group_into_cells(

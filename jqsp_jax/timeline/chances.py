@@ -9,7 +9,7 @@ from jqsp_jax.timeline.cells import Cells, decayed_sums, gather, group_into_cell
 from jqsp_jax.timeline.level_rule import replayed_periods
 from jqsp_jax.timeline.levels import PerPair
 from jqsp_jax.timeline.node_shifts import Ends
-from jqsp_jax.timeline.outages import find_service_outages, find_user_outages, has_failed
+from jqsp_jax.timeline.outages import FAILED, find_service_outages, find_user_outages, has_failed
 
 # A saved rule depends on these tuned choices, so a change to one needs a new format of the model file.
 _WINDOW = 256
@@ -19,6 +19,7 @@ _STREAKS = np.array([1, 2, 3, 5])  # a streak's kind is the greatest of these le
 # How much of the way from its usual rate a pair goes, if its streak is of failures, or else of successes.
 _PRIOR_PERSISTENCE = np.array([[0.25, 0.65, 0.85, 0.97], [0.05, 0.15, 0.3, 0.6]])
 _PRIOR_CELLS = 0.7
+_CELLS_OF_A_STREAK = 5  # the latest ones show what fraction a streak of successes stands at
 _MOST_REPLAYS = 96  # failures are rare, so it takes many periods to learn from them
 
 PerService = Float[np.ndarray, " service"]
@@ -40,6 +41,13 @@ class Record(NamedTuple):
     successes: PerPair
     service_failures: PerService
     service: Int[np.ndarray, " pair"]
+
+    @property
+    def streak_fraction(self) -> PerPair:
+        """Where each pair's streak leads: to 0 for failures, and otherwise to its latest fractions."""
+        latest = self.window[:, ::-1][:, :_CELLS_OF_A_STREAK]
+        in_streak = np.logical_and.accumulate(latest > FAILED, axis=1) & (self.failures == 0)[:, None]
+        return np.asarray(latest.sum(axis=1, where=in_streak) / in_streak.sum(axis=1).clip(min=1))
 
     def rates(self, half_life: float) -> tuple[PerPair, PerService]:
         """The recent rate of successes of each pair, and of each service. NaN where nothing is known."""
@@ -73,7 +81,7 @@ class ChanceRule(NamedTuple):
         pair_kind = _streak_kinds(record.failures, record.successes)
         service_kind = _streak_kinds(record.service_failures, np.zeros(len(of_services)))
         return (
-            of_pairs + persistence[pair_kind] * ((record.failures == 0) - of_pairs),
+            of_pairs + persistence[pair_kind] * (record.streak_fraction - of_pairs),
             of_services * (1 - persistence[service_kind]),
         )
 
@@ -107,20 +115,21 @@ def describe_record(cells: Cells, ends: Ends) -> Record:
 def learn_chance_rule(cells: Cells, ends: Ends) -> ChanceRule:
     """Predicts each of the latest periods from those before it, and fits the rule by the Brier score."""
     cells = without_user_outages(cells, ends)
-    rows = [np.empty((0, 2 + len(_HALF_LIVES)))]
+    rows = [np.empty((0, 3 + len(_HALF_LIVES)))]
     for period in replayed_periods(cells, _MOST_REPLAYS) if (cells.value < 1).any() else []:
         record = describe_record(cells.take(cells.period < period), ends)
         coming = cells.take(cells.period == period)
         rates = [record.rates(half_life)[0] for half_life in _HALF_LIVES]
-        known = np.column_stack([_streak_kinds(record.failures, record.successes), *rates])[coming.owner]
+        kinds = _streak_kinds(record.failures, record.successes)
+        known = np.column_stack([kinds, record.streak_fraction, *rates])[coming.owner]
         rows.append(np.column_stack([coming.value, known])[known[:, 0] >= 0])
     table = np.concatenate(rows)
     table = table[~np.isnan(table).any(axis=1)]
-    outcome, kind = table[:, 0], table[:, 1].astype(int)
+    outcome, kind, streak_fraction = table[:, 0], table[:, 1].astype(int), table[:, 2]
 
-    rules = {}
-    for half_life, rate in zip(_HALF_LIVES, table[:, 2:].T, strict=True):
-        way = (kind >= len(_STREAKS)) - rate
+    rules: dict[float, ChanceRule] = {}
+    for half_life, rate in zip(_HALF_LIVES, table[:, 3:].T, strict=True):
+        way = streak_fraction - rate
         gains = np.bincount(kind, way * (outcome - rate), _PRIOR_PERSISTENCE.size)
         sizes = np.bincount(kind, way**2, _PRIOR_PERSISTENCE.size)
         persistence = (gains + _PRIOR_CELLS * _PRIOR_PERSISTENCE.ravel()) / (sizes + _PRIOR_CELLS)
@@ -140,7 +149,7 @@ def _by_service(cells: Cells, ends: Ends) -> Cells:
 
 def _failures_that_count(own: PerPair, of_service: PerPair) -> PerPair:
     """One other user's lone failure says nothing about a pair, and a streak of failures does."""
-    return np.maximum(own, np.where(of_service > 1, of_service, 0))
+    return np.asarray(np.maximum(own, np.where(of_service > 1, of_service, 0)))
 
 
 def _streaks(cells: Cells, owners: int, *, failed: bool) -> Float[np.ndarray, " owner"]:

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from jqsp_jax.timeline.cells import Cells, group_into_cells
 from jqsp_jax.timeline.node_shifts import Ends
 
-_FAILED = 0.1  # a cell with at most this fraction of successes has failed
+FAILED = 0.1  # a cell with at most this fraction of successes has failed
 # Before a pair's own record counts, its calls are assumed to fail this often.
 _PRIOR_FAILURE_RATE = 0.01
 _PRIOR_CELLS = 5
@@ -37,7 +37,7 @@ class Outages(NamedTuple):
 
 def has_failed(cells: Cells) -> Bool[np.ndarray, " cell"]:
     """Marks the cells in which all calls, or nearly all, failed."""
-    return cells.value <= _FAILED
+    return cells.value <= FAILED
 
 
 def find_user_outages(cells: Cells, ends: Ends) -> Outages:
@@ -85,9 +85,8 @@ def _runs(
     ends = np.flatnonzero(node_is_down & ~np.append(goes_on[1:], False))
     run = np.searchsorted(starts, of_node, side="right") - 1
 
-    surprise = -np.log(_failure_rates(cells, is_down)) * np.sqrt(
-        cells.count
-    )  # calls of one period fail together
+    # The calls of one period tend to fail together, so they count by the root of their number.
+    surprise = -np.log(_failure_rates(cells, is_down)) * np.sqrt(cells.count)
     is_outage = np.bincount(run[is_witness], surprise[is_witness], len(starts)) >= least_evidence
     number = np.append(np.where(is_outage, np.cumsum(is_outage) - 1, -1), -1)
     starts, ends = starts[is_outage], ends[is_outage]

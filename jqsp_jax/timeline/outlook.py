@@ -11,6 +11,7 @@ from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.timeline.cells import gather, majority_values, row_quantiles
 from jqsp_jax.timeline.chances import ChanceRule, describe_record, without_user_outages
+from jqsp_jax.timeline.last_calls import with_last_calls
 from jqsp_jax.timeline.level_rule import LevelRule
 from jqsp_jax.timeline.levels import PerPair, describe_levels
 from jqsp_jax.timeline.timeline import Timeline
@@ -51,12 +52,14 @@ class LevelOutlook:
         self._levels = describe_levels(cells, timeline.ends, timeline.periods)
         self._deviation = np.hypot(rule.deviation(self._levels), self._scatter)
         forecast = rule.forecast(self._levels)
-        self._change = forecast - self._levels.usual
-        self._own = forecast
+        self._own, seen = forecast, self._levels.usual
         data = timeline.data
-        if data.schema.aggregate != "median":  # the mean or the tail is wanted, and it moves with the median
+        if data.schema.aggregate != "median":
+            # The plain mean or tail already holds a part of any shift, so it cannot just be scaled.
+            self._own = forecast + timeline.log_aggregates(attribute, cells, self._levels.window)
             snapshot = data.lookup(timeline.ends["user"], timeline.ends["service"])
-            self._own = np.log(snapshot[:, data.attributes.index(attribute)]) + self._change
+            seen = np.log(snapshot[:, data.attributes.index(attribute)])
+        self._change = self._own - seen
 
     def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """The value to expect of each pair."""
@@ -69,7 +72,7 @@ class LevelOutlook:
         variance = gather(self._variance_of_level, pair)
         # A wide gap shows that the predictor is wrong about this pair, so the predictor then counts less.
         weight = variance / (variance + _PREDICTOR_ERROR**2 + gap**2)
-        return np.where(np.isnan(own), expected, np.exp(own + weight * gap))
+        return np.asarray(np.where(np.isnan(own), expected, np.exp(own + weight * gap)))
 
     def distribution(
         self, user: Nodes, service: Nodes, predicted: tuple[Column, Column, Column, Column], level: float
@@ -153,6 +156,8 @@ class ChanceOutlook:
         cells = timeline.fractions(attribute)
         self.cells = without_user_outages(cells, timeline.ends)
         self.record = describe_record(self.cells, timeline.ends)
+        if attribute.from_outcomes:
+            self.record = with_last_calls(self.record, timeline, self.cells)
         self.of_pairs, of_services = rule.chances(self.record)
 
         # The predictor saw each pair's mean over all calls, so its answer moves by what has changed since.
@@ -161,9 +166,8 @@ class ChanceOutlook:
         pair, cell_pair = np.unique(cells.owner, return_inverse=True)
         means = np.bincount(cell_pair, cells.value * cells.count) / np.bincount(cell_pair, cells.count)
         service = timeline.ends["service"][pair]
-        self._seen = np.bincount(service, means, services) / np.bincount(service, minlength=services).clip(
-            min=1
-        )
+        pairs = np.bincount(service, minlength=services)
+        self._seen = np.bincount(service, means, services) / pairs.clip(min=1)
 
     def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """The value to expect of each pair."""

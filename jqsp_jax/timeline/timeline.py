@@ -1,19 +1,19 @@
 """One log as series over its periods, and the rules that are learned from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jqsp_jax.core.aggregation import weighted_means, weighted_quantiles
+from jqsp_jax.core.aggregation import aggregate_calls, weighted_means, weighted_quantiles
 from jqsp_jax.core.attributes import AVAILABILITY, Attribute
 from jqsp_jax.core.calls import Calls
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.pair_keys import Keys, group_by_pair, pair_keys, split_keys
 from jqsp_jax.core.periods import number_periods
 from jqsp_jax.storage import Tree
-from jqsp_jax.timeline.cells import Cells, group_into_cells
+from jqsp_jax.timeline.cells import Cells, Window, group_into_cells
 from jqsp_jax.timeline.chances import learn_chance_rule
 from jqsp_jax.timeline.level_rule import learn_level_rule
 from jqsp_jax.timeline.node_shifts import Ends
@@ -76,11 +76,7 @@ class Timeline:
 
     def logarithms(self, attribute: Attribute) -> tuple[Cells, Float[np.ndarray, " pair"]]:
         """The cells of a time or a rate, and how far each pair's calls lie from their cell's median."""
-        values = self.calls.values[:, self.calls.attributes.index(attribute)]
-        rows = np.flatnonzero(~np.isnan(values))
-        # A time that was too short for the clock counts as half of the least one that was not.
-        least = values[values > 0].min(initial=np.inf)
-        logs = np.log(np.maximum(values[rows], least / 2 if np.isfinite(least) else 1))
+        rows, logs = self._logarithms_of_calls(attribute)
         weights = self.calls.value_weights[rows]
         owner, period, cell = group_into_cells(self.pair[rows], self.period[rows])
         cells = Cells(
@@ -92,6 +88,23 @@ class Timeline:
         pairs = len(self._pairs[0])
         distances = np.bincount(self.pair[rows], weights * np.abs(logs - cells.value[cell]), pairs)
         return cells, distances / np.bincount(self.pair[rows], weights, pairs).clip(min=1)
+
+    def log_aggregates(
+        self, attribute: Attribute, cells: Cells, window: Window
+    ) -> Float[np.ndarray, " pair"]:
+        """The logarithm of each pair's aggregate over its latest cells, once these are moved to `window`."""
+        slots = cells.latest(*window.shape)
+        moves = np.full(len(cells.value), np.nan)
+        moves[slots[slots >= 0]] = window[slots >= 0] - cells.value[slots[slots >= 0]]
+        rows, logs = self._logarithms_of_calls(attribute)
+        _, _, cell = group_into_cells(self.pair[rows], self.period[rows])
+        moved = replace(
+            self.calls.take(rows), attributes=(attribute,), values=np.exp(logs + moves[cell])[:, None]
+        )
+        keys, values = aggregate_calls(moved, [attribute], self.data.schema.aggregate)
+        aggregates = np.full(len(window), np.nan)
+        aggregates[self.find(*split_keys(keys))] = np.log(values[:, 0])
+        return aggregates
 
     def fractions(self, attribute: Attribute = AVAILABILITY) -> Cells:
         """The cells of a share, from 0 to 1. By default, that is the fraction of the calls that succeeded."""
@@ -123,6 +136,18 @@ class Timeline:
                     self.fractions(attribute), self.ends
                 )._asdict()
         return rules
+
+    def _logarithms_of_calls(
+        self, attribute: Attribute
+    ) -> tuple[Int[np.ndarray, " row"], Float[np.ndarray, " row"]]:
+        """The calls that have a value of a time or a rate, and its logarithm."""
+        values = self.calls.values[:, self.calls.attributes.index(attribute)]
+        if len(zeros := np.flatnonzero(values == 0)):
+            # A time that was too short for the clock counts as it does in the pair's aggregate.
+            _, half_tick = aggregate_calls(self.calls.take(zeros[:1]), [attribute], "median", self.calls)
+            values = np.where(values == 0, half_tick.item(), values)
+        rows = np.flatnonzero(~np.isnan(values))
+        return rows, np.log(values[rows])
 
     @cached_property
     def _pairs(self) -> tuple[Keys, Int[np.ndarray, " call"]]:
