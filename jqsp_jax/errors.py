@@ -55,6 +55,8 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> Inp
 
 
 def check_count(name: str, value: int) -> None:
-    """Raises an `InputError` unless the argument `name` is 1 or more."""
+    """Raises an `InputError` unless the argument `name` is a whole number of 1 or more."""
+    if value % 1:
+        raise InputError(f"{name} must be a whole number, not {value}")
     if value < 1:
         raise InputError(f"{name} must be 1 or more, not {value}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jqsp_jax.cli.options import level_option, parse_settings, report_devices
+from jqsp_jax.cli.options import chosen_predictor, level_option, model_options, report_devices
 from jqsp_jax.cli.output import print_table, progress_bar
 from jqsp_jax.cli.reading import reading_options, side_files
 from jqsp_jax.files import check_output
@@ -36,14 +36,7 @@ _METRICS = {
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the figures of every period.")
 @click.option("--plot", metavar="FILE", help="Also draw the periods, as PNG, SVG or PDF.")
-@click.option(
-    "--model", default="jqsp-plus", show_default=True, metavar="NAME", help="A model, or package:Name."
-)
-@click.option("--effort", type=click.Choice(["quick", "standard", "best"]), help="Time against accuracy.")
-@click.option(
-    "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=parse_settings, help="A setting."
-)
-@click.option("--seed", default=0, show_default=True, help="The source of all randomness.")
+@model_options
 @level_option
 @reading_options
 def backtest(
@@ -66,13 +59,8 @@ def backtest(
     service's median.
     """
     import jqsp_jax as jq
-    from jqsp_jax.models.registry import find_predictor
 
-    predictor = find_predictor(model, **settings)
-    if effort and hasattr(predictor, "effort"):
-        predictor = find_predictor(predictor, effort=effort)
-    elif effort:
-        click.echo(f"{model} has one level of effort, so --effort changes nothing", err=True)
+    predictor = chosen_predictor(model, effort, settings)
     uses_jax = "jax" in sys.modules  # the baselines run without it
     if plot is not None:
         from jqsp_jax.explanation.plot import PLOT_FILE, check_plot_path

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from jqsp_jax.files import check_output
+
+if TYPE_CHECKING:
+    from jqsp_jax.models.interface import Predictor
 
 model_argument = click.argument("model_path", metavar="MODEL")
 predictor_option = click.option(
@@ -31,6 +35,46 @@ def parse_settings(ctx: click.Context, option: click.Parameter, texts: tuple[str
         if "=" not in text:
             raise click.BadParameter(f"{text!r} is not KEY=VALUE")
     return {key.strip().replace("-", "_"): value.strip() for key, value in (t.split("=", 1) for t in texts)}
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --model, --effort, --seed and --set, which say what to fit."""
+    options = [
+        click.option(
+            "--model",
+            default="jqsp-plus",
+            show_default=True,
+            metavar="NAME",
+            help="A model, or package:Name.",
+        ),
+        click.option(
+            "--effort", type=click.Choice(["quick", "standard", "best"]), help="Time against accuracy."
+        ),
+        click.option("--seed", default=0, show_default=True, help="The source of all randomness."),
+        click.option(
+            "--set",
+            "settings",
+            multiple=True,
+            metavar="KEY=VALUE",
+            callback=parse_settings,
+            help="A setting.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def chosen_predictor(model: str, effort: str | None, settings: dict[str, str]) -> "Predictor":
+    """The predictor that the options of `model_options` describe."""
+    from jqsp_jax.models.registry import find_predictor
+
+    predictor = find_predictor(model, **settings)
+    if effort and hasattr(predictor, "effort"):
+        return find_predictor(predictor, effort=effort)
+    if effort:
+        click.echo(f"{model} has one level of effort, so --effort changes nothing", err=True)
+    return predictor
 
 
 def report_devices(count: int) -> None:

@@ -5,7 +5,13 @@ from typing import Any
 
 import click
 
-from jqsp_jax.cli.options import model_argument, parse_settings, predictor_option, report_devices
+from jqsp_jax.cli.options import (
+    chosen_predictor,
+    model_argument,
+    model_options,
+    predictor_option,
+    report_devices,
+)
 from jqsp_jax.cli.output import printable, progress_bar
 from jqsp_jax.cli.reading import batch_options, reading_options, side_files
 from jqsp_jax.files import check_output, exclusive
@@ -19,14 +25,7 @@ _output_option = click.option(
 @click.argument("data")
 @_output_option
 @reading_options
-@click.option(
-    "--model", default="jqsp-plus", show_default=True, metavar="NAME", help="A model, or package:Name."
-)
-@click.option("--effort", type=click.Choice(["quick", "standard", "best"]), help="Time against accuracy.")
-@click.option("--seed", default=0, show_default=True, help="The source of all randomness.")
-@click.option(
-    "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=parse_settings, help="A setting."
-)
+@model_options
 @click.option("--devices", default=1, show_default=True, help="How many devices share each step.")
 @click.option(
     "--cluster",
@@ -50,7 +49,6 @@ def fit(
     DATA is a table with a row per call, or a WS-DREAM or MovieLens folder.
     """
     import jqsp_jax as jq
-    from jqsp_jax.models.registry import find_predictor
     from jqsp_jax.storage import file_kind
 
     writes = cluster is None or cluster[2] == 0
@@ -60,11 +58,7 @@ def fit(
         from jqsp_jax.training.cluster import join_cluster
 
         devices = join_cluster(*cluster)
-    predictor = find_predictor(model, **settings)
-    if effort and hasattr(predictor, "effort"):
-        predictor = find_predictor(predictor, effort=effort)
-    elif effort:
-        click.echo(f"{model} has one level of effort, so --effort changes nothing", err=True)
+    predictor = chosen_predictor(model, effort, settings)
     measurements = jq.read(data, **reading)
     if "jax" in sys.modules:  # the baselines run without it
         report_devices(devices)

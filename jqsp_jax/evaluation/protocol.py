@@ -17,7 +17,7 @@ from jqsp_jax.models.interface import Forecast, Values
 PROTOCOL_REVISION = 1
 # Raise this with every change to how a model weighs the course of the calls. Only the runs on a split by time
 # depend on that, so only they become stale.
-TIMELINE_REVISION = 2
+TIMELINE_REVISION = 1
 
 Scores = dict[str, dict[str, float]]
 """Figures by attribute, and then by the name of the measure."""

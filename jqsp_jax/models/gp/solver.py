@@ -88,7 +88,9 @@ def learn(
     """
     blocks = list(blocks)
     shapes = jax.eval_shape(kernel.init, np.zeros(2, np.uint32), blocks[0].pairs, blocks[0].pairs)["params"]
-    params = {name: np.full(leaf.shape, _STARTS.get(name.split("_")[-1], 0.0)) for name, leaf in shapes.items()}
+    params = {
+        name: np.full(leaf.shape, _STARTS.get(name.split("_")[-1], 0.0)) for name, leaf in shapes.items()
+    }
     moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(_ADAM.init, params))
     order = np.random.default_rng(0).permutation(len(blocks))
     for step in range(steps):
