@@ -16,8 +16,8 @@ SETTINGS = {name: _JQSP if "jqsp" in name or "mgcn" in name or "anfm" in name el
 }
 
 
-_VARIANTS = {"mlp-anfm", "mgcn-mlp", "single-mgcn", "jqsp-no-l0", "jqsp-no-attention"}
-EVERY_MODEL = [pytest.param(name, marks=[pytest.mark.slow] if name in _VARIANTS else []) for name in MODELS]
+_SLOW = {"gp", "coordinates", "mlp-anfm", "mgcn-mlp", "single-mgcn", "jqsp-no-l0", "jqsp-no-attention"}
+EVERY_MODEL = [pytest.param(name, marks=[pytest.mark.slow] if name in _SLOW else []) for name in MODELS]
 
 
 @cache

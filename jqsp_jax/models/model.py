@@ -419,7 +419,7 @@ class Model:
             >>> model.score([0, 0, 1], [3, 4, 3]).shape
             (3, 1)
         """
-        return self._expected(self._scorer, user, service)
+        return self._expected(lambda: self._scorer, user, service)
 
     def forecast(self, user: Rows, service: Rows, level: float = 0.9) -> Forecast:
         """Predicts with intervals, for pairs that are given as rows.
@@ -437,8 +437,9 @@ class Model:
         """
         check_level(level)
         rows = self._checked_rows(user, service)
-        predicted = self._forecaster(*rows, level)
-        return predicted if self.next_period is None else self.next_period.forecast(*rows, predicted, level)
+        if self.next_period is None or not self.has(HasDistribution):
+            return self._forecaster(*rows, level)
+        return self.next_period.forecast(*rows, lambda *asked: self._forecaster(*asked), level)
 
     def unclipped_score(self, user: Rows, service: Rows) -> Values:
         """Predicts without clipping to the measured range, where the best services would tie.
@@ -453,17 +454,19 @@ class Model:
         Raises:
             InputError: If a row is out of range.
         """
-        return self._expected(self._unclipped_scorer, user, service)
+        return self._expected(lambda: self._unclipped_scorer, user, service)
 
     @cached_property
     def next_period(self) -> NextPeriod | None:
         """What the calls say about the next period; None if the log has no times and no repeated calls."""
         return None if self.time_rules is None else NextPeriod(Timeline(self.data), self.time_rules)
 
-    def _expected(self, scorer: Scorer, user: Rows, service: Rows) -> Values:
+    def _expected(self, prepared: Callable[[], Scorer], user: Rows, service: Rows) -> Values:
+        """Preparing a scorer can take long, so it waits until some pair needs it."""
         rows = self._checked_rows(user, service)
-        predicted = scorer(*rows)
-        return predicted if self.next_period is None else self.next_period.points(*rows, predicted)
+        if self.next_period is None:
+            return prepared()(*rows)
+        return self.next_period.points(*rows, lambda user, service: prepared()(user, service))
 
     @cached_property
     def _predictor_data(self) -> Measurements:

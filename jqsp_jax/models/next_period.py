@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jqsp_jax.core.attributes import AVAILABILITY
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.times import as_moments
 from jqsp_jax.errors import listing
-from jqsp_jax.models.interface import Forecast, Rows, Values
+from jqsp_jax.models.interface import Forecast, Forecaster, Rows, Scorer, Values
 from jqsp_jax.storage import Tree
 from jqsp_jax.timeline.cells import gather
 from jqsp_jax.timeline.chances import ChanceRule
@@ -60,16 +60,20 @@ class NextPeriod:
     timeline: Timeline
     rules: Tree
 
-    def points(self, user: Rows, service: Rows, predicted: Values) -> Values:
-        """Turns a predictor's answers into the values to expect."""
-        points = np.array(predicted, float)
+    def points(self, user: Rows, service: Rows, scorer: Scorer) -> Values:
+        """The values to expect. The predictor is asked only about pairs whose own calls do not suffice."""
+        points = np.full((len(user), len(self.timeline.data.attributes)), np.nan)
+        if (asked := self._needs_predictor(user, service)).any():
+            points[asked] = scorer(user[asked], service[asked])
         for at, outlook in self.outlooks.items():
             points[:, at] = outlook.point(user, service, points[:, at])
         return points
 
-    def forecast(self, user: Rows, service: Rows, predicted: Forecast, level: float) -> Forecast:
+    def forecast(self, user: Rows, service: Rows, forecaster: Forecaster, level: float) -> Forecast:
         """The same with means and intervals."""
-        stacked = np.array(predicted, float)
+        stacked = np.full((len(Forecast._fields), len(user), len(self.timeline.data.attributes)), np.nan)
+        if (asked := self._needs_predictor(user, service)).any():
+            stacked[:, asked] = forecaster(user[asked], service[asked], level)
         for at, outlook in self.outlooks.items():
             stacked[:, :, at] = outlook.distribution(user, service, tuple(stacked[:, :, at]), level)
         return Forecast(*stacked)
@@ -111,6 +115,13 @@ class NextPeriod:
             elif rule is not None:
                 outlooks[at] = ChanceOutlook(self.timeline, attribute, ChanceRule(**rule))
         return outlooks
+
+    def _needs_predictor(self, user: Rows, service: Rows) -> Bool[np.ndarray, " pair"]:
+        if len(self.outlooks) < len(self.timeline.data.attributes):
+            return np.ones(len(user), bool)
+        return np.asarray(
+            np.any([one.needs_predictor(user, service) for one in self.outlooks.values()], axis=0)
+        )
 
     @cached_property
     def _calls(self) -> Float[np.ndarray, " pair"]:

@@ -5,7 +5,7 @@ from statistics import NormalDist
 from typing import Protocol
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.column_names import SIDES, Side
@@ -22,6 +22,7 @@ Nodes = Int[np.ndarray, " query"]
 # These are tuned choices.
 _PREDICTOR_ERROR = 0.25  # the usual error of a predictor's logarithm
 _DEVIATION_PER_SPREAD = 1.25  # as in a normal distribution
+_NEGLIGIBLE_WEIGHT = 0.02  # of the predictor; it would move a value by at most a quarter of a percent
 _PRIOR_PAIRS = 2  # a node's drift is shrunk as if this many more of its pairs had none
 _PRIOR_CELLS_OF_TAIL = 20
 _TAIL = 0.95
@@ -31,6 +32,9 @@ _GREATEST_LOG_EXCESS = 3.0  # in a mean, which a heavy tail would otherwise rule
 
 class Outlook(Protocol):
     """Turns a predictor's answers for one attribute into those for the next period."""
+
+    def needs_predictor(self, user: Nodes, service: Nodes) -> Bool[np.ndarray, " query"]:
+        """Marks the pairs for which the predictor's answer counts. For the others it may be NaN."""
 
     def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """The value to expect of each pair."""
@@ -60,6 +64,11 @@ class LevelOutlook:
             snapshot = data.lookup(timeline.ends["user"], timeline.ends["service"])
             seen = np.log(snapshot[:, data.attributes.index(attribute)])
         self._change = self._own - seen
+
+    def needs_predictor(self, user: Nodes, service: Nodes) -> Bool[np.ndarray, " query"]:
+        """Marks the pairs whose own calls leave some doubt."""
+        variance = gather(self._variance_of_level, self._timeline.find(user, service))
+        return np.asarray(~(variance < _NEGLIGIBLE_WEIGHT * _PREDICTOR_ERROR**2))
 
     def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """The value to expect of each pair."""
@@ -168,6 +177,10 @@ class ChanceOutlook:
         service = timeline.ends["service"][pair]
         pairs = np.bincount(service, minlength=services)
         self._seen = np.bincount(service, means, services) / pairs.clip(min=1)
+
+    def needs_predictor(self, user: Nodes, service: Nodes) -> Bool[np.ndarray, " query"]:
+        """Marks the pairs that have no outcome of their own."""
+        return np.asarray(np.isnan(gather(self.of_pairs, self._timeline.find(user, service))))
 
     def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """The value to expect of each pair."""

@@ -220,6 +220,7 @@ def test_a_description_improves_a_newcomers_predictions(model, pairs):
     assert described < 0.95 * bare
 
 
+@pytest.mark.slow
 def test_a_hundred_rows_with_extreme_and_constant_values_give_sensible_predictions():
     data = jq.simulate(10, 20, 0.5, seed=2).without_context()
     size = 10.0 ** np.linspace(-3, 9, 20)[data.service]

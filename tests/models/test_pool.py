@@ -48,6 +48,7 @@ def test_the_process_finds_them_from_positions(placed):
     assert log_error(placed, TEST) < 0.05
 
 
+@pytest.mark.slow
 def test_blocks_predict_about_as_well_as_one_process(placed):
     assert log_error(jq.fit(placed.data, "gp", block=50), TEST) < 0.08
 
@@ -218,12 +219,14 @@ def test_the_data_decides_which_parts_are_fitted(blind):
         assert wants_network(middle, "standard", scale, [other]) == expected
 
 
+@pytest.mark.slow
 def test_beside_the_network_a_call_still_tells_about_the_way_back():
     data = jq.read(pd.concat([LOG, reversed_calls(LOG[120:]).assign(rt=lambda log: 1.02 * log.rt)]))
     model = jq.fit(data, parts="network", width=8, layers=1, raters=4, siblings=2, passes=4, members=1)
     assert log_error(model, reversed_calls(LOG[:120])) < 0.02 < log_error(model, TEST) < 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_a_handful_of_pairs_is_enough(rows):
     predicted = jq.fit(jq.read(LOG[:rows])).predict()

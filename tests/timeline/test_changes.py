@@ -25,7 +25,7 @@ def test_every_incident_is_found_with_its_side_its_size_and_its_times(seed):
 
 
 def test_a_calm_log_has_none():
-    assert jq.changes(jq.fit(jq.simulate_log(incidents=0).data, "imean")).empty
+    assert jq.changes(jq.fit(jq.simulate_log(days=5, incidents=0).data, "imean")).empty
 
 
 def test_a_fall_in_throughput_is_a_slowdown():

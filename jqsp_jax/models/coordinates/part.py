@@ -29,6 +29,7 @@ from jqsp_jax.storage import Tree
 
 FOLDS = 8
 _PENALTIES = (0.06, 0.3, 1.5)  # on the offsets; the held-out error chooses one for each attribute
+_GENTLE_EFFORT = 0.2
 _FIRST_OFFSET = 0.1  # the deviation of the random start
 _DEVIATION_PER_MEAN_ERROR = 1.25  # as in a normal distribution
 _LEAST_DEVIATION = 0.01
@@ -65,7 +66,7 @@ def fit_coordinates(
         [FittedCoordinates(one, data, scale).held_out(data.user, data.service) for one in tried]
     )
     best = np.nanmean(np.abs(predictions - values), axis=1).argmin(axis=0)
-    state["penalty"] = np.take(_PENALTIES, best)
+    state |= {"penalty": np.take(_PENALTIES, best), "pairs": len(data)}
     state["placements"] = [tried[one]["placements"][at] for at, one in enumerate(best)]
 
     held_out = np.take_along_axis(predictions, best[None, None], axis=0)[0]
@@ -85,6 +86,8 @@ def update_coordinates(state: Tree, data: Measurements, scale: Scale) -> Tree:
     log_delays = ((standardise(scale, data.values) - state["median"]) * state["slope"]).astype(np.float32)
     random = np.random.default_rng(state["seed"])
     is_seen = fitted.is_seen(data.user, data.service)
+    # If only the values of known pairs have changed, the nodes are nearly where they belong.
+    effort = _GENTLE_EFFORT if state.get("pairs") == len(data) else 1.0
     placements = []
     for at, log_delay in enumerate(log_delays.T):
         params = fitted.params(at)
@@ -92,9 +95,11 @@ def update_coordinates(state: Tree, data: Measurements, scale: Scale) -> Tree:
         params["offset"][is_new] = _FIRST_OFFSET * random.normal(size=params["offset"][is_new].shape)
         rows = ~np.isnan(log_delay)
         delays = Delays(data.user[rows], nodes.of_service[data.service[rows]], log_delay[rows], is_seen[rows])
-        params = solve(params, nodes.position, delays, float(state["penalty"][at]), room=len(data))
+        params = solve(
+            params, nodes.position, delays, float(state["penalty"][at]), room=len(data), effort=effort
+        )
         placements.append(params | {name: nodes.by_side(params[name]) for name in ("offset", "log_height")})
-    return state | {"placements": placements}
+    return state | {"placements": placements, "pairs": len(data)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,12 @@ class Delays(NamedTuple):
 
 
 def solve(
-    params: Tree, position: Float[np.ndarray, "node 3"], delays: Delays, penalty: float, room: int
+    params: Tree,
+    position: Float[np.ndarray, "node 3"],
+    delays: Delays,
+    penalty: float,
+    room: int,
+    effort: float,
 ) -> Tree:
     """Improves the parameters of `NetworkCoordinates` by Adam.
 
@@ -48,6 +53,7 @@ def solve(
         delays: The measurements.
         penalty: How strongly the nodes are held to their start.
         room: The number of pairs to pad to, so that all attributes share one compiled program.
+        effort: The fraction of the usual number of steps, and of their usual size.
 
     Returns:
         The new parameters, as NumPy arrays.
@@ -63,9 +69,11 @@ def solve(
     n_nodes = len(position)
     of_nodes = {name: padded(params[name], padded_size(n_nodes)) for name in ("offset", "log_height")}
     position = padded(position, padded_size(n_nodes)).astype(np.float32)
-    steps = round(_STEPS * math.sqrt(n_batches))
+    steps = round(effort * _STEPS * math.sqrt(n_batches))
     solved: Tree = jax.device_get(
-        _descend(params | of_nodes, position, Delays(*map(in_batches, delays)), penalty, steps)
+        _descend(
+            params | of_nodes, position, Delays(*map(in_batches, delays)), penalty, effort * _RATE, steps
+        )
     )
     return solved | {name: solved[name][:n_nodes] for name in of_nodes}
 
@@ -83,10 +91,15 @@ def batch_loss(
 
 @jax.jit
 def _descend(
-    params: Tree, position: Float[Array, "node 3"], batches: Delays, penalty: Array, steps: Int[Array, ""]
+    params: Tree,
+    position: Float[Array, "node 3"],
+    batches: Delays,
+    penalty: Array,
+    rate: Any,
+    steps: Int[Array, ""],
 ) -> Tree:
     n_batches = len(batches.user)
-    adam = optax.adam(cosine(_RATE, steps), b2=_ADAM_B2)
+    adam = optax.adam(cosine(rate, steps), b2=_ADAM_B2)
 
     def step(number: Array, carry: tuple[Tree, Any]) -> tuple[Tree, Any]:
         params, moments = carry

@@ -85,10 +85,11 @@ def update_gp(
     state: Tree, data: Measurements, scale: Scale, coordinates: FittedCoordinates | None = None
 ) -> Tree:
     """Finds the outliers among `data` anew. The kernel's parameters stay as they are."""
-    return _with_settled_noise(FittedGp(state, data, scale, coordinates))[0]
+    rounds = 1 if len(state["pairs"]) == len(data) else _NOISE_ROUNDS  # known pairs start from their scales
+    return _with_settled_noise(FittedGp(state, data, scale, coordinates), rounds)[0]
 
 
-def _with_settled_noise(part: "FittedGp") -> tuple[Tree, tuple[Values, Values]]:
+def _with_settled_noise(part: "FittedGp", rounds: int = _NOISE_ROUNDS) -> tuple[Tree, tuple[Values, Values]]:
     """The state with better noise scales, and the mean and the variance of each held-out prediction."""
     data = part.data
     noise_scale = np.ones(data.values.shape)
@@ -96,7 +97,7 @@ def _with_settled_noise(part: "FittedGp") -> tuple[Tree, tuple[Values, Values]]:
     variance = np.ones(data.values.shape)
     for at, process in enumerate(part.processes):
         for rows, block in zip(process.members, process.blocks, strict=True):
-            for _ in range(_NOISE_ROUNDS):
+            for _ in range(rounds):
                 solution = solver.solve(part.state["params"][at], process.kernel, block, process.freedom)
                 block = block.with_noise_scale(np.asarray(solution.noise_scale))
             noise_scale[rows, at] = solution.noise_scale[: len(rows)]
