@@ -164,6 +164,11 @@ class ChanceOutlook:
             )
         cells = timeline.fractions(attribute)
         self.cells = without_user_outages(cells, timeline.ends)
+        users = len(timeline.data.users)
+        all_cells, kept = (
+            np.bincount(timeline.ends["user"][one.owner], minlength=users) for one in (cells, self.cells)
+        )
+        self._had_outage = kept < all_cells
         self.record = describe_record(self.cells, timeline.ends)
         if attribute.from_outcomes:
             self.record = with_last_calls(self.record, timeline, self.cells)
@@ -185,7 +190,7 @@ class ChanceOutlook:
     def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """The value to expect of each pair."""
         own = gather(self.of_pairs, self._timeline.find(user, service))
-        return np.where(np.isnan(own), self._moved(service, predicted), self._whole * own)
+        return np.where(np.isnan(own), self._moved(user, service, predicted), self._whole * own)
 
     def distribution(
         self, user: Nodes, service: Nodes, predicted: tuple[Column, Column, Column, Column], level: float
@@ -198,14 +203,17 @@ class ChanceOutlook:
         square = NormalDist().inv_cdf((1 + level) / 2) ** 2 / cells
         reach = np.sqrt(square * own * (1 - own) + square**2 / 4)
         low, high = (self._whole * (own + square / 2 + sign * reach) / (1 + square) for sign in (-1, 1))
-        low = np.where(np.isnan(own), self._moved(service, predicted[2]), low)
-        high = np.where(np.isnan(own), self._moved(service, predicted[3]), high)
+        low = np.where(np.isnan(own), self._moved(user, service, predicted[2]), low)
+        high = np.where(np.isnan(own), self._moved(user, service, predicted[3]), high)
         return point, point, np.minimum(low, point), np.maximum(high, point)
 
-    def _moved(self, service: Nodes, predicted: Column) -> Column:
+    def _moved(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """Scales the share of successes down if the service has got worse, and that of failures if better."""
         seen = self._seen[service]
         now = np.where(np.isnan(self.of_services[service]), seen, self.of_services[service])
         worse = np.divide(now, seen, out=np.ones_like(now), where=now < seen)
         better = np.divide(1 - now, 1 - seen, out=np.ones_like(now), where=now > seen)
-        return np.asarray(worse * (self._whole - better * (self._whole - predicted)))
+        moved = worse * (self._whole - better * (self._whole - predicted))
+        # The predictor took a user's own outage for that user's nature, so the service's rate stands in.
+        is_misled = self._had_outage[user] & ~np.isnan(self.of_services[service])
+        return np.asarray(np.where(is_misled, self._whole * now, moved))

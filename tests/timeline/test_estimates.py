@@ -238,3 +238,10 @@ def test_the_next_call_of_real_logs(real_data, name, best_peer):
     summary = jq.backtest(jq.read(pd.concat(parts)), "imean", periods=20).summary
     error = summary.query("attribute == 'rt' and pairs == 'measured' and method == 'model'").error.item()
     assert error < 1.02 * best_peer
+
+
+def test_a_users_outage_does_not_make_the_services_it_never_called_fail():
+    down = [50, FAILED, FAILED]
+    model = fitted(daily(oslo_a=down, oslo_b=down, berlin_a=[40] * 3, berlin_c=[60] * 3), "umean")
+    assert of_pair(model.timeless(), "oslo", "c").availability < 0.5
+    assert of_pair(model, "oslo", "c").availability > 0.9
