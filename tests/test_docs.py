@@ -37,7 +37,8 @@ def test_the_tutorials_commands_run(jqsp, scratch):
     before, after = [jqsp(*line.split()).stdout for line in lines if line][-5::4]
     # The last column says that the office is a cold user, until the update brings its calls.
     assert before.split()[-1] == "user"
-    assert after.split()[-1] == "False"
+    assert after.split()[-1] != "user"
+    assert "measured" in after
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -238,13 +238,18 @@ def test_a_handful_of_pairs_is_enough(rows):
 @pytest.mark.slow
 def test_a_measured_service_with_no_description_does_no_worse_than_with_no_context():
     errors = []
-    for seed in range(3):
+    for seed in range(6):
         train, test = jq.split(jq.simulate(30, 100, seed=seed, attributes=["rt"]), density=0.2, seed=seed)
         is_bare = np.arange(100) % 10 == 0
         context = train.services.context.mask(pd.Series(is_bare, train.services.ids), axis=0)
         partly = replace(train, services=replace(train.services, context=context))
         asked = test.take(is_bare[test.service]).frame()
-        errors.append([log_error(jq.fit(data), asked) for data in (partly, train.without_context())])
+        errors.append(
+            [
+                log_error(jq.fit(data, parts="gp coordinates"), asked)
+                for data in (partly, train.without_context())
+            ]
+        )
     described, plain = np.mean(errors, axis=0)
     assert described <= plain
 

@@ -15,6 +15,7 @@ from jqsp_jax.models.jqsp_plus.context import choose_context
 from jqsp_jax.models.jqsp_plus.ensemble import require_forecastable
 from jqsp_jax.models.jqsp_plus.network_part import fit_network, restore_network
 from jqsp_jax.models.jqsp_plus.task import PlusTask
+from jqsp_jax.models.jqsp_plus.undescribed import abstaining_on_undescribed
 from jqsp_jax.models.jqsp_plus.way_back import fit_way_back, restore_way_back
 from jqsp_jax.models.pool.parts import Part, PartFit
 from jqsp_jax.models.pool.predictor import PoolPredictor
@@ -155,6 +156,9 @@ class JqspPlus(PoolPredictor):
                 parts[_STACKED] = FittedGp(states[_STACKED], data, scale, coordinates)
         if "network" in states:
             parts["network"] = restore_network(states["network"], data, scale)
+        if _STACKED in states:
+            for name in parts.keys() & {"gp", "network"}:
+                parts[name] = abstaining_on_undescribed(parts[name], coordinates)
         if _WAY_BACK in states:
             parts[_WAY_BACK] = restore_way_back(states[_WAY_BACK], data, scale)
         return parts
