@@ -236,7 +236,7 @@ def test_a_handful_of_pairs_is_enough(rows):
 
 
 @pytest.mark.slow
-def test_a_measured_service_with_no_description_does_no_worse_than_with_no_context():
+def test_without_the_network_a_service_with_no_description_does_no_worse_than_with_no_context():
     errors = []
     for seed in range(6):
         train, test = jq.split(jq.simulate(30, 100, seed=seed, attributes=["rt"]), density=0.2, seed=seed)

@@ -12,5 +12,5 @@ Start with `predictor`, which holds the settings. Its fit calls the other files 
 5. `task` is what the training loop runs: it hides pairs, and maximises their censored likelihood.
 6. `ensemble` runs the trained networks.
 7. `way_back` stands beside the network in a mesh, and predicts a pair from its reverse.
-8. `undescribed` leaves a node that lacks context to the parts that need none.
+8. `undescribed` takes the vote of the plain process where a node lacks context.
 """

@@ -157,8 +157,7 @@ class JqspPlus(PoolPredictor):
         if "network" in states:
             parts["network"] = restore_network(states["network"], data, scale)
         if _STACKED in states:
-            for name in parts.keys() & {"gp", "network"}:
-                parts[name] = abstaining_on_undescribed(parts[name], coordinates)
+            parts["gp"] = abstaining_on_undescribed(parts["gp"], coordinates)
         if _WAY_BACK in states:
             parts[_WAY_BACK] = restore_way_back(states[_WAY_BACK], data, scale)
         return parts

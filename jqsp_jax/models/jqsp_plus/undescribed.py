@@ -1,7 +1,7 @@
 """Nodes that are measured but not described, among others that are.
 
-The plain Gaussian process and the network learn to lean on the context, and do badly where it is missing. The
-coordinates do not, so they and the process that builds on them decide such pairs.
+The plain Gaussian process learns to lean on the context, and does badly where it is missing. So it leaves
+such pairs to the other parts.
 """
 
 import numpy as np
