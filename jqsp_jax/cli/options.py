@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -9,6 +9,8 @@ from jqsp_jax.files import check_output
 
 if TYPE_CHECKING:
     from jqsp_jax.models.interface import Predictor
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 model_argument = click.argument("model_path", metavar="MODEL")
 predictor_option = click.option(
@@ -37,7 +39,14 @@ def parse_settings(ctx: click.Context, option: click.Parameter, texts: tuple[str
     return {key.strip().replace("-", "_"): value.strip() for key, value in (t.split("=", 1) for t in texts)}
 
 
-def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def with_options(command: Command, options: Sequence[Callable[[Command], Command]]) -> Command:
+    """Adds several options, which the help then lists in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def model_options(command: Command) -> Command:
     """Adds --model, --effort, --seed and --set, which say what to fit."""
     options = [
         click.option(
@@ -60,9 +69,7 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
             help="A setting.",
         ),
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return with_options(command, options)
 
 
 def chosen_predictor(model: str, effort: str | None, settings: dict[str, str]) -> "Predictor":

@@ -1,12 +1,11 @@
 """Options shared by the commands that read tables. Their values go straight into `read`."""
 
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+from jqsp_jax.cli.options import Command, with_options
 
 _CONTEXT = (
     click.option("--users", metavar="TABLE", help="A table that describes the users, one row per id."),
@@ -55,25 +54,19 @@ def context_options(command: Command) -> Command:
         user_table, service_table = both_sides(users, services, nodes)
         return command(users=user_table, services=service_table, **others)
 
-    return _with_options(cast(Command, with_both_sides), _CONTEXT)
+    return with_options(cast(Command, with_both_sides), _CONTEXT)
 
 
 def batch_options(command: Command) -> Command:
     """Adds the context options, and --schema, --since and --until."""
-    return context_options(_with_options(command, _BATCH))
+    return context_options(with_options(command, _BATCH))
 
 
 def reading_options(command: Command) -> Command:
     """Adds all options of `read`, which say how to read a first log."""
-    return _with_options(command, (*_CONTEXT, *_BATCH, *_MEASUREMENTS))
+    return with_options(command, (*_CONTEXT, *_BATCH, *_MEASUREMENTS))
 
 
 def side_files(reading: dict[str, Any]) -> list[str | None]:
     """The files that the reading options name, which no output may replace."""
     return [reading[name] for name in ("users", "services", "nodes", "schema")]
-
-
-def _with_options(command: Command, options: tuple[Callable[[Command], Command], ...]) -> Command:
-    for option in reversed(options):
-        command = option(command)
-    return command

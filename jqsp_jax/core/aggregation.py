@@ -37,9 +37,8 @@ def aggregate_calls(
             continue
         column = calls.attributes.index(attribute)
         values = calls.values[:, column]
-        if attribute.kind == "time" and (values == 0).any():
-            # Models take logarithms, so a time that was too short for the clock counts as half a tick.
-            values = np.where(values == 0, _resolution(of_log or calls, column) / 2, values)
+        if attribute.kind == "time":
+            values = without_zero_times(values, of_log or calls, column)
         if attribute.kind == "share":
             combined[:, at] = weighted_means(pair, len(keys), values, calls.count)
         elif aggregate == "mean":
@@ -49,6 +48,11 @@ def aggregate_calls(
             combined[:, at] = weighted_quantiles(pair, len(keys), values, calls.value_weights, level)
     has_value = ~np.isnan(combined).all(axis=1)
     return (keys, combined) if has_value.all() else (keys[has_value], combined[has_value])
+
+
+def without_zero_times(times: PerCall, log: Calls, column: int) -> PerCall:
+    """Models take logarithms, so a time that was too short for the log's clock counts as half a tick."""
+    return np.where(times == 0, _resolution(log, column) / 2, times) if (times == 0).any() else times
 
 
 def weighted_means(

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Int
 
-from jqsp_jax.core.aggregation import aggregate_calls, weighted_means, weighted_quantiles
+from jqsp_jax.core.aggregation import aggregate_calls, weighted_means, weighted_quantiles, without_zero_times
 from jqsp_jax.core.attributes import AVAILABILITY, Attribute
 from jqsp_jax.core.calls import Calls
 from jqsp_jax.core.measurements import Measurements
@@ -141,11 +141,8 @@ class Timeline:
         self, attribute: Attribute
     ) -> tuple[Int[np.ndarray, " row"], Float[np.ndarray, " row"]]:
         """The calls that have a value of a time or a rate, and its logarithm."""
-        values = self.calls.values[:, self.calls.attributes.index(attribute)]
-        if len(zeros := np.flatnonzero(values == 0)):
-            # A time that was too short for the clock counts as it does in the pair's aggregate.
-            _, half_tick = aggregate_calls(self.calls.take(zeros[:1]), [attribute], "median", self.calls)
-            values = np.where(values == 0, half_tick.item(), values)
+        column = self.calls.attributes.index(attribute)
+        values = without_zero_times(self.calls.values[:, column], self.calls, column)
         rows = np.flatnonzero(~np.isnan(values))
         return rows, np.log(values[rows])
 
