@@ -13,7 +13,6 @@ from .errors import InputError as InputError
 from .evaluation.backtest.main import backtest as backtest
 from .evaluation.backtest.results import Backtest as Backtest
 from .evaluation.benchmark.main import benchmark as benchmark
-from .evaluation.benchmark.report.from_folder import report as report
 from .evaluation.benchmark.results import Results as Results
 from .evaluation.scoring import evaluate as evaluate
 from .explanation.changes import changes as changes
@@ -43,6 +42,8 @@ from .models.model import load as load
 from .reading import read as read
 from .reading import read_more as read_more
 from .reading import schema as schema
+from .reporting import report as report
+from .selection.planning.main import plan as plan
 from .selection.preferences import Net as Net
 from .selection.preferences import load_net as load_net
 from .selection.preferences import reweight as reweight

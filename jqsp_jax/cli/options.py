@@ -20,13 +20,26 @@ level_option = click.option("--level", default=0.9, show_default=True, help="The
 table_output_option = click.option(
     "-o", "--output", metavar="OUT", help="Write CSV or Parquet, by suffix; - is CSV on standard output."
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, with an object for each row.")
+by_option = click.option("--by", metavar="ATTRIBUTE", help="What to rank by; by default the first attribute.")
+best_option = click.option(
+    "--best",
+    type=click.Choice(["lowest", "highest"]),
+    help="The good end, if the attribute's name does not tell.",
+)
+among_option = click.option("--among", metavar="TABLE", help="Choose only from the services in this table.")
+per_option = click.option(
+    "--per", metavar="COLUMN", help="Choose among the services that share a value of this column."
+)
 
 
-def check_table_output(output: str | None, inputs: Iterable[str | None]) -> None:
+def check_table_output(output: str | None, inputs: Iterable[str | None], as_json: bool = False) -> None:
     """Refuses, before any work, a table that cannot be written or that would replace an input."""
     from jqsp_jax.io.writing import RESULT_TABLE, check_table_suffix
 
     if output is not None and output != "-":
+        if as_json:
+            raise click.UsageError("--json prints to standard output, so it cannot be used with -o")
         check_output(output, inputs, RESULT_TABLE)
         check_table_suffix(output)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from textwrap import wrap
@@ -17,7 +17,38 @@ from jqsp_jax.text import spell_out_controls
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jqsp_jax.readers import Readers
+
 _INDENT = " " * 7
+
+
+def emit_table(tables: Iterable[pd.DataFrame], output: str | None, as_json: bool, readers: Readers) -> None:
+    """Gives out a result: as JSON, written to `output`, where `-` is standard output, or else printed."""
+    import pandas as pd
+
+    from jqsp_jax.io.writing import write_table
+
+    if as_json:
+        print_json(tables)
+    elif output is not None:
+        write_table(tables, None if output == "-" else output, readers)
+    elif len(table := pd.concat(tables)):
+        print_ranking(table)
+    else:
+        click.echo("Nothing is left to list.", err=True)
+
+
+def print_json(tables: Iterable[pd.DataFrame]) -> None:
+    """Prints one JSON list with an object for each row. A blank cell is null, and times are ISO 8601."""
+    opening = "["
+    for table in tables:
+        if len(table):
+            rows = table.to_json(
+                orient="records", lines=True, date_format="iso", date_unit="s", double_precision=15
+            )
+            click.echo(opening + "\n" + rows.rstrip("\n").replace("\n", ",\n"), nl=False)
+            opening = ","
+    click.echo("[]" if opening == "[" else "\n]")
 
 
 def print_table(table: pd.DataFrame, title: str | None = None) -> None:
@@ -28,12 +59,13 @@ def print_table(table: pd.DataFrame, title: str | None = None) -> None:
 
 
 def print_ranking(table: pd.DataFrame) -> None:
-    """As `print_table`. A terminal gets no empty columns, and any `reasons` under their row."""
+    """As `print_table`. A terminal gets no empty columns, and any reasons under their row."""
     if not sys.stdout.isatty() or table.empty:
         print_table(table)
         return
-    reasons = table["reasons"].map(printable) if "reasons" in table else [""] * len(table)
-    cells = table.drop(columns="reasons", errors="ignore")
+    sentences = table.columns.intersection(["reason", "reasons"])[-1:]
+    reasons = table[sentences[0]].map(printable) if len(sentences) else [""] * len(table)
+    cells = table.drop(columns=sentences)
     head, rule, *rows = _aligned(cells.loc[:, [_tells(column) for _, column in cells.items()]])
     click.echo(f"{head}\n{rule}")
     width = shutil.get_terminal_size().columns

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
+from pandas.api.extensions import ExtensionArray
 
 from jqsp_jax.core.column_names import Side, normalise
 from jqsp_jax.core.credentials import names_a_secret
 from jqsp_jax.core.nodes import unknown_ids
-from jqsp_jax.errors import InputError, unknown
+from jqsp_jax.errors import InputError, argument, unknown
 from jqsp_jax.ingest.ids import read_ids
 from jqsp_jax.ingest.infer.ids import find_id_column
 from jqsp_jax.io.formats import Source, read_table
@@ -67,6 +69,38 @@ def read_candidates(model: Model, among: Candidates, encoding: str | None) -> tu
         raise InputError("there is no service to choose among; list at least one")
     rows, first_mention = np.unique(model.rows("service", ids), return_index=True)
     return rows, other_columns.iloc[first_mention].set_axis(rows)
+
+
+class Labels(NamedTuple):
+    """What one column says of each candidate, such as its provider.
+
+    Attributes:
+        name: The column's name.
+        code: Each candidate's place in `values`; -1 for a blank cell.
+        values: The distinct cells, sorted.
+    """
+
+    name: str
+    code: Int[np.ndarray, " service"]
+    values: pd.Index
+
+    def of(self, candidates: Int[np.ndarray, " row"]) -> ExtensionArray:
+        """The cells of these candidates."""
+        return self.values.array.take(self.code[candidates], allow_fill=True)
+
+
+def label_services(model: Model, column: str, services: Rows, other_columns: pd.DataFrame) -> Labels:
+    """Finds a column in what `read_candidates` returned, or else in the context of the services."""
+    context = model.data.services.context.iloc[services]
+    for table in other_columns, context:
+        for name in sorted(table.columns, key=lambda name: name != column):
+            if normalise(name) == normalise(column):
+                code, values = pd.factorize(table[name].astype("str").replace("", None), sort=True)
+                if not len(values):
+                    raise InputError(f"the column {name!r} is blank for every candidate")
+                return Labels(name, code, pd.Index(values))
+    advice = f"Give a table that has it as {argument('among')}."
+    raise unknown("column of the services", column, [*other_columns.columns, *context.columns], advice)
 
 
 def label_columns(model: Model, side: Side, rows: Rows) -> ResultColumns:

@@ -91,6 +91,14 @@ def without_user_outages(cells: Cells, ends: Ends) -> Cells:
     return cells.take(find_user_outages(cells, ends).of_cell < 0) if has_failed(cells).any() else cells
 
 
+def without_past_outages(cells: Cells, ends: Ends) -> Cells:
+    """The cells outside those outages of services that are over. `cells` hold no user's outage."""
+    if not has_failed(cells).any():
+        return cells
+    outages = find_service_outages(cells, ends)
+    return cells.take(~np.append(outages.is_over, False)[outages.of_cell])
+
+
 def describe_record(cells: Cells, ends: Ends) -> Record:
     """Sums up cells that hold fractions of successes, and no user's outage."""
     pairs = len(ends["service"])
