@@ -52,6 +52,8 @@ nav:
       - baselines.md
   - Choosing and explaining:
       - recommending.md
+      - planning.md
+      - report.md
       - preferences.md
       - rules.md
   - Research:

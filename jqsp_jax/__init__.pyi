@@ -49,8 +49,8 @@ from .selection.preferences import load_net as load_net
 from .selection.preferences import reweight as reweight
 from .selection.preferences import save_net as save_net
 from .selection.preferences import select as select
+from .selection.preferred import recommend_preferred as recommend_preferred
 from .selection.recommending import recommend as recommend
-from .selection.recommending import recommend_preferred as recommend_preferred
 from .selection.recommending import stream_recommendations as stream_recommendations
 from .selection.similarity import similar as similar
 from .selection.voting import also_liked as also_liked

@@ -2,13 +2,13 @@
 
 import click
 
-from jqsp_jax.cli.options import model_argument, predictor_option
-from jqsp_jax.cli.output import print_table
+from jqsp_jax.cli.options import json_option, model_argument, predictor_option
+from jqsp_jax.cli.output import print_json, print_table
 
 
 @click.command()
 @model_argument
-@click.option("--json", "as_json", is_flag=True, help="Print JSON: a list with an object per incident.")
+@json_option
 @predictor_option
 def changes(model_path: str, as_json: bool, predictor: str | None) -> None:
     """List outages and slowdowns of users and services."""
@@ -16,7 +16,7 @@ def changes(model_path: str, as_json: bool, predictor: str | None) -> None:
 
     incidents = jq.changes(jq.load(model_path, predictor))
     if as_json:
-        click.echo(incidents.to_json(orient="records", date_format="iso", date_unit="s", indent=2))
+        print_json([incidents])
     elif incidents.empty:
         click.echo("The log shows no incident.", err=True)
     else:

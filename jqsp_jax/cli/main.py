@@ -30,6 +30,7 @@ _COMMANDS = {
     "benchmark": "benchmark",
     "report": "report",
     "recommend": "recommend",
+    "plan": "plan",
     "similar": "recommend",
     "explain": "explain",
     "select": "preferences",

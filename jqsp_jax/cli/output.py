@@ -22,20 +22,32 @@ if TYPE_CHECKING:
 _INDENT = " " * 7
 
 
-def emit_table(tables: Iterable[pd.DataFrame], output: str | None, as_json: bool, readers: Readers) -> None:
-    """Gives out a result: as JSON, written to `output`, where `-` is standard output, or else printed."""
+def emit_table(tables: Iterable[pd.DataFrame], output: str | None, as_json: bool, readers: Readers) -> int:
+    """Gives out a result: as JSON, written to `output`, where `-` is standard output, or else printed.
+
+    Returns:
+        The number of its rows.
+    """
     import pandas as pd
 
     from jqsp_jax.io.writing import write_table
 
+    sizes = []
+
+    def counted() -> Iterator[pd.DataFrame]:
+        for table in tables:
+            sizes.append(len(table))
+            yield table
+
     if as_json:
-        print_json(tables)
+        print_json(counted())
     elif output is not None:
-        write_table(tables, None if output == "-" else output, readers)
-    elif len(table := pd.concat(tables)):
+        write_table(counted(), None if output == "-" else output, readers)
+    elif len(table := pd.concat(counted())):
         print_ranking(table)
     else:
         click.echo("Nothing is left to list.", err=True)
+    return sum(sizes)
 
 
 def print_json(tables: Iterable[pd.DataFrame]) -> None:

@@ -2,41 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import sys
+from collections.abc import Callable, Iterator
+from inspect import signature
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 import jqsp_jax as jq
 from jqsp_jax.cli.options import (
+    among_option,
+    best_option,
+    by_option,
     check_table_output,
+    json_option,
     level_option,
     model_argument,
+    per_option,
     predictor_option,
     table_output_option,
 )
-from jqsp_jax.cli.output import print_ranking
+from jqsp_jax.cli.output import emit_table
 from jqsp_jax.cli.reading import context_options
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jqsp_jax.models.model import Model
     from jqsp_jax.selection.ranking import GoodEnd
 
-_k_option = click.option(
-    "-k", type=click.IntRange(min=1), default=5, show_default=True, help="How many to list."
-)
-_by_option = click.option(
-    "--by", metavar="ATTRIBUTE", help="What to rank by; by default the first attribute."
-)
-_best_option = click.option(
-    "--best",
-    type=click.Choice(["lowest", "highest"]),
-    help="The good end, if the attribute's name does not tell.",
-)
-_among_option = click.option("--among", metavar="TABLE", help="Choose only from the services in this table.")
 _voters_option = click.option(
     "--voters", type=click.IntRange(min=1), default=20, show_default=True, help="How many users vote."
 )
@@ -45,12 +39,23 @@ _voters_option = click.option(
 @click.command()
 @model_argument
 @click.option("--user", metavar="ID", multiple=True, help="Whom to recommend for; may be repeated.")
-@click.option("--all-users", is_flag=True, help="Recommend for every user, as CSV unless -o says otherwise.")
-@_k_option
-@_by_option
-@_best_option
+@click.option("--all-users", is_flag=True, help="Recommend for every user; as CSV, unless on a terminal.")
+@click.option("-k", type=click.IntRange(min=1), help="How many to list.  [default: 5, or 1 with --per]")
+@by_option
+@best_option
 @click.option("--prefer", metavar="NET", help="Rank by a preference net, and not by one attribute.")
-@_among_option
+@among_option
+@click.option("--require", metavar="LIMIT", multiple=True, help="Such as 'rt_p95<300'; may be repeated.")
+@click.option("--min-chance", default=0.5, show_default=True, help="The least chance of meeting the limits.")
+@per_option
+@click.option("--fallback-across", metavar="COLUMN", help="Add the best service that differs in this column.")
+@click.option(
+    "--current", metavar="TABLE", help="An earlier result, whose choices stay unless clearly beaten."
+)
+@click.option("--min-gain", default=0.1, show_default=True, help="The fraction by which they must be beaten.")
+@click.option(
+    "--failure-cost", default=5.0, show_default=True, help="How many percent each 1% of failed calls costs."
+)
 @click.option("--pessimistic", is_flag=True, help="Rank by the bad end of each interval.")
 @level_option
 @click.option(
@@ -61,104 +66,76 @@ _voters_option = click.option(
 @click.option("--vote", is_flag=True, help="Let the most similar users vote.")
 @_voters_option
 @table_output_option
+@json_option
 @context_options
 @predictor_option
 def recommend(
     model_path: str,
     user: tuple[str, ...],
     all_users: bool,
-    k: int,
-    by: str | None,
-    best: GoodEnd | None,
+    k: int | None,
     prefer: str | None,
-    among: str | None,
-    pessimistic: bool,
-    level: float,
-    include_measured: bool | None,
     vote: bool,
-    voters: int,
     output: str | None,
+    as_json: bool,
     users: str | None,
     services: str | None,
-    encoding: str | None,
     predictor: str | None,
+    **options: Any,
 ) -> None:
     """List the best services for a user.
 
-    A new user needs only a row in a table given with --users.
+    A new user needs only a row in a table given with --users. The exit code is 1 if no service meets the
+    requirements.
     """
     if bool(user) == all_users:
         raise click.UsageError("give either --user ID or --all-users")
     if (vote or prefer) and len(user) != 1:
         raise click.UsageError("--prefer and --vote take exactly one --user")
     if vote:
-        _refuse_options(["prefer", "pessimistic", "level"], "with --vote")
-    else:
-        _refuse_options(["voters"], "without --vote")
-    if prefer:
-        _refuse_options(["by", "best"], "with --prefer")
-    check_table_output(output, [model_path, among, prefer, users, services])
-
-    model = jq.load(model_path, predictor).described(users, services, encoding=encoding)
-    tables: Iterable[pd.DataFrame]
-    if vote:
-        table = jq.liked_by_similar(
-            model,
-            user[0],
-            k,
-            voters=voters,
-            by=by,
-            best=best,
-            among=among,
-            include_measured=include_measured,
-            encoding=encoding,
-        )
-        tables = [table]
+        _refuse_options(["prefer"], "with --vote")
+        options = _options_for(jq.liked_by_similar, options, "with --vote")
     elif prefer:
-        table = jq.recommend_preferred(
-            model,
-            user[0],
-            prefer,
-            k,
-            among=among,
-            pessimistic=pessimistic,
-            level=level,
-            include_measured=include_measured,
-            brief=not output,
-            encoding=encoding,
-        )
-        tables = [table]
+        options = _options_for(jq.recommend_preferred, options, "with --prefer")
     else:
-        tables = jq.stream_recommendations(
-            model,
-            None if all_users else user,
-            k,
-            by=by,
-            best=best,
-            among=among,
-            pessimistic=pessimistic,
-            level=level,
-            include_measured=include_measured,
-            encoding=encoding,
+        options = _options_for(jq.recommend, options, "without --vote")
+    for name, needed in ("min_chance", "require"), ("min_gain", "current"):
+        if not options.get(needed):
+            _refuse_options([name], f"without --{needed}")
+    # `--current` is read before anything is written, so the new result may replace it.
+    check_table_output(output, [model_path, options["among"], prefer, users, services], as_json)
+
+    model = jq.load(model_path, predictor).described(users, services, encoding=options["encoding"])
+    options |= {} if k is None else {"k": k}
+    tables: Iterator[pd.DataFrame]
+    if vote:
+        tables = iter([jq.liked_by_similar(model, user[0], **options)])
+    elif prefer:
+        tables = iter(
+            [jq.recommend_preferred(model, user[0], prefer, brief=not (output or as_json), **options)]
         )
-    if all_users and not output:
+    else:
+        tables = jq.stream_recommendations(model, None if all_users else user, **options)
+    if all_users and not output and not sys.stdout.isatty():
         output = "-"
-    _show(model, tables, output)
+    if not emit_table(tables, output, as_json, model.data.readers) and options.get("require"):
+        sys.exit(1)
 
 
 @click.command()
 @model_argument
 @click.option("--service", metavar="ID", help="List the services that behave like this one.")
 @click.option("--user", metavar="ID", help="List the users who are served like this one.")
-@_k_option
-@_among_option
+@click.option("-k", type=click.IntRange(min=1), default=5, show_default=True, help="How many to list.")
+@among_option
 @click.option(
     "--also-liked", is_flag=True, help="List what else is best for the users whom the service suits best."
 )
-@_by_option
-@_best_option
+@by_option
+@best_option
 @_voters_option
 @table_output_option
+@json_option
 @context_options
 @predictor_option
 def similar(
@@ -172,6 +149,7 @@ def similar(
     best: GoodEnd | None,
     voters: int,
     output: str | None,
+    as_json: bool,
     users: str | None,
     services: str | None,
     encoding: str | None,
@@ -184,7 +162,7 @@ def similar(
         _refuse_options(["user"], "with --also-liked")
     else:
         _refuse_options(["by", "best", "voters"], "without --also-liked")
-    check_table_output(output, [model_path, among, users, services])
+    check_table_output(output, [model_path, among, users, services], as_json)
 
     model = jq.load(model_path, predictor).described(users, services, encoding=encoding)
     if also_liked and service is not None:
@@ -193,25 +171,18 @@ def similar(
         )
     else:
         table = jq.similar(model, service=service, user=user, k=k, among=among, encoding=encoding)
-    _show(model, [table], output)
+    emit_table([table], output, as_json, model.data.readers)
 
 
 def _refuse_options(names: list[str], condition: str) -> None:
     """Refuses any of these options that was given, since it would have no effect under `condition`."""
     for name in names:
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"--{name} cannot be used {condition}")
+            raise click.UsageError(f"--{name.replace('_', '-')} cannot be used {condition}")
 
 
-def _show(model: Model, tables: Iterable[pd.DataFrame], output: str | None) -> None:
-    """Writes the tables to `output`, where `-` is standard output, or else prints them."""
-    import pandas as pd
-
-    from jqsp_jax.io.writing import write_table
-
-    if output is not None:
-        write_table(tables, None if output == "-" else output, model.data.readers)
-    elif len(table := pd.concat(tables)):
-        print_ranking(table)
-    else:
-        click.echo("Nothing is left to list.", err=True)
+def _options_for(function: Callable[..., Any], options: dict[str, Any], condition: str) -> dict[str, Any]:
+    """Keeps the options that `function` takes, and refuses any other that was given."""
+    taken = signature(function).parameters
+    _refuse_options([name for name in options if name not in taken], condition)
+    return {name: value for name, value in options.items() if name in taken}

@@ -1,4 +1,4 @@
-"""How badly a service fails for a user. A ranking orders by this first, and by speed only after that."""
+"""How often, and how badly, a service fails for a user."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -16,6 +16,7 @@ from jqsp_jax.models.model import Model
 from jqsp_jax.models.next_period import NextPeriod
 from jqsp_jax.timeline.cells import gather
 from jqsp_jax.timeline.last_calls import SURE_OUTAGE
+from jqsp_jax.timeline.success_rates import SuccessRates
 
 # As in most health checks, one or two failures may be chance, and three in a row are an outage.
 _OUTAGE = 3
@@ -49,7 +50,28 @@ class Failures:
         """Whether the data says anything about failures."""
         return bool(self._shares) or self.data.outcomes is not None
 
-    def availability(self, user: Rows, service: Rows) -> Float[np.ndarray, " pair"]:
+    @cached_property
+    def rates(self) -> SuccessRates:
+        """How often the calls of each pair succeed."""
+        if self.model.next_period is not None:
+            return self.model.next_period.outcomes.rates
+        calls = self.data.calls.take(~np.isnan(self.data.calls.success))
+        return SuccessRates.of(calls.keys, calls.success, calls.count)
+
+    def availability(
+        self, user: Rows, service: Rows, predictions: Values, measurements: Values
+    ) -> Float[np.ndarray, " pair"]:
+        """The fraction of calls that is expected to succeed: the least that the outcomes or a share allow."""
+        shares = predictions
+        if self.model.next_period is None:
+            shares = np.where(np.isnan(measurements), predictions, measurements)
+        is_logged = [not self.data.attributes[at].from_outcomes for at in self._shares]
+        least = (shares[:, self._shares] / self._wholes)[:, is_logged].min(axis=1, initial=1).clip(min=0)
+        if self.data.outcomes is None:
+            return np.asarray(least)
+        return np.asarray(np.minimum(least, self.rates.mean(user, service)))
+
+    def own_availability(self, user: Rows, service: Rows) -> Float[np.ndarray, " pair"]:
         """The fraction of each pair's calls that succeeded; NaN where no outcome is known."""
         return self._own_outcomes(user, service)[:, 0]
 

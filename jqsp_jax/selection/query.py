@@ -17,6 +17,7 @@ from jqsp_jax.errors import InputError, argument, unknown
 from jqsp_jax.ingest.ids import read_ids
 from jqsp_jax.ingest.infer.ids import find_id_column
 from jqsp_jax.io.formats import Source, read_table
+from jqsp_jax.io.table import Table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 
@@ -88,6 +89,10 @@ class Labels(NamedTuple):
         """The cells of these candidates."""
         return self.values.array.take(self.code[candidates], allow_fill=True)
 
+    def differ(self, one: int, other: int) -> bool:
+        """Whether two candidates are known to have different cells."""
+        return bool(self.code[one] != self.code[other] and min(self.code[one], self.code[other]) >= 0)
+
 
 def label_services(model: Model, column: str, services: Rows, other_columns: pd.DataFrame) -> Labels:
     """Finds a column in what `read_candidates` returned, or else in the context of the services."""
@@ -110,6 +115,16 @@ def label_columns(model: Model, side: Side, rows: Rows) -> ResultColumns:
     return [(side, nodes.ids[rows]), *((name, text.array.take(rows)) for name, text in first_text)]
 
 
+def read_id_column(model: Model, table: Table, side: Side) -> "pd.Series[str]":
+    """Reads the id of each row's user or service."""
+    codes, distinct_ids = read_ids(table, _id_column(model, table, side))
+    return pd.Series(distinct_ids[codes])
+
+
+def _id_column(model: Model, table: Table, side: Side) -> str:
+    return find_id_column(table, side, known_as=model.data.schema.id_column(side))
+
+
 def _add_new_node(model: Model, side: Side, context: Mapping[str, Any]) -> tuple[Model, Rows]:
     """Adds a node with this context, under the id `newcomer` or the first free variant of that."""
     nodes = model.data.nodes(side)
@@ -129,14 +144,13 @@ def _read_candidate_table(
     """Reads each row's service id, and the other columns except those that hold secrets."""
     schema = model.data.schema
     table = read_table(source, encoding=encoding, stated=schema.file.for_other_tables())
-    id_column = find_id_column(table, "service", known_as=schema.id_column("service"))
-    codes, distinct_ids = read_ids(table, id_column)
-    is_unknown = model.data.services.rows(distinct_ids) < 0
+    id_column = _id_column(model, table, "service")
+    ids = read_id_column(model, table, "service")
+    is_unknown = model.data.services.rows(ids) < 0
     if is_unknown.any():
-        place = table.where(int(is_unknown[codes].argmax()))
+        place = table.where(int(is_unknown.argmax()))
         raise unknown_ids(
-            model.data.services, "service", list(distinct_ids[is_unknown]), place, ", or drop its row"
+            model.data.services, "service", list(ids[is_unknown].unique()), place, ", or drop its row"
         )
-    ids = pd.Series(distinct_ids[codes])
     others = [name for name in table.columns if name != id_column and not names_a_secret(name)]
     return ids, pd.DataFrame({name: table.text(name) for name in others}, ids.index)

@@ -3,7 +3,8 @@
 1. The value of a pair is what the model expects in the next period. If the log has no times and no repeats,
    it is the pair's measurement, or else its prediction. A pessimistic ranking takes the bad end of the
    prediction interval in place of the prediction. See `Estimates.expected`.
-2. Services that fail come after those that work, and the values decide the rest. See `best_first`.
+2. Failures make that value worse. See `Ranker.after_failures`.
+3. Services that mostly fail, or are down, come after those that work. See `best_first`.
 """
 
 from collections.abc import Collection, Iterator
@@ -19,6 +20,7 @@ from jqsp_jax.core.mesh import is_same_node
 from jqsp_jax.errors import InputError, argument
 from jqsp_jax.models.interface import Forecast, Rows, Values
 from jqsp_jax.models.model import Model
+from jqsp_jax.selection.beliefs import Beliefs
 from jqsp_jax.selection.failures import Failures, Severity
 
 GoodEnd = Literal["lowest", "highest"]
@@ -26,6 +28,11 @@ GoodEnd = Literal["lowest", "highest"]
 
 # The size of one grid of scores, which bounds the memory of a ranking for all users.
 _PAIRS_PER_GRID = 2**18
+_LEAST_AVAILABILITY = 0.01  # keeps the cost of a dead service finite
+_MOST_FAILURE_COST = 100
+
+FAILURE_COST = 5.0
+"""By default, each 1% of calls that fail makes a service about 5% worse."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +65,12 @@ class Estimates:
             clip: Whether a model may clip predictions without intervals to the range of its training data.
         """
         measurements = model.data.lookup(user, service)
-        followed = () if model.next_period is None else model.next_period.outlooks.keys()
+        beliefs = Beliefs(model)
         if level is not None:
-            forecast = model.forecast(user, service, level)
-            return cls(measurements, forecast.point, forecast, followed)
+            forecast = beliefs.forecast(user, service, level)
+            return cls(measurements, forecast.point, forecast, beliefs.followed)
         score = model.score if clip else model.unclipped_score
-        return cls(measurements, score(user, service), followed=followed)
+        return cls(measurements, score(user, service), followed=beliefs.followed)
 
     @cached_property
     def is_measured(self) -> Bool[np.ndarray, "pair attribute"]:
@@ -86,14 +93,13 @@ class Estimates:
             lower_is_better: The direction of the attribute. Without one, an interval has no bad end.
             trust_measurements: If false, measured pairs get their prediction too.
         """
-        predictions = self.predictions
         if pessimistic and lower_is_better is not None:
             assert self.forecast is not None, "pessimism needs estimates with a level"
-            predictions = self.forecast.high if lower_is_better else self.forecast.low
+            return (self.forecast.high if lower_is_better else self.forecast.low)[:, attribute]
         if not trust_measurements or attribute in self.followed:
-            return predictions[:, attribute]
+            return self.predictions[:, attribute]
         return np.where(
-            self.is_measured[:, attribute], self.measurements[:, attribute], predictions[:, attribute]
+            self.is_measured[:, attribute], self.measurements[:, attribute], self.predictions[:, attribute]
         )
 
 
@@ -111,13 +117,17 @@ class ScoreGrid(NamedTuple):
     """How good each of some services is for each of some users.
 
     Attributes:
-        cost: The expected value, negated if higher is better, so that a lower cost is always better.
+        cost: The value after failures, negated if higher is better, so that a lower cost is always better.
+        value: The value to expect, or the bad end of its interval.
+        availability: The fraction of the calls that is expected to succeed.
         is_measured: Whether the pair has a measurement of the attribute.
         severity: How badly the service fails for the user, as a `Severity`.
         is_itself: Whether the user and the service are one node of a mesh.
     """
 
     cost: Float[np.ndarray, "user service"]
+    value: Float[np.ndarray, "user service"]
+    availability: Float[np.ndarray, "user service"]
     is_measured: Bool[np.ndarray, "user service"]
     severity: Int[np.ndarray, "user service"]
     is_itself: Bool[np.ndarray, "user service"]
@@ -141,6 +151,7 @@ class Ranker:
         pessimistic: Rank by the bad end of the prediction interval, and not by the prediction.
         level: The level of that interval.
         trust_measurements: Rank a measured pair by its measurement.
+        failure_cost: By about how many percent each 1% of failed calls makes a service worse.
     """
 
     model: Model
@@ -149,6 +160,14 @@ class Ranker:
     pessimistic: bool = False
     level: float = 0.9
     trust_measurements: bool = True
+    failure_cost: float = FAILURE_COST
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.failure_cost <= _MOST_FAILURE_COST:
+            raise InputError(
+                f"{argument('failure_cost')} must lie between 0 and {_MOST_FAILURE_COST}, "
+                f"not {self.failure_cost}"
+            )
 
     @cached_property
     def position(self) -> int:
@@ -185,6 +204,24 @@ class Ranker:
         """What the model's data says about failed calls."""
         return Failures(self.model)
 
+    @cached_property
+    def beliefs(self) -> Beliefs:
+        """How sure the model is."""
+        return Beliefs(self.model)
+
+    def after_failures(
+        self, value: Float[np.ndarray, " pair"], availability: Float[np.ndarray, " pair"]
+    ) -> Float[np.ndarray, " pair"]:
+        """The value at which a service that never fails would be as good.
+
+        A time is divided by `availability ** failure_cost`. That is the time until a job succeeds, if the job
+        is so many calls and starts again after any failure.
+        """
+        if self.attribute.kind == "share":
+            return value
+        success = availability.clip(min=_LEAST_AVAILABILITY) ** self.failure_cost
+        return np.where((value > 0) == self.lower_is_better, value / success, value * success)
+
     def grids(self, users: Rows, services: Rows) -> Iterator[tuple[Rows, ScoreGrid]]:
         """Scores every service for every user, and yields a few users at a time with their grid."""
         users_per_grid = max(1, _PAIRS_PER_GRID // max(1, len(services)))
@@ -204,11 +241,16 @@ class Ranker:
             lower_is_better=self.lower_is_better,
             trust_measurements=self.trust_measurements,
         )
-        cost = value if self.lower_is_better else -value
+        availability = self.failures.availability(
+            user, service, estimates.predictions, estimates.measurements
+        )
+        cost = self.after_failures(value, availability) * (1 if self.lower_is_better else -1)
         severity = self.failures.severity(user, service, estimates.predictions, estimates.measurements)
         shape = (len(users), len(services))
         return ScoreGrid(
             cost=cost.reshape(shape),
+            value=value.reshape(shape),
+            availability=availability.reshape(shape),
             is_measured=estimates.is_measured[:, self.position].reshape(shape),
             severity=severity.reshape(shape),
             is_itself=is_same_node(self.model.data, user, service).reshape(shape),

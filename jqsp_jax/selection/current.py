@@ -1,0 +1,106 @@
+"""Today's choices: reading them from an earlier result, and deciding whether to keep them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from jqsp_jax.core.column_names import normalise
+from jqsp_jax.io.formats import Source, read_table
+from jqsp_jax.io.table import Table
+from jqsp_jax.models.interface import Rows
+from jqsp_jax.selection.failures import Severity
+from jqsp_jax.selection.query import Labels, read_id_column
+from jqsp_jax.selection.ranking import Ranker, ScoreGrid
+
+_DEVIATIONS = 0.67  # with this lead, the odds are three to one that a gain is real
+
+
+def read_current(
+    ranker: Ranker, source: Source, services: Rows, groups: Labels | None, encoding: str | None
+) -> pd.DataFrame:
+    """Reads an earlier result of `recommend`, or any table of services.
+
+    Returns:
+        For each `user`, `group` and `role`, the `service` id and its `candidate` number, which is -1 if it
+        is no candidate now. A table with no users has the user -1, which stands for all.
+    """
+    data = ranker.model.data
+    table = read_table(source, encoding=encoding, stated=data.schema.file.for_other_tables())
+    ids = read_id_column(ranker.model, table, "service")
+    candidate = pd.Index(services).get_indexer(data.services.rows(ids))
+    rows = pd.DataFrame({"user": -1, "group": 0, "service": ids, "candidate": candidate})
+    if groups is not None:
+        stated = groups.values.get_indexer(pd.Index(_cells(table, groups.name)))
+        rows["group"] = np.where(candidate >= 0, groups.code[candidate], stated)
+    rows["role"] = np.where(_cells(table, "role") == "fallback", "fallback", "choice")
+    rows["rank"] = pd.to_numeric(_cells(table, "rank"), errors="coerce")
+    if {"user", normalise(data.schema.id_column("user"))} & set(map(normalise, table.columns)):
+        rows["user"] = data.users.rows(read_id_column(ranker.model, table, "user"))
+        rows = rows[rows["user"] >= 0]
+    return rows.sort_values("rank", kind="stable").drop_duplicates(["user", "group", "role"])
+
+
+def _cells(table: Table, name: str) -> "pd.Series[str]":
+    """The cells of a column; blanks if there is no such column."""
+    found = [column for column in table.columns if normalise(column) == normalise(name)]
+    return pd.Series(table.text(found[0]).to_numpy() if found else [None] * len(table), dtype="str")
+
+
+class Held(NamedTuple):
+    """What some users have today in one role.
+
+    Attributes:
+        service: The service's id, or None.
+        candidate: Its number among the candidates, or -1.
+    """
+
+    service: np.ndarray
+    candidate: Int[np.ndarray, "user group"]
+
+    @classmethod
+    def of(cls, current: pd.DataFrame, role: str, users: Rows, groups: int) -> "Held":
+        """Lays out the part of what `read_current` returned that concerns these users."""
+        held = cls(np.full((len(users), groups), None), np.full((len(users), groups), -1))
+        rows = current[(current["role"] == role) & (current["group"] >= 0)]
+        asked = users if (current["user"] >= 0).all() else np.full(len(users), -1)
+        found = pd.DataFrame({"user": asked, "row": np.arange(len(users))}).merge(rows, on="user")
+        held.service[found["row"], found["group"]] = found["service"]
+        held.candidate[found["row"], found["group"]] = found["candidate"]
+        return held
+
+
+def is_clearly_better(
+    ranker: Ranker,
+    grid: ScoreGrid,
+    doubt: Float[np.ndarray, "user service"],
+    rival: Int[np.ndarray, "user service"],
+    min_gain: float,
+) -> Bool[np.ndarray, "user service"]:
+    """Whether each service beats its `rival`: it fails less badly, or it is probably better by `min_gain`."""
+    cost, margin = grid.cost, 0.0
+    if ranker.attribute.is_positive:
+        cost, margin = _log_cost(ranker, grid.cost), np.log1p(min_gain)
+    rival_cost, rival_doubt, rival_severity = (
+        np.take_along_axis(each, rival, axis=1) for each in (cost, doubt, grid.severity)
+    )
+    has_lead = rival_cost - cost > margin + _DEVIATIONS * np.hypot(doubt, rival_doubt)
+    return np.asarray((grid.severity < rival_severity) | ((grid.severity == rival_severity) & has_lead))
+
+
+def _log_cost(ranker: Ranker, cost: np.ndarray) -> np.ndarray:
+    sign = 1 if ranker.lower_is_better else -1
+    return np.asarray(sign * np.log((sign * cost).clip(min=np.finfo(np.float32).tiny)))
+
+
+def reason_for_change(ranker: Ranker, grid: ScoreGrid, row: int, old: int, new: int, old_id: str) -> str:
+    """Why a clearly better candidate takes the place of `old`."""
+    if grid.severity[row, old] > grid.severity[row, new]:
+        return f"{old_id} {'is down' if grid.severity[row, old] >= Severity.IS_DOWN else 'mostly fails'}."
+    name = ranker.attribute.name
+    values = f"{name} {grid.value[row, new]:.3g} against {grid.value[row, old]:.3g}"
+    shares = [f"{grid.availability[row, one]:.0%}" for one in (new, old)]
+    if grid.availability[row, new] - grid.availability[row, old] > 0.01:
+        values += f", and availability {' against '.join(shares)}"
+    return f"It is clearly better than {old_id}: {values}."
