@@ -22,8 +22,10 @@ LAYERS = [
     {"nn"},
     {"training"},
     {"models"},
-    {"explanation", "selection"},
+    {"explanation"},
+    {"selection"},
     {"evaluation"},
+    {"reporting"},
     {"cli", "__init__", "__main__"},
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}

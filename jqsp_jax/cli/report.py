@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from jqsp_jax.cli.options import among_option, best_option, by_option, per_option, predictor_option
 from jqsp_jax.cli.output import print_table, printable
 
 if TYPE_CHECKING:
@@ -13,18 +15,36 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("source", metavar="DIR")
-@click.option("-o", "--output", metavar="DIR", help="Also write the tables and plots there.")
+@click.argument("source", metavar="MODEL|DIR")
+@click.option(
+    "-o", "--output", metavar="PAGE.html|DIR", help="The page to write, or a folder for a benchmark's tables."
+)
+@click.option("--user", metavar="ID", multiple=True, help="Show only this user; may be repeated.")
+@by_option
+@best_option
+@among_option
+@click.option("--require", metavar="TEST", multiple=True, help="Such as 'rt_p95<300'; may be repeated.")
+@per_option
+@click.option("--fallback-across", metavar="COLUMN", help="Add a fallback that differs in this column.")
+@click.option("--current", metavar="TABLE", help="Keep these choices unless another is clearly better.")
+@predictor_option
 @click.option("--all-runs", is_flag=True, help="Cover every stored run, not only the latest benchmark's.")
-@click.option("--gains-over", metavar="MODEL", help="The model that Gains refer to.")
-def report(source: str, output: str | None, all_runs: bool, gains_over: str | None) -> None:
-    """Print the tables of a benchmark's folder as it is.
+@click.option("--gains-over", metavar="MODEL", help="The model that a benchmark's Gains refer to.")
+def report(source: str, output: str | None, user: tuple[str, ...], **options: Any) -> None:
+    """Write a model's status page, or print a benchmark's tables.
 
-    This needs no data and fits nothing.
+    For a MODEL, -o names one HTML file with a heat map, the incidents, the choices and how far to trust them.
+    It needs no network. The options up to --predictor are for this page.
+
+    For a benchmark's DIR, the tables are printed as they are stored. This needs no data and fits nothing.
     """
     import jqsp_jax as jq
 
-    print_results(jq.report(source, output, all_runs=all_runs, gains_over=gains_over), output)
+    result = jq.report(source, output, user=user or None, **options)
+    if isinstance(result, Path):
+        click.echo(printable(f"Wrote {output}; open it in a browser"), err=True)
+    else:
+        print_results(result, output)
 
 
 def print_results(results: Results, output: str | None) -> None:

@@ -1,4 +1,4 @@
-"""`report`: the results in a benchmark's folder, with no data and no fitting."""
+"""The results in a benchmark's folder, with no data and no fitting."""
 
 import logging
 from dataclasses import replace
@@ -16,37 +16,10 @@ from jqsp_jax.files import PathLike, as_path
 logger = logging.getLogger(__name__)
 
 
-def report(
-    source: PathLike,
-    output: PathLike | None = None,
-    *,
-    all_runs: bool = False,
-    gains_over: str | None = None,
+def report_folder(
+    source: PathLike, output: PathLike | None, *, all_runs: bool, gains_over: str | None
 ) -> Results:
-    """Gives the results that a benchmark has stored, whatever has happened to the data or the code since.
-
-    Args:
-        source: The benchmark's folder. The results are those of the latest benchmark in it. If the folder
-            does not say which runs that was, they cover all its runs.
-        output: A folder to write the tables and plots to, which may be `source`. By default nothing is
-            written.
-        all_runs: Cover every stored run. Runs of other settings or code get rows of their own, and labels,
-            outside predictions and published figures are left out.
-        gains_over: The model that Gains are measured against; by default the benchmark's.
-
-    Returns:
-        The results. `missing` counts the jobs that are unfinished or damaged.
-
-    Raises:
-        InputError: If the folder has no finished run, or if the runs to cover are of several data sets.
-
-    Examples:
-        >>> import jqsp_jax as jq
-        >>> data = jq.simulate(12, 30, attributes=["rt"])
-        >>> results = jq.benchmark(data, "results", models=["imean"], densities=[0.4], runs=1, report=False)
-        >>> jq.report("results").runs.equals(results.runs)
-        True
-    """
+    """Gives the results that a benchmark has stored. `jqsp_jax.report` describes the arguments."""
     folder = as_path(source)
     runs = RunReader(folder / "runs")
     results = None if all_runs else _of_latest_benchmark(folder, runs)
