@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import jax
 import pandas as pd
 from plus_accuracy import wsdream_sample
 from timing import call, process
@@ -77,9 +78,7 @@ class Bench:
     def predict(self):
         from peers.lightgbm_peer import Peer
 
-        path, pairs = self._scratch / "standard.jqsp", self._scratch / "pairs.csv"
-        if not path.exists():
-            self._process("-c", FIT, self._sample, path, "jqsp-plus", "rt")
+        path, pairs = self._standard_model(), self._scratch / "pairs.csv"
         model = jq.load(path)
         one_user = pd.DataFrame({"user": model.data.users.ids[0], "service": model.data.services.ids})
         yield "one user, every service", call(lambda: model.predict(one_user), 9)[0], "model loaded"
@@ -101,6 +100,20 @@ class Bench:
             _beside("LightGBM, in process,", theirs, ours),
         )
 
+    def newcomer(self):
+        examples = HERE.parent / "data"
+        probes = jq.read(
+            examples / "probes.csv", users=examples / "users.csv", services=examples / "services.csv"
+        )
+        jq.fit(jq.simulate_log().data).save(self._scratch / "fortnight.jqsp")
+        jq.fit(probes).save(self._scratch / "probes.jqsp")
+        for name, path in (
+            ("a simulated fortnight", self._scratch / "fortnight.jqsp"),
+            ("the example probes", self._scratch / "probes.jqsp"),
+            ("the WS-DREAM sample", self._standard_model()),
+        ):
+            yield f"recommend for a newcomer, {name}", *_time_newcomer(jq.load(path))
+
     def towers(self):
         from peers.surprise_peers import svdpp
 
@@ -115,6 +128,12 @@ class Bench:
         run = self._process(HERE / "peers" / "lightgbm_peer.py", self._sample)
         _show("L: LightGBM", run.seconds, run.output)
         return run.seconds
+
+    def _standard_model(self):
+        path = self._scratch / "standard.jqsp"
+        if not path.exists():
+            self._process("-c", FIT, self._sample, path, "jqsp-plus", "rt")
+        return path
 
     def _in_l(self, seconds):
         return f"{seconds / self._yardstick:.2f} L"
@@ -132,6 +151,21 @@ class Bench:
                 run.seconds,
                 f"{self._in_l(run.seconds)}; {run.gib:.1f} GiB; {run.output}",
             )
+
+
+def _time_newcomer(model):
+    known = model.data.users.ids[0]
+    jq.recommend(model, known)
+    compilations = []
+
+    def count(event, seconds, **details):
+        compilations.append(event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(count)
+    seconds, _ = call(lambda: jq.recommend(model, {"country": "Germany"}), 9)
+    jax.monitoring.unregister_event_duration_listener(count)
+    ordinary, _ = call(lambda: jq.recommend(model, known), 9)
+    return seconds, f"{sum(compilations)} compilations; a known user takes {ordinary:.3g} s"
 
 
 def _beside(peer, theirs, ours):

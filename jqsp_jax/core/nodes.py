@@ -203,7 +203,7 @@ class Nodes:
         Returns:
             Three coordinates per node; zeros where the position is missing.
         """
-        return np.asarray(np.nan_to_num(on_sphere(self.position())))
+        return self._unit_vectors.copy()
 
     def to_tree(self) -> dict[str, Any]:
         """Takes the nodes apart, for a saved file.
@@ -235,6 +235,10 @@ class Nodes:
 
     def _given(self, role: Role) -> pd.Series | None:
         return next((self.context[field.name] for field in self.fields if field.role == role), None)
+
+    @cached_property
+    def _unit_vectors(self) -> Float[np.ndarray, "node 3"]:
+        return np.asarray(np.nan_to_num(on_sphere(self.position())))
 
     @cached_property
     def _derived(self) -> dict[str, pd.Series]:

@@ -9,7 +9,7 @@
 The index depends on which pairs were measured, and never on their values.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ SINGLE_NODE = -1
 ORDER_COLUMN = {"user": 0, "service": 1}
 """The column of `place` that refers to each side's order of edges."""
 
+_BLANK_CONTEXT = {"group": -1, "position": 0, "numbers": 0}
 _KNUTH_HASH = 2654435761  # the multiplier of Knuth's multiplicative hash for 32 bits
 
 
@@ -87,6 +88,7 @@ class NeighbourhoodIndex:
     """
 
     graph: jraph.GraphsTuple
+    _kinds: Sequence[Sequence[int]]
     _cells: list[_Lookup]
     _orders: list[_Lookup]
 
@@ -99,6 +101,24 @@ class NeighbourhoodIndex:
             cell[:, kind] = np.where(sorted_keys[found] == wanted, found, -1)
         places = [np.searchsorted(sorted_keys, key.of(user, service)) for key, sorted_keys in self._orders]
         return LocatedPairs(user, service, cell, np.stack(places, axis=1, dtype=np.int32))
+
+    def with_newcomers(
+        self, data: Measurements, users: dict[str, Any], services: dict[str, Any]
+    ) -> "NeighbourhoodIndex":
+        """The index after nodes with no edge were appended. They change no cell and no order of edges.
+
+        The arguments are those of `build_neighbourhoods`.
+        """
+        nodes = {"user": _with_degrees(users, data.user), "service": _with_degrees(services, data.service)}
+        cells = [
+            lookup._replace(key=_cell_key(nodes, kind))
+            for kind, lookup in zip(self._kinds, self._cells, strict=True)
+        ]
+        orders = []
+        for side, key in _order_keys(nodes).items():
+            order = np.asarray(self.graph.globals[side])[: len(data)]
+            orders.append(_Lookup(key, key.of(data.user, data.service)[order]))
+        return NeighbourhoodIndex(self.graph._replace(nodes=nodes), self._kinds, cells, orders)
 
 
 def build_neighbourhoods(
@@ -118,12 +138,9 @@ def build_neighbourhoods(
         kinds: For each kind of cell, a group column of the users and one of the services. Either may be
             `SINGLE_NODE`.
     """
-    graph = build_graph(data, values, users=users, services=services)
+    graph = build_graph(data, values)
     n_edges = len(graph.senders)
-    nodes = {
-        "user": _with_degrees(graph.nodes["user"], data.user),
-        "service": _with_degrees(graph.nodes["service"], data.service),
-    }
+    nodes = {"user": _with_degrees(users, data.user), "service": _with_degrees(services, data.service)}
     cell, cell_lookups = _number_cells(data, nodes, kinds, n_edges)
     place, edge_orders, order_lookups = _order_edges(data, nodes, n_edges)
     graph = graph._replace(
@@ -132,7 +149,19 @@ def build_neighbourhoods(
         globals=edge_orders | {"grouped": np.reshape(kinds, (-1, 2)).T != SINGLE_NODE},
     )
     # The graph moves to the device now, so that no second copy stays on the host.
-    return NeighbourhoodIndex(jax.device_put(graph), cell_lookups, order_lookups)
+    return NeighbourhoodIndex(jax.device_put(graph), kinds, cell_lookups, order_lookups)
+
+
+def with_blank_nodes(graph: jraph.GraphsTuple, sizes: Mapping[str, int]) -> jraph.GraphsTuple:
+    """Pads each side to its size, with nodes that have no edge and no context."""
+    nodes = {
+        side: {
+            name: padded(np.asarray(column), sizes[side], fill=_BLANK_CONTEXT.get(name, 0))
+            for name, column in columns.items()
+        }
+        for side, columns in graph.nodes.items()
+    }
+    return graph._replace(nodes=nodes)
 
 
 def locate_edges(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " *pair"]) -> LocatedPairs:
@@ -151,9 +180,8 @@ def drop_context(
     """Returns `graph` as if no context table described the marked nodes. Their edges stay."""
 
     def without_context(nodes: dict[str, Any], marked: Array) -> dict[str, Any]:
-        blanks = {"group": -1, "position": 0, "numbers": 0}
         return nodes | {
-            name: jnp.where(marked[:, None], blank, nodes[name]) for name, blank in blanks.items()
+            name: jnp.where(marked[:, None], blank, nodes[name]) for name, blank in _BLANK_CONTEXT.items()
         }
 
     user_is_marked = users[graph.senders][:, None]
@@ -173,7 +201,8 @@ def drop_context(
 
 def _with_degrees(nodes: dict[str, Any], node_of_edge: np.ndarray) -> dict[str, Any]:
     degree = np.bincount(node_of_edge, minlength=len(nodes["group"])).astype(np.int32)
-    return nodes | {"first": np.cumsum(degree, dtype=np.int32) - degree, "degree": degree}
+    first = np.cumsum(degree, dtype=np.int32) - degree
+    return nodes | {"measured": degree > 0, "first": first, "degree": degree}
 
 
 def _number_cells(
@@ -182,11 +211,11 @@ def _number_cells(
     """Returns each edge's cell of each kind, and a look-up table per kind."""
     cell = np.full((n_edges, len(kinds)), -1, np.int32)
     lookups = []
-    for kind, (user_column, service_column) in enumerate(kinds):
-        user_group = _groups(nodes["user"], user_column)
-        service_group = _groups(nodes["service"], service_column)
-        key = _SortKey(user_group, service_group)
-        in_a_cell = np.flatnonzero((user_group[data.user] >= 0) & (service_group[data.service] >= 0))
+    for kind, columns in enumerate(kinds):
+        key = _cell_key(nodes, columns)
+        in_a_cell = np.flatnonzero(
+            (key.user_number[data.user] >= 0) & (key.service_number[data.service] >= 0)
+        )
         keys, numbers = np.unique(key.of(data.user, data.service)[in_a_cell], return_inverse=True)
         cell[in_a_cell, kind] = numbers
         sentinel = np.iinfo(keys.dtype).max  # so that every search ends on a key
@@ -202,10 +231,7 @@ def _order_edges(
     Returns:
         Each edge's place in both orders, the orders by side, and a look-up table per order.
     """
-    sort_keys = {
-        "user": _SortKey(np.arange(len(data.users)), _context_rank(nodes["service"]), user_first=True),
-        "service": _SortKey(_context_rank(nodes["user"]), np.arange(len(data.services))),
-    }
+    sort_keys = _order_keys(nodes)
     place = np.zeros((n_edges, 2), np.int32)
     orders = {}
     lookups = []
@@ -216,6 +242,19 @@ def _order_edges(
         orders[side] = padded(order, n_edges)
         lookups.append(_Lookup(sort_keys[side], keys[order]))
     return place, orders, lookups
+
+
+def _cell_key(nodes: dict[str, Any], kind: Sequence[int]) -> _SortKey:
+    user_column, service_column = kind
+    return _SortKey(_groups(nodes["user"], user_column), _groups(nodes["service"], service_column))
+
+
+def _order_keys(nodes: dict[str, Any]) -> dict[str, _SortKey]:
+    users, services = nodes["user"], nodes["service"]
+    return {
+        "user": _SortKey(_groups(users, SINGLE_NODE), _context_rank(services), user_first=True),
+        "service": _SortKey(_context_rank(users), _groups(services, SINGLE_NODE)),
+    }
 
 
 def _groups(nodes: dict[str, Any], column: int) -> Int[np.ndarray, " node"]:

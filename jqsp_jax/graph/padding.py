@@ -10,6 +10,7 @@ import numpy as np
 
 _SMALLEST_STEP = 64
 _SIZES_PER_DOUBLING = 16  # so padding adds less than a sixteenth to a large array
+_SPARE_NODES = 8
 
 
 def padded_size(size: int) -> int:
@@ -29,6 +30,11 @@ def padded_size(size: int) -> int:
     power_of_two_below = 2 ** int(size).bit_length() // 2
     step = max(_SMALLEST_STEP, power_of_two_below // _SIZES_PER_DOUBLING)
     return max(1, math.ceil(size / step)) * step
+
+
+def room_for_nodes(count: int) -> int:
+    """The number of rows to allocate for a table of nodes, so that a few newcomers always fit in."""
+    return padded_size(count + _SPARE_NODES)
 
 
 def padded(rows: np.ndarray, size: int, fill: float = 0) -> np.ndarray:
@@ -51,7 +57,8 @@ def padded(rows: np.ndarray, size: int, fill: float = 0) -> np.ndarray:
         >>> padded(np.array([7, 8]), 4, fill=-1).tolist()
         [7, 8, -1, -1]
     """
-    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=fill)
+    # `numpy.pad` takes ten times as long on a small array.
+    return np.concatenate([rows, np.full((size - len(rows), *rows.shape[1:]), fill, rows.dtype)])
 
 
 def in_chunks(
@@ -85,7 +92,7 @@ def in_chunks(
         return jax.device_get(function(*chunk))
 
     starts = range(0, max(total, 1), size)  # even no rows need one call, which gives the result's shape
-    if threads > 1:
+    if threads > 1 and len(starts) > 1:
         with ThreadPoolExecutor(threads) as pool:
             results = list(pool.map(on_chunk, starts))
     else:

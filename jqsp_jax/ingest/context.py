@@ -151,12 +151,17 @@ def _join(nodes: Nodes, table: Table, id_column: str, columns: Mapping[str, str]
     """`nodes` with the cells of `table`. `columns` gives the column of each field to fill, by its name."""
     codes, ids = read_ids(table, id_column)
     nodes = nodes.extended(ids)
+    rows = nodes.ids.get_indexer(ids)[codes]
     context = nodes.context.copy()
     for field in nodes.fields:
         if field.name in columns:
-            cells = read_field(table, columns[field.name], field.kind).set_axis(ids[codes]).dropna()
-            cells = cells[~cells.index.duplicated(keep="last")]
-            context[field.name] = cells.reindex(context.index).fillna(context[field.name])
+            cells = read_field(table, columns[field.name], field.kind).array
+            filled = np.flatnonzero(~cells.isna())
+            last = np.full(len(nodes), -1)  # each node's last row with a filled cell
+            np.maximum.at(last, rows[filled], filled)
+            held = context[field.name].to_numpy(object, copy=True)
+            held[last >= 0] = np.asarray(cells, object)[last[last >= 0]]
+            context[field.name] = pd.array(held, dtype="str")
     return replace(nodes, context=context)
 
 

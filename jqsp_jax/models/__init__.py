@@ -4,8 +4,8 @@ Read it in this order:
 
 1. `interface`: what a predictor must do, and what it may do.
 2. `baselines/`: the simplest predictors. `fallback` is their answer to cold start.
-3. `model`: `fit`, `load` and `Model`. It uses `prediction_table`, `batches`, `availability` and
-   `trust`, and `next_period` joins a predictor with the timeline of its log.
+3. `model`: `fit`, `load` and `Model`. It uses `prediction_table`, `batches`, `availability`,
+   `newcomers` and `trust`, and `next_period` joins a predictor with the timeline of its log.
 4. `jqsp_plus/` (the default), `gp/`, `coordinates/`, `jqsp/`, `two_tower/` and `dnm/`. In each, `predictor`
    has the settings and the methods. The Flax module is in `nn/`, under the same name. `pool/` has what the
    first three share.

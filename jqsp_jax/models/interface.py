@@ -1,7 +1,7 @@
 """What a predictor must do, and what it may do. Free of JAX."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -134,6 +134,27 @@ class HasDistribution(Protocol):
         Returns:
             A function from user rows, service rows and a level, such as 0.9, to a `Forecast`.
         """
+
+
+class Prepared(Protocol):
+    """A scorer and a forecaster that draw on the same prepared work."""
+
+    def score(self, user: Rows, service: Rows) -> Values:
+        """The `Scorer`."""
+
+    def forecast(self, user: Rows, service: Rows, level: float) -> Forecast:
+        """The `Forecaster`."""
+
+
+@runtime_checkable
+class Preparable(Protocol):
+    """The ability of a predictor to do its shared work only once: for points, intervals and newcomers.
+
+    A `Model` then calls this method in place of `scorer` and `forecaster`.
+    """
+
+    def scorer_and_forecaster(self, state: Tree, data: Measurements, earlier: Any = None) -> Prepared:
+        """Does the work that all pairs share. `earlier` is its result before some newcomers were appended."""
 
 
 @runtime_checkable

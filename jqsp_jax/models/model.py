@@ -33,11 +33,14 @@ from jqsp_jax.models.interface import (
     HasVectors,
     Inspectable,
     Predictor,
+    Preparable,
+    Prepared,
     Rows,
     Scorer,
     Updatable,
     Values,
 )
+from jqsp_jax.models.newcomers import adds_only_newcomers
 from jqsp_jax.models.next_period import NextPeriod, time_rules_for
 from jqsp_jax.models.prediction_table import prediction_table
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
@@ -79,6 +82,8 @@ class Model:
     gained_availability: bool = False
     time_rules: Tree | None = None
     _origin: Origin = field(default_factory=dict)
+    # This model without its newcomers, whose work it shares. `replace` drops it, so it cannot go stale.
+    _earlier: Model | None = field(default=None, init=False)
 
     @property
     def name(self) -> str:
@@ -263,7 +268,7 @@ class Model:
         """
         if users is None and services is None:
             return self
-        return replace(self, data=with_context(self.data, users, services, encoding=encoding))
+        return self._with_nodes_of(with_context(self.data, users, services, encoding=encoding))
 
     def timeless(self) -> Model:
         """Sets aside the times of the calls, and each pair's own course.
@@ -278,7 +283,7 @@ class Model:
             >>> model.predict().groupby("service")["rt"].nunique().max().item()
             1
         """
-        return replace(self, time_rules=None)
+        return self._plain
 
     def save(self, path: PathLike) -> None:
         """Writes the model to one file, atomically.
@@ -419,7 +424,7 @@ class Model:
             >>> model.score([0, 0, 1], [3, 4, 3]).shape
             (3, 1)
         """
-        return self._expected(lambda: self._scorer, user, service)
+        return self._expected(lambda: self._plain._scorer, user, service)
 
     def forecast(self, user: Rows, service: Rows, level: float = 0.9) -> Forecast:
         """Predicts with intervals, for pairs that are given as rows.
@@ -438,8 +443,8 @@ class Model:
         check_level(level)
         rows = self._checked_rows(user, service)
         if self.next_period is None or not self.has(HasDistribution):
-            return self._forecaster(*rows, level)
-        return self.next_period.forecast(*rows, lambda *asked: self._forecaster(*asked), level)
+            return self._plain._forecaster(*rows, level)
+        return self.next_period.forecast(*rows, lambda *asked: self._plain._forecaster(*asked), level)
 
     def unclipped_score(self, user: Rows, service: Rows) -> Values:
         """Predicts without clipping to the measured range, where the best services would tie.
@@ -454,12 +459,36 @@ class Model:
         Raises:
             InputError: If a row is out of range.
         """
-        return self._expected(lambda: self._unclipped_scorer, user, service)
+        return self._expected(lambda: self._plain._unclipped_scorer, user, service)
 
     @cached_property
     def next_period(self) -> NextPeriod | None:
         """What the calls say about the next period; None if the log has no times and no repeated calls."""
-        return None if self.time_rules is None else NextPeriod(Timeline(self.data), self.time_rules)
+        if self.time_rules is None:
+            return None
+        if self._earlier is not None and len(self._earlier.data.services) == len(self.data.services):
+            return self._earlier.next_period  # it serves new users, but it has a row for each service
+        return NextPeriod(Timeline(self.data), self.time_rules)
+
+    @property
+    def _plain(self) -> Model:
+        """The model without time. It holds the predictor's prepared work, which both of them use."""
+        return self if self.time_rules is None else self._without_time_rules
+
+    @cached_property
+    def _without_time_rules(self) -> Model:
+        return self._sharing(None if self._earlier is None else self._earlier._plain, time_rules=None)
+
+    def _with_nodes_of(self, data: Measurements) -> Model:
+        """The model for `data`, which has the same pairs and calls, and other nodes."""
+        earlier = self._earlier or self
+        return self._sharing(earlier if adds_only_newcomers(earlier.data, data) else None, data=data)
+
+    def _sharing(self, earlier: Model | None, **changes: Any) -> Model:
+        """As `replace`, for a model that differs from `earlier` only by newcomers."""
+        model = replace(self, **changes)
+        object.__setattr__(model, "_earlier", earlier)
+        return model
 
     def _expected(self, prepared: Callable[[], Scorer], user: Rows, service: Rows) -> Values:
         """Preparing a scorer can take long, so it waits until some pair needs it."""
@@ -474,7 +503,16 @@ class Model:
         return self.data.select(self.data.attribute_names[:-1]) if self.gained_availability else self.data
 
     @cached_property
+    def _prepared(self) -> Prepared:
+        earlier = None if self._earlier is None else self._earlier._prepared
+        return cast(Preparable, self.predictor).scorer_and_forecaster(
+            self.state, self._predictor_data, earlier
+        )
+
+    @cached_property
     def _scorer(self) -> Scorer:
+        if self.has(Preparable):
+            return self._with_gained_availability(self._prepared.score)
         return self._with_gained_availability(self.predictor.scorer(self.state, self._predictor_data))
 
     @cached_property
@@ -487,8 +525,11 @@ class Model:
 
     @cached_property
     def _forecaster(self) -> Forecaster:
-        forecaster = self._predictor_with(HasDistribution, "give intervals").forecaster(
-            self.state, self._predictor_data
+        predictor = self._predictor_with(HasDistribution, "give intervals")
+        forecaster: Forecaster = (
+            self._prepared.forecast
+            if self.has(Preparable)
+            else predictor.forecaster(self.state, self._predictor_data)
         )
         return forecaster_with_availability(forecaster, self.data) if self.gained_availability else forecaster
 
@@ -518,7 +559,7 @@ class Model:
 
     def _tables(self, pairs: AskedPairs, level: float) -> Iterator[pd.DataFrame]:
         # A model keeps its compiled scorer, so it is replaced only for the sake of newcomers.
-        model = self if pairs.data is self.data else replace(self, data=pairs.data)
+        model = self if pairs.data is self.data else self._with_nodes_of(pairs.data)
         batches = in_batches(len(pairs.user))
         return (model._table(pairs.user[batch], pairs.service[batch], level) for batch in batches)
 

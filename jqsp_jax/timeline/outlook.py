@@ -36,7 +36,10 @@ _GREATEST_LOG_EXCESS = 3.0  # in a mean, which a heavy tail would otherwise rule
 
 
 class Outlook(Protocol):
-    """Turns a predictor's answers for one attribute into those for the next period."""
+    """Turns a predictor's answers for one attribute into those for the next period.
+
+    It also answers for users who were appended after its timeline was made, as they have no calls.
+    """
 
     def needs_predictor(self, user: Nodes, service: Nodes) -> Bool[np.ndarray, " query"]:
         """Marks the pairs for which the predictor's answer counts. For the others it may be NaN."""
@@ -78,9 +81,8 @@ class LevelOutlook:
     def point(self, user: Nodes, service: Nodes, predicted: Column) -> Column:
         """The value to expect of each pair."""
         pair = self.timeline.find(user, service)
-        expected = predicted * np.exp(
-            self._node_changes["user"][user] + self._node_changes["service"][service]
-        )
+        of_user = _of_users(self._node_changes["user"], user)
+        expected = predicted * np.exp(of_user + self._node_changes["service"][service])
         own = gather(self._own, pair)
         gap = np.log(expected, out=own.copy(), where=expected > 0) - own
         variance = gather(self._variance_of_level, pair)
@@ -256,5 +258,10 @@ class ChanceOutlook:
         better = np.divide(1 - now, 1 - seen, out=np.ones_like(now), where=now > seen)
         moved = worse * (self._whole - better * (self._whole - predicted))
         # The predictor took a user's own outage for that user's nature, so the service's rate stands in.
-        is_misled = self._had_outage[user] & ~np.isnan(self.of_services[service])
+        is_misled = _of_users(self._had_outage, user) & ~np.isnan(self.of_services[service])
         return np.asarray(np.where(is_misled, self._whole * now, moved))
+
+
+def _of_users(values: np.ndarray, user: Nodes) -> np.ndarray:
+    """Looks up a value per user. A user who is newer than the timeline gets 0, or False."""
+    return np.asarray(np.append(values, np.zeros(1, values.dtype))[np.minimum(user, len(values))])

@@ -15,10 +15,11 @@ from jaxtyping import Bool, Float
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.scale import Scale
-from jqsp_jax.graph.padding import in_chunks, padded, padded_size
+from jqsp_jax.graph.padding import in_chunks, padded, room_for_nodes
 from jqsp_jax.models.coordinates.solver import Delays, solve
 from jqsp_jax.models.fallback import with_cold_fallback
 from jqsp_jax.models.interface import Rows, Values
+from jqsp_jax.models.pool.forecasting import chunk_size
 from jqsp_jax.models.pool.node_table import NodeTable
 from jqsp_jax.models.pool.parts import PartFit, abstaining
 from jqsp_jax.models.pool.scaling import standardise, within_reach
@@ -34,6 +35,7 @@ _FIRST_OFFSET = 0.1  # the deviation of the random start
 _DEVIATION_PER_MEAN_ERROR = 1.25  # as in a normal distribution
 _LEAST_DEVIATION = 0.01
 _COLD_DEVIATION = 0.7
+_CHUNKS_AT_ONCE = 4  # a pair costs little here
 
 
 def fit_coordinates(
@@ -62,9 +64,7 @@ def fit_coordinates(
     tried = [
         update_coordinates(state | {"penalty": np.full(len(signs), one)}, data, scale) for one in _PENALTIES
     ]
-    predictions = np.stack(
-        [FittedCoordinates(one, data, scale).held_out(data.user, data.service) for one in tried]
-    )
+    predictions = np.stack([FittedCoordinates(one, data, scale).held_out_of_measured for one in tried])
     best = np.nanmean(np.abs(predictions - values), axis=1).argmin(axis=0)
     state |= {"penalty": np.take(_PENALTIES, best), "pairs": len(data)}
     state["placements"] = [tried[one]["placements"][at] for at, one in enumerate(best)]
@@ -104,11 +104,15 @@ def update_coordinates(state: Tree, data: Measurements, scale: Scale) -> Tree:
 
 @dataclass(frozen=True, eq=False)
 class FittedCoordinates:
-    """Stored coordinates together with measurements. As a function of pairs, it is a `Part`."""
+    """Stored coordinates together with measurements. As a function of pairs, it is a `Part`.
+
+    `earlier` is the same part without some newcomers. What they cannot change is taken from it.
+    """
 
     state: Tree
     data: Measurements
     scale: Scale
+    earlier: "FittedCoordinates | None" = None
 
     def __call__(self, user: Rows, service: Rows) -> Mixture:
         """Predicts distributions. It abstains where a node has no measurement."""
@@ -132,9 +136,12 @@ class FittedCoordinates:
 
     def held_out(self, user: Rows, service: Rows) -> Values:
         """The standardised predictions of those replicas that never learn from each pair's link."""
-        unseen = np.nonzero(~self.is_seen(user, service))[1].reshape(len(user), 1, self._repeats)
-        predictions = np.take_along_axis(self._by_replica(user, service), unseen, axis=-1)
-        return np.asarray(np.median(predictions, axis=-1))
+        return self._median_of_unseen(self._by_replica(user, service), user, service)
+
+    def guesses(self, user: Rows, service: Rows) -> tuple[Values, Values]:
+        """Both `locations` and `held_out`, for the cost of one."""
+        by_replica = self._by_replica(user, service)
+        return np.median(by_replica, axis=-1), self._median_of_unseen(by_replica, user, service)
 
     def is_seen(self, user: Rows, service: Rows) -> Bool[np.ndarray, "pair replica"]:
         """Whether each replica may learn from each pair."""
@@ -159,6 +166,20 @@ class FittedCoordinates:
         """How many links of each node have a value, with a column per attribute."""
         return np.column_stack([self.nodes.degrees(~np.isnan(column)) for column in self.data.values.T])
 
+    @cached_property
+    def held_out_of_measured(self) -> Values:
+        """`held_out` for the pairs of `data`."""
+        if self.earlier is not None:
+            return self.earlier.held_out_of_measured
+        return self.held_out(self.data.user, self.data.service)
+
+    @property
+    def _room(self) -> int:
+        """The number of nodes to pad to. It stays the same while newcomers fit in."""
+        if self.earlier is not None and len(self.nodes) <= self.earlier._room:
+            return self.earlier._room
+        return room_for_nodes(len(self.nodes))
+
     @property
     def _repeats(self) -> int:
         return int(self.state["placements"][0]["log_stretch"].size // FOLDS)
@@ -171,7 +192,7 @@ class FittedCoordinates:
 
     @cached_property
     def _placements(self) -> list[Placement]:
-        size = padded_size(len(self.nodes))
+        size = self._room
         position = padded(self.nodes.position, size).astype(np.float32)
         placements = []
         for at in range(len(self.data.attributes)):
@@ -186,9 +207,18 @@ class FittedCoordinates:
         standardised = replace(self.data, values=standardise(self.scale, self.data.values))
         return with_cold_fallback(lambda user, service: np.zeros((len(user), 1)), standardised)
 
+    def _median_of_unseen(
+        self, by_replica: Float[np.ndarray, "pair attribute replica"], user: Rows, service: Rows
+    ) -> Values:
+        unseen = np.nonzero(~self.is_seen(user, service))[1].reshape(len(user), 1, self._repeats)
+        return np.asarray(np.median(np.take_along_axis(by_replica, unseen, axis=-1), axis=-1))
+
     def _by_replica(self, user: Rows, service: Rows) -> Float[np.ndarray, "pair attribute replica"]:
         ends = user.astype(np.int32), self.nodes.of_service[service].astype(np.int32)
-        log_delays = [in_chunks(partial(_log_delay, placement), *ends) for placement in self._placements]
+        size = _CHUNKS_AT_ONCE * chunk_size(self.data)
+        log_delays = [
+            in_chunks(partial(_log_delay, placement), *ends, size=size) for placement in self._placements
+        ]
         return np.asarray(
             np.stack(log_delays, axis=1) / self.state["slope"][:, None] + self.state["median"][:, None]
         )

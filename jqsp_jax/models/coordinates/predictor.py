@@ -1,7 +1,8 @@
 """The predictor `coordinates`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -45,8 +46,12 @@ class Coordinates(PoolPredictor):
     ) -> dict[str, PartFit]:
         return {"coordinates": fit_coordinates(data, scale, bounds, run.seed, self.dimensions, self.repeats)}
 
-    def _restore_parts(self, states: Tree, data: Measurements, scale: Scale) -> dict[str, Part]:
-        return {"coordinates": FittedCoordinates(states["coordinates"], data, scale)}
+    def _restore_parts(
+        self, states: Tree, data: Measurements, scale: Scale, earlier: Mapping[str, Any]
+    ) -> dict[str, Part]:
+        return {
+            "coordinates": FittedCoordinates(states["coordinates"], data, scale, earlier.get("coordinates"))
+        }
 
     def _update_parts(self, states: Tree, data: Measurements, scale: Scale) -> Tree:
         return {"coordinates": update_coordinates(states["coordinates"], data, scale)}

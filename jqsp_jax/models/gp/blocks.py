@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from jqsp_jax.core.column_names import Side
 from jqsp_jax.core.pair_keys import Keys, pair_keys
 from jqsp_jax.models.gp.inputs import KernelInputs
 from jqsp_jax.models.interface import Rows
@@ -38,9 +39,9 @@ class Blocks(NamedTuple):
         nodes = inputs.nodes
         other = nodes.of_service[service]
         by_users = nodes.data.schema.mesh or len(np.unique(user)) >= len(np.unique(other))
-        context = inputs.sides["user" if by_users else "service"]
-        is_user = np.arange(len(nodes)) < len(nodes.data.users)
-        comes_later = (is_user != by_users) & (not nodes.data.schema.mesh)
+        side: Side = "user" if by_users else "service"
+        context = inputs.sides[side]
+        comes_later = ~nodes.are_on(side)
         x, y, _ = nodes.position.T
         band = np.floor(np.arctan2(y, x) * _LONGITUDE_BANDS / (2 * np.pi))
         # A label's number depends on no later node, so newcomers do not move the others.

@@ -3,8 +3,9 @@
 It can build on network coordinates. Their held-out prediction is then a feature of each pair.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from jqsp_jax.models.gp.blocks import Blocks
 from jqsp_jax.models.gp.inputs import Guesses, KernelInputs, choose_gp_context
 from jqsp_jax.models.gp.solver import Block
 from jqsp_jax.models.interface import Rows, Values
+from jqsp_jax.models.pool.forecasting import chunk_size
 from jqsp_jax.models.pool.node_table import NodeTable
 from jqsp_jax.models.pool.parts import PartFit, abstaining
 from jqsp_jax.models.pool.scaling import is_bounded, standardise, within_reach
@@ -36,7 +38,7 @@ _NEARLY_NORMAL = 1e6
 _LEARNING_BLOCK = 384  # small blocks make a step cheap, and teach the kernel about as well
 _NOISE_ROUNDS = 3  # of expectation maximisation on the full blocks
 _EFFECTIVE_PARAMETERS = 10  # a tuned choice
-_PAIRS_PER_CHUNK = 256
+_MOST_PAIRS_PER_CHUNK = 256
 _KEPT_POSTERIORS = 32
 
 
@@ -111,16 +113,21 @@ def _with_settled_noise(part: "FittedGp", rounds: int = _NOISE_ROUNDS) -> tuple[
 
 @dataclass(frozen=True, eq=False)
 class FittedGp:
-    """A stored process together with measurements. As a function of pairs, it is a `Part`."""
+    """A stored process together with measurements. As a function of pairs, it is a `Part`.
+
+    `earlier` is the same part without some newcomers. Its posteriors are used again.
+    """
 
     state: Tree
     data: Measurements
     scale: Scale
     coordinates: FittedCoordinates | None = None
+    earlier: "FittedGp | None" = None
 
     def __call__(self, user: Rows, service: Rows) -> Mixture:
         """Predicts distributions. If it builds on coordinates, it abstains where they do."""
-        normals = [process.predict(user, service) for process in self.processes]
+        guesses = None if self.coordinates is None else self.coordinates.guesses(user, service)
+        normals = [process.predict(user, service, guesses) for process in self.processes]
         mean, variance = (np.column_stack(columns) for columns in zip(*normals, strict=True))
         # The held-out errors are a little too small, since the same pairs chose the kernel's parameters.
         variance *= 1 + _EFFECTIVE_PARAMETERS / np.count_nonzero(~np.isnan(self.data.values), axis=0)
@@ -134,20 +141,22 @@ class FittedGp:
     @cached_property
     def processes(self) -> list["_Process"]:
         """The process of each attribute."""
-        nodes = NodeTable(self.data)
-        return [_Process(self, nodes, at) for at in range(len(self.data.attributes))]
+        nodes = NodeTable(self.data) if self.coordinates is None else self.coordinates.nodes
+        inputs = KernelInputs(nodes, self.state["context"])
+        return [_Process(self, inputs, at) for at in range(len(self.data.attributes))]
 
 
 class _Process:
     """The process of one attribute, with its measured pairs cut into blocks."""
 
-    def __init__(self, part: FittedGp, nodes: NodeTable, attribute: int):
+    def __init__(self, part: FittedGp, inputs: KernelInputs, attribute: int):
         data = part.data
+        nodes = inputs.nodes
         self._part = part
         self._attribute = attribute
         self.kernel = PairKernel(mesh=bool(data.schema.mesh))
         self.freedom = float(part.state["freedom"][attribute])
-        self._inputs = KernelInputs(nodes, part.state["context"])
+        self._inputs = inputs
         self._values = standardise(part.scale, data.values)[:, attribute]
 
         rows = np.flatnonzero(~np.isnan(self._values))
@@ -160,11 +169,20 @@ class _Process:
         self._links, link = np.unique(nodes.links(user, service), return_inverse=True)
         self._noise_scales = np.ones((len(self._links), 1))
         self._noise_scales[link[~np.isnan(stored)], 0] = stored[~np.isnan(stored)]
-        self._posterior = lru_cache(_KEPT_POSTERIORS)(self._condition)
+        self._block = cache(self._describe_block)
+        self._posterior: Callable[[int], Posterior] = lru_cache(_KEPT_POSTERIORS)(self._condition)
+        # A newcomer renumbers the nodes, but a posterior depends only on which pairs its block holds.
+        earlier = None if part.earlier is None else part.earlier.processes[attribute]
+        if earlier is not None and earlier._has_members(self.members):
+            self._posterior = earlier._posterior
 
-    @cached_property
+    @property
     def blocks(self) -> list[Block]:
         """The measured pairs of each block, all padded to one size."""
+        return [self._block(number) for number in range(len(self.members))]
+
+    @cached_property
+    def _room(self) -> tuple[int, int, int]:
         data = self._part.data
         sizes = []
         for rows in self.members:
@@ -172,20 +190,21 @@ class _Process:
             tables = [np.concatenate(ends)] * 2 if self.kernel.mesh else ends
             sizes.append([len(rows), *(len(np.unique(table)) for table in tables)])
         n_pairs, n_users, n_services = map(padded_size, np.max(sizes, axis=0))
-        return [self._block(rows, (n_pairs, n_users, n_services)) for rows in self.members]
+        return n_pairs, n_users, n_services
 
-    def predict(self, user: Rows, service: Rows) -> Normal:
-        """Predicts each pair from its block."""
-        guess = self._guess(user, service)
+    def predict(self, user: Rows, service: Rows, guesses: tuple[Values, Values] | None) -> Normal:
+        """Predicts each pair from its block. `guesses` are those of the coordinates, if they are used."""
+        guess = self._guess(user, service, guesses)
         result = Normal(np.zeros(len(user)), np.zeros(len(user)))
-        room = _PAIRS_PER_CHUNK, _PAIRS_PER_CHUNK * (1 + self.kernel.mesh), _PAIRS_PER_CHUNK
+        size = min(chunk_size(self._part.data) // 2, _MOST_PAIRS_PER_CHUNK)
+        room = size, size * (1 + self.kernel.mesh), size
         for number, asked in enumerate(self._cuts.members(user, service)):
             if not len(asked):
                 continue
-            chunks = [asked[chunk] for chunk in in_batches(len(asked), _PAIRS_PER_CHUNK)]
+            chunks = [asked[chunk] for chunk in in_batches(len(asked), size)]
             described = (self._describe(user[rows], service[rows], guess[rows], room) for rows in chunks)
             normals = solver.predict(
-                self._params, self.kernel, self.blocks[number], self._posterior(number), described
+                self._params, self.kernel, self._block(number), self._posterior(number), described
             )
             for rows, normal in zip(chunks, normals, strict=True):
                 result.mean[rows] = normal.mean[: len(rows)]
@@ -198,10 +217,14 @@ class _Process:
         return params
 
     def _condition(self, number: int) -> Posterior:
-        return solver.solve(self._params, self.kernel, self.blocks[number], self.freedom).posterior
+        return solver.solve(self._params, self.kernel, self._block(number), self.freedom).posterior
 
-    def _block(self, rows: Rows, room: tuple[int, int, int]) -> Block:
-        data = self._part.data
+    def _has_members(self, members: list[Rows]) -> bool:
+        return len(members) == len(self.members) and all(map(np.array_equal, members, self.members))
+
+    def _describe_block(self, number: int) -> Block:
+        data, coordinates = self._part.data, self._part.coordinates
+        rows, room = self.members[number], self._room
         user, service = data.user[rows], data.service[rows]
         other = self._inputs.nodes.of_service[service]
         reverse = pd.Index(pair_keys(user, other)).get_indexer(pair_keys(other, user))
@@ -211,17 +234,19 @@ class _Process:
             is_real=own < len(rows),
             reverse=np.where(padded(reverse, room[0], fill=-1) < 0, own, padded(reverse, room[0])),
         )
-        return Block(self._describe(user, service, self._guess(user, service), room), observed)
+        guess = np.zeros(len(rows))
+        if coordinates is not None:
+            guess = coordinates.held_out_of_measured[rows, self._attribute]
+        return Block(self._describe(user, service, guess, room), observed)
 
-    def _guess(self, user: Rows, service: Rows) -> Float[np.ndarray, " pair"]:
+    def _guess(
+        self, user: Rows, service: Rows, guesses: tuple[Values, Values] | None
+    ) -> Float[np.ndarray, " pair"]:
         """The coordinates' prediction. For a measured link it is held out, or a value counts twice."""
-        coordinates = self._part.coordinates
-        if coordinates is None:
+        if guesses is None:
             return np.zeros(len(user))
-        guess = coordinates.locations(user, service)
-        is_measured = np.isin(self._inputs.nodes.links(user, service), self._links)
-        guess[is_measured] = coordinates.held_out(user[is_measured], service[is_measured])
-        return guess[:, self._attribute]
+        location, held_out = (values[:, self._attribute] for values in guesses)
+        return np.where(np.isin(self._inputs.nodes.links(user, service), self._links), held_out, location)
 
     def _describe(
         self, user: Rows, service: Rows, guess: np.ndarray, room: tuple[int, int, int]

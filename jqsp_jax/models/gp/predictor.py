@@ -1,7 +1,8 @@
 """The predictor `gp`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -50,8 +51,10 @@ class GaussianProcess(PoolPredictor):
             "gp": fit_gp(data, scale, bounds, run, steps=self.steps, freedom=self.freedom, block=self.block)
         }
 
-    def _restore_parts(self, states: Tree, data: Measurements, scale: Scale) -> dict[str, Part]:
-        return {"gp": FittedGp(states["gp"], data, scale)}
+    def _restore_parts(
+        self, states: Tree, data: Measurements, scale: Scale, earlier: Mapping[str, Any]
+    ) -> dict[str, Part]:
+        return {"gp": FittedGp(states["gp"], data, scale, earlier=earlier.get("gp"))}
 
     def _update_parts(self, states: Tree, data: Measurements, scale: Scale) -> Tree:
         return {"gp": update_gp(states["gp"], data, scale)}

@@ -119,8 +119,8 @@ def predict(
     params: Tree, kernel: PairKernel, block: Block, posterior: Posterior, asked: Iterable[KernelPairs]
 ) -> list[Normal]:
     """Predicts several chunks of pairs from one block."""
-    shared = jax.device_put((params, block.pairs, posterior))
-    return [_predict(kernel, *shared, pairs) for pairs in asked]
+    on_device = jax.device_put(posterior)  # the only large argument
+    return [_predict(kernel, params, block.pairs, on_device, pairs) for pairs in asked]
 
 
 _objective = jax.jit(objective, static_argnames="kernel")

@@ -3,7 +3,7 @@
 The choice is saved with the model, so that new users and services do not change the network's inputs.
 """
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.scale import Scale
@@ -36,13 +36,13 @@ def choose_context(data: Measurements, cells: bool = True) -> ContextChoice:
 
 def index_measurements(data: Measurements, scale: Scale, context: ContextChoice) -> NeighbourhoodIndex:
     """Builds the graph that the network reads: standardised values, the chosen context, and the index."""
-    return build_neighbourhoods(
-        data,
-        standardise(scale, data.values),
-        users=context_arrays(data.users, context["user"]),
-        services=context_arrays(data.services, context["service"]),
-        kinds=context["kinds"],
-    )
+    values = standardise(scale, data.values)
+    return build_neighbourhoods(data, values, *node_arrays(data, context), kinds=context["kinds"])
+
+
+def node_arrays(data: Measurements, context: ContextChoice) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The chosen context of the users, and that of the services."""
+    return context_arrays(data.users, context["user"]), context_arrays(data.services, context["service"])
 
 
 def _cell_kinds(

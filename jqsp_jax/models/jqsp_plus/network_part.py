@@ -10,9 +10,10 @@ from jqsp_jax.core.splits import hold_out
 from jqsp_jax.graph.build import hide
 from jqsp_jax.graph.padding import padded
 from jqsp_jax.models.jqsp_plus import schedule
-from jqsp_jax.models.jqsp_plus.context import ContextChoice, index_measurements
+from jqsp_jax.models.jqsp_plus.context import ContextChoice, index_measurements, node_arrays
 from jqsp_jax.models.jqsp_plus.ensemble import FittedEnsemble
 from jqsp_jax.models.jqsp_plus.task import PlusData, PlusTask
+from jqsp_jax.models.pool.forecasting import chunk_size
 from jqsp_jax.models.pool.parts import PartFit
 from jqsp_jax.nn.jqsp_plus.constants import PlusConstants
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
@@ -54,7 +55,7 @@ def fit_network(
     weights = [fit.state for fit in fits]
 
     training_graph = hide(index.graph, padded(is_held_out, len(index.graph.senders)))
-    ensemble = FittedEnsemble(network, weights, replace(index, graph=training_graph))
+    ensemble = FittedEnsemble.of(network, weights, replace(index, graph=training_graph), chunk_size(data))
     state = {
         "members": weights,
         "context": context,
@@ -66,7 +67,14 @@ def fit_network(
     return PartFit(state, rows, ensemble(data.user[rows], data.service[rows]), fits[0].history)
 
 
-def restore_network(state: Tree, data: Measurements, scale: Scale) -> FittedEnsemble:
-    """Joins the stored networks with the graph of `data`."""
+def restore_network(
+    state: Tree, data: Measurements, scale: Scale, earlier: FittedEnsemble | None = None
+) -> FittedEnsemble:
+    """Joins the stored networks with the graph of `data`. `earlier` is the part without some newcomers."""
+    if earlier is not None and earlier.has_room_for(data):
+        return replace(
+            earlier, index=earlier.index.with_newcomers(data, *node_arrays(data, state["context"]))
+        )
     network = PlusNetwork(**state["sizes"], constants=PlusConstants.from_state(state["constants"]))
-    return FittedEnsemble(network, state["members"], index_measurements(data, scale, state["context"]))
+    index = index_measurements(data, scale, state["context"])
+    return FittedEnsemble.of(network, state["members"], index, chunk_size(data))

@@ -1,7 +1,8 @@
 """The predictor of jqsp-plus: its settings, and the parts that it pools."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Gt, Le
@@ -15,7 +16,7 @@ from jqsp_jax.models.jqsp_plus.context import choose_context
 from jqsp_jax.models.jqsp_plus.ensemble import require_forecastable
 from jqsp_jax.models.jqsp_plus.network_part import fit_network, restore_network
 from jqsp_jax.models.jqsp_plus.task import PlusTask
-from jqsp_jax.models.jqsp_plus.undescribed import abstaining_on_undescribed
+from jqsp_jax.models.jqsp_plus.undescribed import AbstainingOnUndescribed
 from jqsp_jax.models.jqsp_plus.way_back import fit_way_back, restore_way_back
 from jqsp_jax.models.pool.parts import Part, PartFit
 from jqsp_jax.models.pool.predictor import PoolPredictor
@@ -146,18 +147,21 @@ class JqspPlus(PoolPredictor):
             fits[_WAY_BACK] = fit_way_back(data, scale, bounds, fits["network"])
         return fits
 
-    def _restore_parts(self, states: Tree, data: Measurements, scale: Scale) -> dict[str, Part]:
+    def _restore_parts(
+        self, states: Tree, data: Measurements, scale: Scale, earlier: Mapping[str, Any]
+    ) -> dict[str, Part]:
         parts: dict[str, Part] = {}
         if "gp" in states:
-            parts["gp"] = FittedGp(states["gp"], data, scale)
+            earlier_gp = earlier["gp"].part if _STACKED in earlier else earlier.get("gp")
+            parts["gp"] = gp = FittedGp(states["gp"], data, scale, earlier=earlier_gp)
         if "coordinates" in states:
-            parts["coordinates"] = coordinates = FittedCoordinates(states["coordinates"], data, scale)
-            if _STACKED in states:
-                parts[_STACKED] = FittedGp(states[_STACKED], data, scale, coordinates)
-        if "network" in states:
-            parts["network"] = restore_network(states["network"], data, scale)
+            coordinates = FittedCoordinates(states["coordinates"], data, scale, earlier.get("coordinates"))
+            parts["coordinates"] = coordinates
         if _STACKED in states:
-            parts["gp"] = abstaining_on_undescribed(parts["gp"], coordinates)
+            parts["gp"] = AbstainingOnUndescribed(gp, coordinates)
+            parts[_STACKED] = FittedGp(states[_STACKED], data, scale, coordinates, earlier.get(_STACKED))
+        if "network" in states:
+            parts["network"] = restore_network(states["network"], data, scale, earlier.get("network"))
         if _WAY_BACK in states:
             parts[_WAY_BACK] = restore_way_back(states[_WAY_BACK], data, scale)
         return parts

@@ -1,5 +1,6 @@
 """From the pooled distribution of the parts to medians, means and intervals in the caller's units."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jqsp_jax.core.column_names import SIDES
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.scale import Scale
 from jqsp_jax.graph.padding import in_chunks
 from jqsp_jax.models.batches import in_batches
@@ -21,9 +24,20 @@ from jqsp_jax.models.pool.weighting import pooled
 from jqsp_jax.nn.mixture import Mixture
 
 PAIRS_PER_CHUNK = 1024
+_PAIRS_PER_SMALL_CHUNK = 128
+_MOST_PAIRS_FOR_SMALL_CHUNKS = 50_000
 THREADS = min(os.cpu_count() or 1, 8)
 _PAIRS_PER_BATCH = 64 * PAIRS_PER_CHUNK
 _MEAN_REACH = 0.5  # how far above its median a pair's values count towards its mean, at the least
+
+
+def chunk_size(data: Measurements) -> int:
+    """How many pairs to predict at once. In a small network, a full chunk would be mostly padding.
+
+    Only measured nodes count, so that a newcomer never changes the size.
+    """
+    possible_pairs = math.prod(int(np.count_nonzero(~data.cold(side))) for side in SIDES)
+    return _PAIRS_PER_SMALL_CHUNK if possible_pairs <= _MOST_PAIRS_FOR_SMALL_CHUNKS else PAIRS_PER_CHUNK
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +49,14 @@ class Pool:
         weights: Each part's weight for each attribute.
         scale: The scale of the parts' values.
         bounds: The limits of all predictions.
+        chunk: How many pairs to summarise at once.
     """
 
     parts: Mapping[str, Part]
     weights: Mapping[str, Float[np.ndarray, " attribute"]]
     scale: Scale
     bounds: Bounds
+    chunk: int = PAIRS_PER_CHUNK
 
     def predict(self, user: Rows, service: Rows) -> Values:
         """Gives the point predictions."""
@@ -65,7 +81,7 @@ class Pool:
         def on_chunk(log_weight: Array, location: Array, spread: Array, *columns: np.ndarray) -> Any:
             return function(Mixture(log_weight, location, spread), scale, bounds, *columns)
 
-        return in_chunks(on_chunk, *mixture, *columns, size=PAIRS_PER_CHUNK, threads=THREADS)
+        return in_chunks(on_chunk, *mixture, *columns, size=self.chunk, threads=THREADS)
 
     def _mixtures(self, user: Rows, service: Rows) -> Iterator[Mixture]:
         for batch in in_batches(len(user), _PAIRS_PER_BATCH):

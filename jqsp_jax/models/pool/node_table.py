@@ -45,16 +45,27 @@ class NodeTable:
 
     def described(self, side: Side) -> tuple[Nodes, Int[np.ndarray, " node"]]:
         """The context of one side, and each node's row in it. In a mesh, both sides' context is merged."""
+        if self.data.schema.mesh:
+            return self._merged, np.arange(len(self))
+        return self.data.nodes(side), self.join(
+            np.arange(len(self.data.users)), np.arange(len(self.data.services))
+        )
+
+    def are_on(self, side: Side) -> Bool[np.ndarray, " node"]:
+        """Marks the nodes of one side. In a mesh, every node is on both."""
+        is_user = np.arange(len(self)) < len(self.data.users)
+        return np.asarray((is_user == (side == "user")) | bool(self.data.schema.mesh))
+
+    @cached_property
+    def _merged(self) -> Nodes:
         users, services = self.data.users, self.data.services
-        if not self.data.schema.mesh:
-            return self.data.nodes(side), self.join(np.arange(len(users)), np.arange(len(services)))
         ids = users.ids.append(services.ids[self.of_service >= len(users)])
         # Where one name stands for two kinds of column, the services' cells cannot fill the users' gaps.
         kinds = {field.name: field.kind for field in users.fields}
         usable = [field.name for field in services.fields if kinds.get(field.name, field.kind) == field.kind]
         context = users.context.combine_first(services.context[usable]).reindex(ids).astype("str")
         others = [field for field in services.fields if field.name not in users.context]
-        return Nodes(context, (*users.fields, *others)), np.arange(len(self))
+        return Nodes(context, (*users.fields, *others))
 
     @cached_property
     def position(self) -> Float[np.ndarray, "node 3"]:

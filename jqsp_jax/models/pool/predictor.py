@@ -1,18 +1,19 @@
 """The steps of a fit that all pools share, and what a pool saves."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Float
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.scale import Scale
-from jqsp_jax.models.interface import Forecast, Forecaster, HeldOutError, Rows, Scorer
-from jqsp_jax.models.pool.calibration import calibrate, calibrated_level
+from jqsp_jax.models.interface import Forecast, Forecaster, HeldOutError, Rows, Scorer, Values
+from jqsp_jax.models.pool.calibration import LevelTable, calibrate, calibrated_level
 from jqsp_jax.models.pool.embeddings import embed_by_predictions
-from jqsp_jax.models.pool.forecasting import Pool
+from jqsp_jax.models.pool.forecasting import Pool, chunk_size
 from jqsp_jax.models.pool.held_out_errors import held_out_errors
 from jqsp_jax.models.pool.parts import Part, PartFit
 from jqsp_jax.models.pool.scaling import (
@@ -27,6 +28,22 @@ from jqsp_jax.models.pool.weighting import held_out_by_all, pooled, weigh
 from jqsp_jax.settings import Settings
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import Fit, Run
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedPool:
+    """A pool with its calibration table, as `Preparable.scorer_and_forecaster` returns it."""
+
+    pool: Pool
+    levels: LevelTable
+
+    def score(self, user: Rows, service: Rows) -> Values:
+        """Gives the point predictions."""
+        return self.pool.predict(user, service)
+
+    def forecast(self, user: Rows, service: Rows, level: float) -> Forecast:
+        """Gives the predictions with their means and calibrated intervals."""
+        return self.pool.forecast(user, service, calibrated_level(self.levels, level))
 
 
 @dataclass(frozen=True)
@@ -57,7 +74,7 @@ class PoolPredictor(Settings, ABC):
         weights = weigh(fits, standardise(scale, data.values), standardised_bounds)
         rows, held_out = held_out_by_all(fits)
         mixture = pooled(held_out, weights)
-        pool = Pool({}, weights, scale, bounds)
+        pool = Pool({}, weights, scale, bounds, chunk_size(data))
         state = {
             "parts": {name: fit.state for name, fit in fits.items()},
             "weights": weights,
@@ -78,7 +95,7 @@ class PoolPredictor(Settings, ABC):
         Returns:
             A function from user rows and service rows to predictions in the caller's units.
         """
-        return self._pool(state, data).predict
+        return self.scorer_and_forecaster(state, data).score
 
     def forecaster(self, state: Tree, data: Measurements) -> Forecaster:
         """Prepares predictions with means and calibrated intervals.
@@ -90,12 +107,27 @@ class PoolPredictor(Settings, ABC):
         Returns:
             A function from user rows, service rows and the level of the intervals to a `Forecast`.
         """
-        pool = self._pool(state, data)
+        return self.scorer_and_forecaster(state, data).forecast
 
-        def forecast(user: Rows, service: Rows, level: float) -> Forecast:
-            return pool.forecast(user, service, calibrated_level(state["levels"], level))
+    def scorer_and_forecaster(
+        self, state: Tree, data: Measurements, earlier: PreparedPool | None = None
+    ) -> PreparedPool:
+        """Prepares what `scorer` and `forecaster` share.
 
-        return forecast
+        Args:
+            state: The state from `fit` or `update`.
+            data: The measurements to predict from.
+            earlier: The result for the same state and measurements, before some newcomers were appended.
+
+        Returns:
+            Both functions, as the methods `score` and `forecast`.
+        """
+        scale = Scale(**state["scale"])
+        parts = self._restore_parts(
+            state["parts"], data, scale, {} if earlier is None else earlier.pool.parts
+        )
+        pool = Pool(parts, state["weights"], scale, state["bounds"], chunk_size(data))
+        return PreparedPool(pool, state["levels"])
 
     def update(self, state: Tree, data: Measurements) -> Tree:
         """Takes in new measurements. The learned weights and the calibration stay as they are.
@@ -155,12 +187,6 @@ class PoolPredictor(Settings, ABC):
         }
         return {"weights": by_attribute}
 
-    def _pool(self, state: Tree, data: Measurements) -> Pool:
-        scale = Scale(**state["scale"])
-        return Pool(
-            self._restore_parts(state["parts"], data, scale), state["weights"], scale, state["bounds"]
-        )
-
     @abstractmethod
     def _fit_parts(
         self, data: Measurements, scale: Scale, bounds: np.ndarray, run: Run
@@ -168,8 +194,13 @@ class PoolPredictor(Settings, ABC):
         """Fits the parts. `bounds` are standardised."""
 
     @abstractmethod
-    def _restore_parts(self, states: Tree, data: Measurements, scale: Scale) -> dict[str, Part]:
-        """Joins the parts' states with the measurements. Nothing may come from a setting or a default."""
+    def _restore_parts(
+        self, states: Tree, data: Measurements, scale: Scale, earlier: Mapping[str, Any]
+    ) -> dict[str, Part]:
+        """Joins the parts' states with the measurements. Nothing may come from a setting or a default.
+
+        `earlier` is empty, or what this method returned before some newcomers were appended.
+        """
 
     @abstractmethod
     def _update_parts(self, states: Tree, data: Measurements, scale: Scale) -> Tree:

@@ -57,6 +57,22 @@ class GraphStatistics(NamedTuple):
     edge_features: Float[Array, "edge feature attribute"]
 
 
+class NodeEvidence(NamedTuple):
+    """What the nodes of one side have from their own edges. It is all zeros for a node with no edge."""
+
+    bias: Float[Array, "node attribute"]
+    edges: Float[Array, "node attribute"]
+    histogram: Float[Array, "node bin attribute"]
+
+
+class EdgeSummary(NamedTuple):
+    """The result of `summarise_edges`, which a node with no edge cannot change."""
+
+    user: NodeEvidence
+    service: NodeEvidence
+    edge_features: Float[Array, "edge feature attribute"]
+
+
 class _Edges(NamedTuple):
     user: Int[Array, " edge"]
     service: Int[Array, " edge"]
@@ -120,6 +136,13 @@ def summarise(
         >>> statistics.user.bias.shape, statistics.edge_features.shape
         ((6, 2), (64, 5, 2))
     """
+    return summarise_nodes(graph.nodes, summarise_edges(graph, shard, constants), constants)
+
+
+def summarise_edges(
+    graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE, constants: PlusConstants = DEFAULT_CONSTANTS
+) -> EdgeSummary:
+    """The first half of `summarise`, which does all the work that grows with the number of edges."""
     graph = jax.tree.map(jnp.asarray, graph)
     value = graph.edges["value"]
     edges = shard.take(_Edges(graph.senders, graph.receivers, value, graph.edges["mask"].astype(value.dtype)))
@@ -152,10 +175,20 @@ def summarise(
 
     user_sums = constants.user_histogram_gain * per_user.in_blocks(user_terms, edges, edge_features)
     user_histogram = user_sums / (user_count[:, None] + constants.user_histogram_prior)
-    return GraphStatistics(
-        _node_statistics(graph.nodes["user"], user_bias, user_count, user_histogram, constants),
-        _node_statistics(graph.nodes["service"], service_bias, service_count, service_histogram, constants),
+    return EdgeSummary(
+        NodeEvidence(user_bias, user_count, user_histogram),
+        NodeEvidence(service_bias, service_count, service_histogram),
         shard.join(edge_features, len(value)),
+    )
+
+
+def summarise_nodes(nodes: dict[str, Any], edges: EdgeSummary, constants: PlusConstants) -> GraphStatistics:
+    """The second half of `summarise`, which adds the context of the graph's `nodes` and their groups."""
+    nodes = jax.tree.map(jnp.asarray, nodes)
+    return GraphStatistics(
+        _node_statistics(nodes["user"], edges.user, constants),
+        _node_statistics(nodes["service"], edges.service, constants),
+        edges.edge_features,
     )
 
 
@@ -244,12 +277,9 @@ def _service_descriptors(
 
 
 def _node_statistics(
-    nodes: dict[str, Any],
-    bias: Float[Array, "node attribute"],
-    count: Float[Array, "node attribute"],
-    histogram: Float[Array, "node bin attribute"],
-    constants: PlusConstants,
+    nodes: dict[str, Any], evidence: NodeEvidence, constants: PlusConstants
 ) -> NodeStatistics:
+    bias, count, histogram = evidence
     summary = jnp.concatenate([bias, _spread(histogram), _high_fraction(histogram, constants)], axis=1)
     group_means = _group_means(nodes["group"], summary, count, constants)
     parts = [
