@@ -16,11 +16,11 @@ import jqsp_jax as jq
 PICTURE = Path(__file__).parents[1] / "docs" / "status_page.png"
 APIS = ["billing", "images", "search", "storage"]
 FLAGS = """headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync
-    disable-component-update hide-scrollbars window-size=1240,1240"""
+    disable-component-update hide-scrollbars window-size=1240,1410"""
 
 
 def main():
-    log = jq.simulate_log(incidents=3)
+    log = jq.simulate_log()
     ids = log.data.services.ids
     among = pd.DataFrame({"service": ids, "api": [APIS[at % len(APIS)] for at in range(len(ids))]})
     with TemporaryDirectory() as temporary:
