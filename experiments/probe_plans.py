@@ -73,7 +73,7 @@ def pick(strategy, model, truth, allowed, order, is_probed, budget, random):
     return rows_of(truth, jq.plan(model, budget, goal=strategy, among=truth.take(allowed).frame()))
 
 
-def curves(truth, strategies, predictor, seed):
+def curves(truth, predictor, seed):
     """Yields each strategy's name, and its regret and its error after each round."""
     random = np.random.default_rng(seed)
     allowed = random.random(len(truth)) > HELD_OUT
@@ -82,7 +82,7 @@ def curves(truth, strategies, predictor, seed):
     logs = pd.Series(np.log(truth.values[:, 0]))
     best = logs[allowed].groupby(truth.user[allowed]).min()
     first_model = jq.fit(truth.take(start), predictor, seed=seed)
-    for strategy in strategies:
+    for strategy in ROUNDS:
         model = first_model
         is_probed = np.isin(np.arange(len(truth)), start)
         order = None
@@ -163,7 +163,7 @@ def main():
         for network, truth in networks(options.data, seed):
             path = options.output / f"{options.model}-{network}-{seed}.csv"
             if not path.exists():
-                tables = dict(curves(truth, ROUNDS, options.model, seed))
+                tables = dict(curves(truth, options.model, seed))
                 pd.concat(tables, names=["strategy", "round"]).to_csv(path)
                 print(f"seed {seed}: {network}", flush=True)
             runs.append(pd.read_csv(path).assign(network=network))

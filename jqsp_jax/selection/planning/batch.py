@@ -9,10 +9,10 @@ _CONTENDERS = 512
 
 
 def pick_probes(goal: Goal, rows: Rows, budget: int) -> Rows:
-    """Picks up to `budget` of `rows`, each at most once. Among equal gains, the earlier row wins.
+    """Picks up to `budget` of `rows`, each at most once.
 
     Gains only fall, so an old gain is an upper bound. After a pick, only the rows with the highest bounds are
-    valued again, until none of them beats the bounds of the rest. This is Minoux's lazy greedy algorithm.
+    valued again, until none of them beats the bounds of the rest. This is the lazy greedy algorithm.
     """
     picked: list[int] = []
     bound = goal.gain(rows)

@@ -17,9 +17,12 @@ from jqsp_jax.models.interface import Rows
 from jqsp_jax.selection.planning.candidates import Pairs, PerPair
 from jqsp_jax.selection.planning.profiles import Clusters
 
-# The variance of each effect before any measurement, in units of that of the pair's own. A tuned choice.
-_PRIORS = {"user": 1.0, "service": 2.0, "clusters": 3.0, "user and cluster": 1.5, "cluster and service": 1.5}
-_WAY_BACK = 4.0  # the same for what the two directions of a link in a mesh share
+# The variance of each effect before any measurement, in units of that of a pair's own. They are tuned.
+_USER = 1.0
+_SERVICE = 2.0
+_TWO_CLUSTERS = 3.0
+_NODE_AND_CLUSTER = 1.5
+_LINK = 4.0  # what the two directions between two nodes of a mesh share
 
 
 class Doubts:
@@ -28,14 +31,15 @@ class Doubts:
     def __init__(self, data: Measurements, pairs: Pairs, users: Clusters, services: Clusters):
         user = np.concatenate([pairs.user, data.user])
         service = np.concatenate([pairs.service, data.service])
-        effects, weights = [], []
+        effects: list[Rows] = []
+        weights: list[PerPair] = []
         count = 0
         for prior, keys in _effects(data, user, service, users, services):
-            effect, distinct = pd.factorize(keys)
-            own, of_measured = np.split(effect, [len(pairs.user)])
-            measured = np.bincount(of_measured, minlength=len(distinct))[own]
-            weights.append(prior / (1 + prior * measured))
-            effects.append(own + count)
+            effect, distinct = pd.factorize(keys.ravel())
+            own, of_measured = np.split(effect.reshape(-1, len(user)), [len(pairs.user)], axis=1)
+            measured = np.bincount(of_measured.ravel(), minlength=len(distinct))[own]
+            weights.extend(prior / (1 + prior * measured))
+            effects.extend(own + count)
             count += len(distinct)
         total = 1 + np.sum(weights, axis=0)
         variance = np.square(pairs.doubt)
@@ -75,19 +79,25 @@ def _effects(
 ) -> list[tuple[float, Keys]]:
     """Each kind of effect: its prior variance, and a key that is equal for the pairs that share one."""
     user_cluster, service_cluster = users.of_node[user], services.of_node[service]
-    keys = {
-        "user": user,
-        "service": service,
-        "clusters": pair_keys(user_cluster, service_cluster),
-        "user and cluster": pair_keys(user, service_cluster),
-        "cluster and service": pair_keys(user_cluster, service),
-    }
-    effects = [(_PRIORS[kind], keys[kind]) for kind in keys]
-    if data.schema.mesh:
-        node = user_rows_of_services(data)[service]
-        node = np.where(node < 0, len(data.users) + service, node)
-        effects.append((_WAY_BACK, pair_keys(np.minimum(user, node), np.maximum(user, node))))
-    return effects
+    if not data.schema.mesh:
+        return [
+            (_USER, user),
+            (_SERVICE, service),
+            (_TWO_CLUSTERS, pair_keys(user_cluster, service_cluster)),
+            (_NODE_AND_CLUSTER, pair_keys(user, service_cluster)),
+            (_NODE_AND_CLUSTER, pair_keys(user_cluster, service)),
+        ]
+    # A node of a mesh is the same whether it calls or is called, so both ends draw on one set of effects.
+    other = user_rows_of_services(data)[service]
+    other = np.where(other < 0, len(data.users) + service, other)
+    other_cluster = np.append(users.of_node, services.of_node + len(users.typical))[other]
+    ends, clusters = np.stack([user, other]), np.stack([user_cluster, other_cluster])
+    return [
+        (_SERVICE, ends),
+        (_NODE_AND_CLUSTER, pair_keys(clusters[::-1], ends)),
+        (_TWO_CLUSTERS, pair_keys(*np.sort(clusters, axis=0))),
+        (_LINK, pair_keys(*np.sort(ends, axis=0))),
+    ]
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

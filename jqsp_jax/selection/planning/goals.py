@@ -59,7 +59,7 @@ class BetterChoices:
         is_leader = self.leader[rows] == rows
         gap = np.where(is_leader, self._second[decision] - best, self._pairs.cost[rows] - best)
         gain = _expected_excess(gap + self._gained[decision], self._doubts.shift(rows))
-        return gain * _chance_of_answer(self._pairs, rows)
+        return np.asarray(gain * _chance_of_answer(self._pairs, rows))
 
     def add_probe(self, row: int) -> None:
         """Raises the bar for the other pairs of this choice, and shrinks the doubt about similar pairs."""
@@ -77,7 +77,7 @@ class LowerError:
     def gain(self, rows: Rows) -> PerPair:
         """The variance that a probe of each pair removes."""
         own, of_others = self._doubts.explained(rows)
-        return (own + of_others) * _chance_of_answer(self._pairs, rows)
+        return np.asarray((own + of_others) * _chance_of_answer(self._pairs, rows))
 
     def add_probe(self, row: int) -> None:
         """Shrinks the doubt about similar pairs."""

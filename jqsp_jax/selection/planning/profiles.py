@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.cluster.vq import vq
 
 from jqsp_jax.core.column_names import Side
 from jqsp_jax.models.interface import Rows
@@ -42,7 +43,8 @@ def cluster_nodes(ranker: Ranker, scope: Scope, side: Side) -> Clusters:
     anchors = np.argsort(-np.bincount(other_ends, minlength=others), kind="stable")[:_ANCHORS]
     ends = np.repeat(nodes, len(anchors)), np.tile(anchors, len(nodes))
     # Only predictions count here, since one stalled call would set a node apart from those like it.
-    predicted = ranker.model.timeless().score(*(ends if side == "user" else ends[::-1]))
+    plain = ranker.model if ranker.model.next_period is None else ranker.model.timeless()
+    predicted = plain.score(*(ends if side == "user" else ends[::-1]))
     cost = costs_of(ranker, predicted[:, ranker.position]).reshape(len(nodes), -1)
     count = min(math.ceil(_CLUSTERS_PER_ROOT * math.sqrt(len(nodes))), _MOST_CLUSTERS, len(nodes))
     cluster, typical = _k_means(cost, count)
@@ -53,8 +55,6 @@ def cluster_nodes(ranker: Ranker, scope: Scope, side: Side) -> Clusters:
 
 def _k_means(points: Float[np.ndarray, "node anchor"], count: int) -> tuple[Rows, Rows]:
     """Each point's cluster, and the point nearest to each centre. It draws no random number."""
-    from scipy.cluster.vq import vq
-
     # The centres start at even steps along the points' mean, so dense regions get more of them.
     steps = ((np.arange(count) + 0.5) * len(points) / count).astype(int)
     centres = points[np.argsort(points.mean(axis=1), kind="stable")[steps]]
