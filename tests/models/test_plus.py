@@ -253,7 +253,12 @@ def test_retuning_the_defaults_leaves_saved_models_alone(model, tmp_path, monkey
     for name, value in retuned.items():
         monkeypatch.setitem(vars(DEFAULT_CONSTANTS), name, value)
     assert asdict(PlusConstants()) == asdict(PlusNetwork().constants) == retuned
-    for compiled_function in ensemble._summarise, ensemble._pool_cells, ensemble._ensemble_mixture:
+    for compiled_function in (
+        ensemble._summarise_edges,
+        ensemble._summarise_nodes,
+        ensemble._pool_cells,
+        ensemble._ensemble_mixture,
+    ):
         compiled_function.clear_cache()
 
     for path, expected in zip(paths, before, strict=True):
