@@ -28,7 +28,7 @@ ROUNDS = {
     "random": [2, 4, 6, 9, 12],
     "predicted best": [1, 2, 3, 4, 6],
     "choice": [1, 2, 3, 4, 6],
-    "accuracy": [2, 4, 6, 9, 12],
+    "accuracy": [2, 4, 6, 9, 12, 16],
 }
 TARGETS = [6, 9, 12]  # a strategy must reach what random probing has after so many probes per user
 RANKED = 20  # services per user, which is more than are ever probed or held out

@@ -43,8 +43,7 @@ def cluster_nodes(ranker: Ranker, scope: Scope, side: Side) -> Clusters:
     anchors = np.argsort(-np.bincount(other_ends, minlength=others), kind="stable")[:_ANCHORS]
     ends = np.repeat(nodes, len(anchors)), np.tile(anchors, len(nodes))
     # Only predictions count here, since one stalled call would set a node apart from those like it.
-    plain = ranker.model if ranker.model.next_period is None else ranker.model.timeless()
-    predicted = plain.score(*(ends if side == "user" else ends[::-1]))
+    predicted = ranker.model.timeless().score(*(ends if side == "user" else ends[::-1]))
     cost = costs_of(ranker, predicted[:, ranker.position]).reshape(len(nodes), -1)
     count = min(math.ceil(_CLUSTERS_PER_ROOT * math.sqrt(len(nodes))), _MOST_CLUSTERS, len(nodes))
     cluster, typical = _k_means(cost, count)
