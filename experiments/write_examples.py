@@ -70,6 +70,7 @@ def write_examples(folder: Path) -> None:
         "users": network.users.context.reset_index(names="user"),
         "services": services[:SERVICES],
         "newcomers": services[SERVICES:],
+        "mirrors": services[:SERVICES][["service"]].assign(api=services["address"].str.split("/").str[-1]),
         "pairs": pd.DataFrame(pairs),
     }
     # The office stands where the first probe does, at another address, so that probe's calls can be its own.

@@ -1,4 +1,4 @@
-"""Users' text in places where a control character would act as a command."""
+"""Text for people to read: safe from control characters, and with right plurals."""
 
 
 def spell_out_controls(text: str) -> str:
@@ -17,3 +17,13 @@ def spell_out_controls(text: str) -> str:
         api\x1b[2J
     """
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def counted(count: float, noun: str) -> str:
+    """Writes a number with its noun, which takes an "s" in the plural.
+
+    Examples:
+        >>> counted(1, "user"), counted(1200, "call")
+        ('1 user', '1,200 calls')
+    """
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"

@@ -1,9 +1,11 @@
 """Runs the `python` blocks of each page from top to bottom, beside a copy of the example data."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -34,11 +36,16 @@ def test_the_examples_run(name, scratch, capsys):
 @pytest.mark.slow
 def test_the_tutorials_commands_run(jqsp, scratch):
     lines = re.findall(r"^jqsp (.*)", "".join(blocks(PAGES["tutorial.md"], "sh")), re.MULTILINE)
-    before, after = [jqsp(*line.split()).stdout for line in lines if line][-5::4]
-    # The last column says that the office is a cold user, until the update brings its calls.
-    assert before.split()[-1] == "user"
-    assert after.split()[-1] != "user"
-    assert "measured" in after
+    reasons = []
+    for line in lines:
+        jqsp(*shlex.split(line))
+        if line.endswith("--current now.csv -o now.csv"):
+            now = pd.read_csv("now.csv")
+            reasons.append(set(now["reason"]))
+    assert ["api-28 is down." in each for each in reasons] == [False, True]
+    assert "api-28" not in set(now.query("role.notna()")["service"])
+    assert "measured" in set(now.query("user == 'office'")["source"])
+    assert "api-28" in Path("status.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -12,6 +12,7 @@ from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.times import as_moments
 from jqsp_jax.errors import InputError
 from jqsp_jax.models.model import Model
+from jqsp_jax.text import counted
 from jqsp_jax.timeline.chances import without_user_outages
 from jqsp_jax.timeline.levels import residuals_of
 from jqsp_jax.timeline.node_shifts import NodeShifts, find_node_shifts
@@ -22,7 +23,6 @@ _COLUMNS = ["side", "id", "kind", "attribute", "factor", "since", "until", "over
 _PERIODS_SEARCHED = 2000  # of each node
 _LEAST_SHIFT = np.log(1.5)
 _LEAST_CELLS = 4  # of pairs, behind a shift that is over; one that goes on may still be young
-_PARTNERS = {"user": "to {:,} service(s)", "service": "from {:,} user(s)"}
 
 Incident = dict[str, Any]
 
@@ -125,7 +125,8 @@ def _incident(timeline: Timeline, side: Side, node: int, first: int, last: int, 
     rows = rows[(first <= timeline.period[rows]) & (timeline.period[rows] <= last)]
     time = calls.period[rows] if timeline.data.schema.time is None else calls.time[rows]
     count = round(calls.count[rows].sum())
-    partners = _PARTNERS[side].format(len(np.unique(timeline.pair[rows])))
+    pairs = len(np.unique(timeline.pair[rows]))
+    partners = f"to {counted(pairs, 'service')}" if side == "user" else f"from {counted(pairs, 'user')}"
     periods = len(np.unique(timeline.period[rows]))
     return {
         "side": side,
@@ -134,5 +135,5 @@ def _incident(timeline: Timeline, side: Side, node: int, first: int, last: int, 
         "until": np.fmax.reduce(time) if is_over else np.nan,
         "over": is_over,
         "calls": count,
-        "evidence": f"{count:,} calls {partners} in {periods:,} period(s)",
+        "evidence": f"{counted(count, 'call')} {partners} in {counted(periods, 'period')}",
     }

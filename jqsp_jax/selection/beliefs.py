@@ -66,7 +66,7 @@ class Beliefs:
         outlook = self._level_outlook(position)
         forecaster = self.forecast if outlook is None else self._of_the_predictor
         point, _, low, high = (column[:, position] for column in forecaster(user, service, _DOUBT_LEVEL))
-        doubt = (self._scaled(position, high) - self._scaled(position, low)) / _DEVIATIONS_PER_INTERVAL
+        doubt = (self.scaled(position, high) - self.scaled(position, low)) / _DEVIATIONS_PER_INTERVAL
         if outlook is not None:
             own = outlook.doubt(user, service)
             return Doubt(
@@ -84,7 +84,7 @@ class Beliefs:
         forecaster = self.forecast if outlook is None else self._of_the_predictor
         outer, inner = (forecaster(user, service, 1 - 2 * chance) for chance in _CHANCES[:2])
         ends = np.stack([outer.low, inner.low, inner.point, inner.high, outer.high], axis=-1)[:, position]
-        values = self._scaled(position, ends)
+        values = self.scaled(position, ends)
         if outlook is not None:
             expected = outlook.point(user, service, inner.point[:, position])
             if of_tail:
@@ -95,7 +95,7 @@ class Beliefs:
             of_predictor = values - values[:, [2]]
             of_others = outlook.usual_doubt(of_tail=of_tail) * (steps - steps[2])
             without_calls = np.sign(_CHANCES - 0.5) * np.hypot(of_predictor, of_others)
-            values = self._scaled(position, expected)[:, None] + np.where(np.isnan(own), without_calls, own)
+            values = self.scaled(position, expected)[:, None] + np.where(np.isnan(own), without_calls, own)
         return Quantiles(np.sort(values, axis=1), self.model.data.attributes[position].is_positive)
 
     def has_tail(self, position: int) -> bool:
@@ -132,7 +132,8 @@ class Beliefs:
     def _replays(self) -> dict[int, HorizonErrors]:
         return {}
 
-    def _scaled(self, position: int, values: np.ndarray) -> np.ndarray:
+    def scaled(self, position: int, values: np.ndarray) -> np.ndarray:
+        """An attribute's values on the scale of its doubt, which is logarithmic for a time or a rate."""
         return np.log(values.clip(min=_TINY)) if self.model.data.attributes[position].is_positive else values
 
 

@@ -79,19 +79,13 @@ def is_clearly_better(
     min_gain: float,
 ) -> Bool[np.ndarray, "user service"]:
     """Whether each service beats its `rival`: it fails less badly, or it is probably better by `min_gain`."""
-    cost, margin = grid.cost, 0.0
-    if ranker.attribute.is_positive:
-        cost, margin = _log_cost(ranker, grid.cost), np.log1p(min_gain)
+    cost = ranker.scaled_cost(grid.cost if ranker.lower_is_better else -grid.cost)
+    margin = np.log1p(min_gain) if ranker.attribute.is_positive else 0
     rival_cost, rival_doubt, rival_severity = (
         np.take_along_axis(each, rival, axis=1) for each in (cost, doubt, grid.severity)
     )
     has_lead = rival_cost - cost > margin + _DEVIATIONS * np.hypot(doubt, rival_doubt)
     return np.asarray((grid.severity < rival_severity) | ((grid.severity == rival_severity) & has_lead))
-
-
-def _log_cost(ranker: Ranker, cost: np.ndarray) -> np.ndarray:
-    sign = 1 if ranker.lower_is_better else -1
-    return np.asarray(sign * np.log((sign * cost).clip(min=np.finfo(np.float32).tiny)))
 
 
 def reason_for_change(ranker: Ranker, grid: ScoreGrid, row: int, old: int, new: int, old_id: str) -> str:

@@ -1,5 +1,6 @@
 """The users and services of a query: from ids, descriptions and tables to rows, and from rows to labels."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from itertools import count
@@ -13,13 +14,15 @@ from pandas.api.extensions import ExtensionArray
 from jqsp_jax.core.column_names import Side, normalise
 from jqsp_jax.core.credentials import names_a_secret
 from jqsp_jax.core.nodes import unknown_ids
-from jqsp_jax.errors import InputError, argument, unknown
+from jqsp_jax.errors import InputError, argument, listing, unknown
 from jqsp_jax.ingest.ids import read_ids
 from jqsp_jax.ingest.infer.ids import find_id_column
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.io.table import Table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
+
+logger = logging.getLogger(__name__)
 
 NodeRef = str | int | Mapping[str, Any]
 """A user or a service: its id, or the context of a new one, such as `{"country": "Japan"}`."""
@@ -87,7 +90,8 @@ class Labels(NamedTuple):
 
     def of(self, candidates: Int[np.ndarray, " row"]) -> ExtensionArray:
         """The cells of these candidates."""
-        return self.values.array.take(self.code[candidates], allow_fill=True)
+        cells: ExtensionArray = self.values.array.take(self.code[candidates], allow_fill=True)
+        return cells
 
     def differ(self, one: int, other: int) -> bool:
         """Whether two candidates are known to have different cells."""
@@ -97,7 +101,7 @@ class Labels(NamedTuple):
 def label_services(model: Model, column: str, services: Rows, other_columns: pd.DataFrame) -> Labels:
     """Finds a column in what `read_candidates` returned, or else in the context of the services."""
     context = model.data.services.context.iloc[services]
-    for table in other_columns, context:
+    for table in other_columns.loc[services], context:
         for name in sorted(table.columns, key=lambda name: name != column):
             if normalise(name) == normalise(column):
                 code, values = pd.factorize(table[name].astype("str").replace("", None), sort=True)
@@ -106,6 +110,19 @@ def label_services(model: Model, column: str, services: Rows, other_columns: pd.
                 return Labels(name, code, pd.Index(values))
     advice = f"Give a table that has it as {argument('among')}."
     raise unknown("column of the services", column, [*other_columns.columns, *context.columns], advice)
+
+
+def group_services(
+    model: Model, per: str | None, services: Rows, other_columns: pd.DataFrame
+) -> tuple[Rows, Labels | None]:
+    """The candidates that have a group in the column `per`, and those groups. With no column, all stay."""
+    if per is None:
+        return services, None
+    groups = label_services(model, per, services, other_columns)
+    if (is_blank := groups.code < 0).any():
+        ids = listing(model.data.services.ids[services[is_blank]])
+        logger.warning(f"These services have no {groups.name}, so they are left out: {ids}")
+    return services[~is_blank], groups._replace(code=groups.code[~is_blank])
 
 
 def label_columns(model: Model, side: Side, rows: Rows) -> ResultColumns:

@@ -18,7 +18,7 @@ from jaxtyping import Bool, Float, Int
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.mesh import is_same_node
 from jqsp_jax.errors import InputError, argument
-from jqsp_jax.models.interface import Forecast, Rows, Values
+from jqsp_jax.models.interface import Forecast, HasDistribution, Rows, Values
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.beliefs import Beliefs
 from jqsp_jax.selection.failures import Failures, Severity
@@ -28,6 +28,7 @@ GoodEnd = Literal["lowest", "highest"]
 
 # The size of one grid of scores, which bounds the memory of a ranking for all users.
 _PAIRS_PER_GRID = 2**18
+_FEW_PAIRS = 1024
 _LEAST_AVAILABILITY = 0.01  # keeps the cost of a dead service finite
 _MOST_FAILURE_COST = 100
 
@@ -71,6 +72,11 @@ class Estimates:
             return cls(measurements, forecast.point, forecast, beliefs.followed)
         score = model.score if clip else model.unclipped_score
         return cls(measurements, score(user, service), followed=beliefs.followed)
+
+    def take(self, rows: Rows) -> "Estimates":
+        """Keeps some of the pairs."""
+        forecast = self.forecast and Forecast(*(column[rows] for column in self.forecast))
+        return Estimates(self.measurements[rows], self.predictions[rows], forecast, self.followed)
 
     @cached_property
     def is_measured(self) -> Bool[np.ndarray, "pair attribute"]:
@@ -123,6 +129,7 @@ class ScoreGrid(NamedTuple):
         is_measured: Whether the pair has a measurement of the attribute.
         severity: How badly the service fails for the user, as a `Severity`.
         is_itself: Whether the user and the service are one node of a mesh.
+        estimates: What the values come from, for the pairs row by row.
     """
 
     cost: Float[np.ndarray, "user service"]
@@ -131,6 +138,7 @@ class ScoreGrid(NamedTuple):
     is_measured: Bool[np.ndarray, "user service"]
     severity: Int[np.ndarray, "user service"]
     is_itself: Bool[np.ndarray, "user service"]
+    estimates: Estimates
 
     def order(
         self, is_excluded: Bool[np.ndarray, "user service"] | bool = False
@@ -220,7 +228,12 @@ class Ranker:
         if self.attribute.kind == "share":
             return value
         success = availability.clip(min=_LEAST_AVAILABILITY) ** self.failure_cost
-        return np.where((value > 0) == self.lower_is_better, value / success, value * success)
+        return np.asarray(np.where((value > 0) == self.lower_is_better, value / success, value * success))
+
+    def scaled_cost(self, values: Float[np.ndarray, "*pair"]) -> Float[np.ndarray, "*pair"]:
+        """Puts values on the scale of their doubt, and turns it so that lower is better."""
+        scaled = self.beliefs.scaled(self.position, values)
+        return np.asarray(scaled if self.lower_is_better else -scaled, float)
 
     def grids(self, users: Rows, services: Rows) -> Iterator[tuple[Rows, ScoreGrid]]:
         """Scores every service for every user, and yields a few users at a time with their grid."""
@@ -232,9 +245,10 @@ class Ranker:
     def _grid(self, users: Rows, services: Rows) -> ScoreGrid:
         user = np.repeat(users, len(services))
         service = np.tile(services, len(users))
-        # Clipping would make the best services tie.
-        level = self.level if self.pessimistic else None
-        estimates = Estimates.of(self.model, user, service, level, clip=False)
+        # For few pairs, intervals now cost less than asking the model again about the best ones.
+        gets_intervals = len(user) <= _FEW_PAIRS and self.model.has(HasDistribution)
+        level = self.level if self.pessimistic or gets_intervals else None
+        estimates = Estimates.of(self.model, user, service, level, clip=False)  # or the best would tie
         value = estimates.expected(
             self.position,
             pessimistic=self.pessimistic,
@@ -254,4 +268,5 @@ class Ranker:
             is_measured=estimates.is_measured[:, self.position].reshape(shape),
             severity=severity.reshape(shape),
             is_itself=is_same_node(self.model.data, user, service).reshape(shape),
+            estimates=estimates,
         )

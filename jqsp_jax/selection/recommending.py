@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from jqsp_jax.core.column_names import deduplicate_names
-from jqsp_jax.errors import InputError, argument, check_count, listing
+from jqsp_jax.errors import InputError, argument, check_count
 from jqsp_jax.io.formats import Source
 from jqsp_jax.models.interface import HasDistribution, Rows
 from jqsp_jax.models.model import Model
 from jqsp_jax.models.next_period import NextPeriod
+from jqsp_jax.selection.beliefs import PerPair
 from jqsp_jax.selection.choosing import Choices, Chooser
 from jqsp_jax.selection.current import read_current
 from jqsp_jax.selection.failures import Severity
@@ -20,6 +21,7 @@ from jqsp_jax.selection.query import (
     Labels,
     NodeRef,
     ResultColumns,
+    group_services,
     label_columns,
     label_services,
     locate,
@@ -201,14 +203,8 @@ def _candidates(
 ) -> tuple[Rows, Labels | None, Labels | None]:
     """The services to choose from, and their labels in the two columns."""
     services, other_columns = read_candidates(model, among, encoding)
-    groups = across = None
-    if per is not None:
-        groups = label_services(model, per, services, other_columns)
-        if (is_blank := groups.code < 0).any():
-            ids = listing(model.data.services.ids[services[is_blank]])
-            logger.warning(f"These services have no {groups.name}, so they are left out: {ids}")
-            services, other_columns = services[~is_blank], other_columns[~is_blank]
-            groups = groups._replace(code=groups.code[~is_blank])
+    services, groups = group_services(model, per, services, other_columns)
+    across = None
     if fallback_across is not None:
         across = label_services(model, fallback_across, services, other_columns)
         if groups is not None and across.name == groups.name:
@@ -232,8 +228,13 @@ def _table(chooser: Chooser, users: Rows, grid: ScoreGrid, choices: Choices) -> 
         columns += [("role", rows["role"]), (chooser.across.name, chooser.across.of(candidate))]
     if chooser.requirements:
         columns.append(("chance", choices.chance[at]))
-    columns += _value_columns(ranker, user, service, grid.availability[at])
+    estimates = grid.estimates.take(row * len(chooser.services) + candidate)
+    if estimates.forecast is None:  # the result shows intervals, and clipped values
+        estimates = Estimates.of(model, user, service, ranker.level if model.has(HasDistribution) else None)
+    columns += _value_columns(ranker, estimates)
     if ranker.failures.are_known:
+        own = ranker.failures.own_availability(user, service)
+        columns += _failure_columns(ranker, estimates, own, grid.availability[at])
         columns.append(("mostly_fails", grid.severity[at] > Severity.WORKS))
     if model.next_period is not None:
         columns += _evidence(model.next_period, user, service)
@@ -243,21 +244,26 @@ def _table(chooser: Chooser, users: Rows, grid: ScoreGrid, choices: Choices) -> 
     return pd.DataFrame(deduplicate_names(columns))
 
 
-def _value_columns(ranker: Ranker, user: Rows, service: Rows, availability: np.ndarray) -> ResultColumns:
-    """The attribute's value, its source and its interval, and what failures make of it."""
-    has_intervals = ranker.pessimistic or ranker.model.has(HasDistribution)
-    estimates = Estimates.of(ranker.model, user, service, ranker.level if has_intervals else None)
+def _value_columns(ranker: Ranker, estimates: Estimates) -> ResultColumns:
+    """The attribute's value, its source and its interval."""
     name, position = ranker.attribute.name, ranker.position
     value = estimates.expected(position)
     source = np.where(estimates.is_measured[:, position], "measured", "predicted")
     columns: ResultColumns = [(name, value), ("source", pd.array(source, dtype="str"))]
     if (forecast := estimates.forecast) is not None:
         columns += [(f"{name}_low", forecast.low[:, position]), (f"{name}_high", forecast.high[:, position])]
-    if ranker.failures.are_known and name != "availability":
-        own = ranker.failures.own_availability(user, service)
-        columns.append(("availability", np.where(np.isnan(own), availability, own)))
-    if ranker.failures.are_known and ranker.attribute.kind != "share":
-        columns.append((f"{name}_effective", ranker.after_failures(value, availability)))
+    return columns
+
+
+def _failure_columns(ranker: Ranker, estimates: Estimates, own: PerPair, expected: PerPair) -> ResultColumns:
+    """The user's own availability, or else the expected one, and the value after failures."""
+    name = ranker.attribute.name
+    columns: ResultColumns = []
+    if name != "availability":
+        columns.append(("availability", np.where(np.isnan(own), expected, own)))
+    if ranker.attribute.kind != "share":
+        value = estimates.expected(ranker.position)
+        columns.append((f"{name}_effective", ranker.after_failures(value, expected)))
     return columns
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jqsp_jax.errors import argument
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.selection.choosing import Choices, Chooser
 
@@ -57,10 +56,7 @@ class Shortfalls:
         if chance.max() < 0.005:
             return ""
         service = self.chooser.ranker.model.data.services.ids[self.chooser.services[chance.argmax()]]
-        return (
-            f" {service} comes nearest, with a chance of {chance.max():.0%}; "
-            f"{argument('min_chance', 0)} lists every service."
-        )
+        return f" {service} comes nearest, with a chance of {chance.max():.0%}."
 
 
 def _among(count: int) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jqsp_jax.core.pair_keys import pair_keys
 from jqsp_jax.timeline.cells import Cells
 from jqsp_jax.timeline.chances import Record
 from jqsp_jax.timeline.outages import FAILED
@@ -20,8 +21,9 @@ def with_last_calls(record: Record, timeline: Timeline, cells: Cells) -> Record:
     failed = np.flatnonzero(calls.success <= FAILED)
     if not len(failed):
         return record
-    span = timeline.periods
-    failed = failed[np.isin(pair[failed] * span + timeline.period[failed], cells.owner * span + cells.period)]
+    failed = failed[
+        np.isin(pair_keys(pair[failed], timeline.period[failed]), pair_keys(cells.owner, cells.period))
+    ]
     user, service = timeline.ends["user"], timeline.ends["service"]
     own, since_any_answer = (
         np.bincount(pair[failed], calls.count[failed] * _follow_successes(timeline, owner, failed), len(user))

@@ -87,7 +87,7 @@ def test_the_evidence_counts_only_periods_with_calls():
     log = hourly()
     log.loc[(log.time > LAST_ROUND - 3.5 * HOUR) & (log.service == "a"), "success"] = 0
     log.loc[log.time >= LAST_ROUND, "time"] += 20 * HOUR
-    assert jq.changes(fitted(log)).evidence.tolist() == ["12 calls from 3 user(s) in 4 period(s) failed"]
+    assert jq.changes(fitted(log)).evidence.tolist() == ["12 calls from 3 users in 4 periods failed"]
 
 
 def test_a_time_of_zero_counts_as_in_the_aggregate():

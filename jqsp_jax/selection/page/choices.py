@@ -7,9 +7,10 @@ import pandas as pd
 
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.models.interface import Rows
-from jqsp_jax.selection.page.wording import counted, duration, number, percent, quantity
+from jqsp_jax.selection.page.wording import duration, number, percent, quantity
 from jqsp_jax.selection.query import label_columns
 from jqsp_jax.selection.ranking import Ranker
+from jqsp_jax.text import counted
 
 MOST_CHOICES = 400
 _HOUR = 3600

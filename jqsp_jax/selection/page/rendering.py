@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from jqsp_jax.selection.page import wording
-from jqsp_jax.text import spell_out_controls
+from jqsp_jax.text import counted, spell_out_controls
 
 
 def render(**sections: Any) -> str:
@@ -19,7 +19,7 @@ def render(**sections: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=wording.counted, percent=wording.percent, shortened=wording.shortened)
+    environment.filters.update(counted=counted, percent=wording.percent, shortened=wording.shortened)
     return environment.get_template("page.html").render(**sections)
 
 

@@ -11,7 +11,8 @@ from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.mesh import is_same_node, user_rows_of_services
 from jqsp_jax.core.times import as_moments
 from jqsp_jax.models.model import Model
-from jqsp_jax.selection.page.wording import counted, duration, moment, percent
+from jqsp_jax.selection.page.wording import duration, moment, percent
+from jqsp_jax.text import counted
 
 
 class Fact(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from jqsp_jax.core.attributes import Attribute
+from jqsp_jax.text import counted
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
@@ -29,11 +30,6 @@ def quantity(value: float, attribute: Attribute) -> str:
     if attribute.unit == "fraction" and np.isfinite(value):
         return percent(value)
     return f"{number(value)} {attribute.unit or ''}".strip()
-
-
-def counted(count: float, noun: str) -> str:
-    """A count with its noun, such as "1 call" or "2,000 calls"."""
-    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -12,8 +12,6 @@ from jqsp_jax.selection.ranking import Estimates, Ranker
 
 PerPair = Float[np.ndarray, " pair"]
 
-_TINY = 1e-9
-
 
 class Pairs(NamedTuple):
     """Some pairs. For a time or a rate, the cost and the deviations are those of the logarithm.
@@ -52,14 +50,8 @@ def describe_pairs(ranker: Ranker, scope: Scope, user: Rows, service: Rows) -> P
         is_down = ranker.failures.severity(*known) >= Severity.IS_DOWN
         # A probe of a service that is down is worth what the service would be worth if it were back.
         availability = np.where(is_down, 1, ranker.failures.availability(*known))
-    cost = costs_of(ranker, ranker.after_failures(value, availability))
+    cost = ranker.scaled_cost(ranker.after_failures(value, availability))
     is_measured = ~np.isnan(model.data.lookup(user, service)[:, ranker.position])
     return Pairs(
         user, service, scope.decisions(user, service), value, cost, doubt, noise, is_measured, is_down
     )
-
-
-def costs_of(ranker: Ranker, values: PerPair) -> PerPair:
-    """Puts values on the scale of their doubt, and turns it so that lower is better."""
-    scaled = np.log(values.clip(min=_TINY)) if ranker.attribute.is_positive else values
-    return np.asarray(scaled if ranker.lower_is_better else -scaled, float)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jqsp_jax.core.column_names import deduplicate_names
 from jqsp_jax.core.pair_keys import pair_keys, split_keys
-from jqsp_jax.errors import InputError, argument, check_count, listing, unknown
+from jqsp_jax.errors import InputError, argument, check_count, unknown
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
 from jqsp_jax.selection.planning.batch import pick_probes
@@ -24,7 +24,7 @@ from jqsp_jax.selection.query import (
     Candidates,
     NodeRef,
     ResultColumns,
-    label_services,
+    group_services,
     locate,
     read_candidates,
 )
@@ -91,18 +91,16 @@ def plan(
     # An error has no direction, so any will do for the goal of accuracy.
     ranker = Ranker(model, by, best or ("lowest" if goal == "accuracy" else None))
     services, other_columns = read_candidates(model, among, encoding)
-    labels = None if per is None else label_services(model, per, services, other_columns)
+    services, labels = group_services(model, per, services, other_columns)
     group = np.zeros(len(model.data.services), int)
     if labels is not None:
         group[services] = labels.code
-        if len(ids := model.data.services.ids[group < 0]):
-            logger.warning(f"These services have no {labels.name}, so they are left out: {listing(ids)}")
     listed = read_listed_pairs(model, among, encoding)
     users = np.unique(users) if listed is None else np.intersect1d(users, split_keys(listed)[0])
     if not len(users):
         raise InputError(f"there is no user to plan for; check {argument('user')} and {argument('among')}")
 
-    scope = Scope(model, users, services[group[services] >= 0], group, listed)
+    scope = Scope(model, users, services, group, listed)
     pairs, picked, leader = _pick(ranker, scope, goal, budget)
     if len(picked) < budget:
         logger.warning(f"The budget is {budget:,}, but the number of pairs to probe is only {len(picked):,}.")

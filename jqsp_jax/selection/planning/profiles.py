@@ -9,7 +9,6 @@ from scipy.cluster.vq import vq
 
 from jqsp_jax.core.column_names import Side
 from jqsp_jax.models.interface import Rows
-from jqsp_jax.selection.planning.candidates import costs_of
 from jqsp_jax.selection.planning.scope import Scope
 from jqsp_jax.selection.ranking import Ranker
 
@@ -44,7 +43,7 @@ def cluster_nodes(ranker: Ranker, scope: Scope, side: Side) -> Clusters:
     ends = np.repeat(nodes, len(anchors)), np.tile(anchors, len(nodes))
     # Only predictions count here, since one stalled call would set a node apart from those like it.
     predicted = ranker.model.timeless().score(*(ends if side == "user" else ends[::-1]))
-    cost = costs_of(ranker, predicted[:, ranker.position]).reshape(len(nodes), -1)
+    cost = ranker.scaled_cost(predicted[:, ranker.position]).reshape(len(nodes), -1)
     count = min(math.ceil(_CLUSTERS_PER_ROOT * math.sqrt(len(nodes))), _MOST_CLUSTERS, len(nodes))
     cluster, typical = _k_means(cost, count)
     of_node = np.zeros(len(data.nodes(side)), int)

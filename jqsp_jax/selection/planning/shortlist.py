@@ -6,7 +6,7 @@ from jaxtyping import Int
 
 from jqsp_jax.core.pair_keys import Keys, pair_keys, split_keys
 from jqsp_jax.models.interface import Rows
-from jqsp_jax.selection.planning.candidates import PerPair, costs_of
+from jqsp_jax.selection.planning.candidates import PerPair
 from jqsp_jax.selection.planning.goals import GoalName
 from jqsp_jax.selection.planning.profiles import Clusters
 from jqsp_jax.selection.planning.scope import Scope
@@ -34,7 +34,7 @@ def shortlist(
         keys = pair_keys(scope.users, scope.services[:, None]).ravel()
     elif goal == "choice":
         user, service = split_keys(measured)
-        cost = costs_of(ranker, data.values[is_measured, ranker.position])
+        cost = ranker.scaled_cost(data.values[is_measured, ranker.position])
         best_measured = measured[_best_of_each_choice(scope.decisions(user, service), cost)[: limit // 2]]
         keys = np.union1d(_promising_pairs(ranker, scope, users, limit), best_measured)
     else:
@@ -53,7 +53,7 @@ def _promising_pairs(ranker: Ranker, scope: Scope, users: Clusters, limit: int) 
     for cluster, typical in enumerate(users.typical):
         value, doubt, _ = ranker.beliefs.doubt(ranker.position, np.full(len(services), typical), services)
         # The typical user's own calls remove no doubt for the others.
-        hope = costs_of(ranker, value) - _OPTIMISM * np.maximum(doubt, np.median(doubt))
+        hope = ranker.scaled_cost(value) - _OPTIMISM * np.maximum(doubt, np.median(doubt))
         best = services[_best_of_each_choice(scope.group[services], hope)[: limit // len(scope.users)]]
         keys.append(pair_keys(scope.users[users.of_node[scope.users] == cluster], best[:, None]).ravel())
     return np.concatenate(keys)
