@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @by_option
 @best_option
 @among_option
-@click.option("--require", metavar="TEST", multiple=True, help="Such as 'rt_p95<300'; may be repeated.")
+@click.option("--require", metavar="LIMIT", multiple=True, help="Such as 'rt_p95<300'; may be repeated.")
 @per_option
 @click.option("--fallback-across", metavar="COLUMN", help="Add a fallback that differs in this column.")
 @click.option("--current", metavar="TABLE", help="Keep these choices unless another is clearly better.")

@@ -46,14 +46,18 @@ TABLE = FileKind("table", _holds_a_table)
 
 
 def _holds_a_result(path: Path) -> bool:
-    """A log is a table too, but a result must not take its place. Every result has one of these columns."""
+    """A log is a table too, but a result must not take its place. Its columns show what a table is."""
     if not _holds_a_table(path):
         return False
     try:
         columns = _first_columns(path)
     except (OSError, EOFError, pa.ArrowException):
         return False
-    return "cold" in columns or (columns[:1] == ["rank"] and "reasons" in columns)
+    # A plan to which someone has added a column of measurements is a log.
+    is_plan = columns[-1:] in (["reason"], ["reason_"]) and any(
+        one.startswith("expected_") for one in columns
+    )
+    return is_plan or "cold" in columns or (columns[:1] == ["rank"] and "reasons" in columns)
 
 
 def _first_columns(path: Path) -> list[str]:

@@ -59,7 +59,8 @@ class Beliefs:
                 np.where(is_positive, measured * end / forecast.point, measured + end - forecast.point)
                 for end in forecast
             ]
-        return Forecast(*np.where(np.isfinite(moved), np.clip(moved, 0, None), forecast))
+        point, mean, low, high = np.where(np.isfinite(moved), np.clip(moved, 0, None), forecast)
+        return Forecast(point, mean, low, np.minimum(high, np.maximum(self._ceilings, point)))
 
     def doubt(self, position: int, user: Rows, service: Rows) -> Doubt:
         """Splits the uncertainty of an attribute. A log of one call per pair shows no noise."""
@@ -113,6 +114,18 @@ class Beliefs:
         if self.model.next_period is None:
             return self._of_the_predictor(user, service, level)
         return self.model.next_period.forecast(user, service, self._of_the_predictor, level)
+
+    @cached_property
+    def _ceilings(self) -> Float[np.ndarray, " attribute"]:
+        """The most that each attribute can be: the whole of a share, or the best rating that was given."""
+        data = self.model.data
+        ceilings = np.full(len(data.attributes), np.inf)
+        for at, attribute in enumerate(data.attributes):
+            if attribute.kind == "share":
+                ceilings[at] = attribute.whole(data.values[:, at])
+            elif attribute.kind == "rating":
+                ceilings[at] = np.nanmax(data.values[:, at])
+        return ceilings
 
     @cached_property
     def _of_the_predictor(self) -> Forecaster:

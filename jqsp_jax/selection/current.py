@@ -1,20 +1,30 @@
 """Today's choices: reading them from an earlier result, and deciding whether to keep them."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jqsp_jax.core.column_names import normalise
+from jqsp_jax.core.column_names import Side, unused_name
+from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.errors import argument, listing
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.io.table import Table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.selection.failures import Severity
-from jqsp_jax.selection.query import Labels, read_id_column
+from jqsp_jax.selection.query import Labels, has_users, read_id_column
 from jqsp_jax.selection.ranking import Ranker, ScoreGrid
 
+logger = logging.getLogger(__name__)
+
 _DEVIATIONS = 0.67  # with this lead, the odds are three to one that a gain is real
+
+
+def group_column(groups: Labels) -> str:
+    """The name of the groups' column in a result. It gives way to those that `read_current` needs."""
+    return unused_name(groups.name, ("user", "rank", "service", "role"))
 
 
 def read_current(
@@ -29,23 +39,32 @@ def read_current(
     data = ranker.model.data
     table = read_table(source, encoding=encoding, stated=data.schema.file.for_other_tables())
     ids = read_id_column(ranker.model, table, "service")
-    candidate = pd.Index(services).get_indexer(data.services.rows(ids))
+    candidate = pd.Index(services).get_indexer(_find(data, "service", ids))
     rows = pd.DataFrame({"user": -1, "group": 0, "service": ids, "candidate": candidate})
     if groups is not None:
-        stated = groups.values.get_indexer(pd.Index(_cells(table, groups.name)))
+        stated = groups.values.get_indexer(pd.Index(_cells(table, group_column(groups))))
         rows["group"] = np.where(candidate >= 0, groups.code[candidate], stated)
-    rows["role"] = np.where(_cells(table, "role") == "fallback", "fallback", "choice")
+    rows["role"] = np.where(_cells(table, "role").str.strip().str.lower() == "fallback", "fallback", "choice")
     rows["rank"] = pd.to_numeric(_cells(table, "rank"), errors="coerce")
-    if {"user", normalise(data.schema.id_column("user"))} & set(map(normalise, table.columns)):
-        rows["user"] = data.users.rows(read_id_column(ranker.model, table, "user"))
+    if has_users(ranker.model, table):
+        rows["user"] = _find(data, "user", read_id_column(ranker.model, table, "user"))
         rows = rows[rows["user"] >= 0]
     return rows.sort_values("rank", kind="stable").drop_duplicates(["user", "group", "role"])
 
 
+def _find(data: Measurements, side: Side, ids: "pd.Series[str]") -> Rows:
+    """The rows of these ids. An unknown one gets -1 and a note, since it may be misspelt."""
+    rows = data.nodes(side).rows(ids)
+    if (rows < 0).any():
+        strangers = listing(ids[rows < 0].unique())
+        logger.warning(f"The model does not know these {side}s of {argument('current')}: {strangers}")
+    return rows
+
+
 def _cells(table: Table, name: str) -> "pd.Series[str]":
     """The cells of a column; blanks if there is no such column."""
-    found = [column for column in table.columns if normalise(column) == normalise(name)]
-    return pd.Series(table.text(found[0]).to_numpy() if found else [None] * len(table), dtype="str")
+    found = table.find(name)
+    return pd.Series(table.text(found).to_numpy() if found else [None] * len(table), dtype="str")
 
 
 class Held(NamedTuple):
@@ -93,6 +112,8 @@ def reason_for_change(ranker: Ranker, grid: ScoreGrid, row: int, old: int, new: 
     if grid.severity[row, old] > grid.severity[row, new]:
         return f"{old_id} {'is down' if grid.severity[row, old] >= Severity.IS_DOWN else 'mostly fails'}."
     name = ranker.attribute.name
+    if ranker.pessimistic:
+        name += "_high" if ranker.lower_is_better else "_low"
     values = f"{name} {grid.value[row, new]:.3g} against {grid.value[row, old]:.3g}"
     shares = [f"{grid.availability[row, one]:.0%}" for one in (new, old)]
     if grid.availability[row, new] - grid.availability[row, old] > 0.01:

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Int
 from pandas.api.extensions import ExtensionArray
 
-from jqsp_jax.core.column_names import Side, normalise
+from jqsp_jax.core.column_names import SIDES, Side, normalise
 from jqsp_jax.core.credentials import names_a_secret
 from jqsp_jax.core.nodes import unknown_ids
 from jqsp_jax.errors import InputError, argument, listing, unknown
@@ -55,8 +55,10 @@ def locate_one(model: Model, side: Side, node: NodeRef) -> tuple[Model, int]:
     return model, int(rows[0])
 
 
-def read_candidates(model: Model, among: Candidates, encoding: str | None) -> tuple[Rows, pd.DataFrame]:
-    """Finds the services to choose from.
+def read_candidates(
+    model: Model, among: Candidates, encoding: str | None, labels: Iterable[str | None] = ()
+) -> tuple[Rows, pd.DataFrame]:
+    """Finds the services to choose from. The columns `labels` must give each of them only one value.
 
     Returns:
         Their rows, ascending and each once, and any other columns of their table, indexed by those rows.
@@ -71,6 +73,8 @@ def read_candidates(model: Model, among: Candidates, encoding: str | None) -> tu
         other_columns = pd.DataFrame(index=ids.index)
     if ids.empty:
         raise InputError("there is no service to choose among; list at least one")
+    for label in filter(None, labels):
+        _check_one_value_each(ids, other_columns, label)
     rows, first_mention = np.unique(model.rows("service", ids), return_index=True)
     return rows, other_columns.iloc[first_mention].set_axis(rows)
 
@@ -138,8 +142,35 @@ def read_id_column(model: Model, table: Table, side: Side) -> "pd.Series[str]":
     return pd.Series(distinct_ids[codes])
 
 
+def has_users(model: Model, table: Table) -> bool:
+    """Whether a table of services also has a column of users."""
+    try:
+        column = _id_column(model, table, "user")
+    except InputError:
+        return False
+    if column == _id_column(model, table, "service"):
+        return False
+    if column in (table.find("user"), table.find(model.data.schema.id_column("user"))):
+        return True
+    # A column such as `site` or `origin` may describe the services, and then it names no user.
+    return bool((model.data.users.rows(read_ids(table, column)[1]) >= 0).any())
+
+
 def _id_column(model: Model, table: Table, side: Side) -> str:
+    # In an earlier result, a column of context may bear the name that the log has for its ids.
+    if set(SIDES) <= set(table.columns) and not {"rank", "reason"}.isdisjoint(table.columns):
+        return side
     return find_id_column(table, side, known_as=model.data.schema.id_column(side))
+
+
+def _check_one_value_each(ids: "pd.Series[str]", columns: pd.DataFrame, label: str) -> None:
+    for name in (name for name in columns.columns if normalise(name) == normalise(label)):
+        values = columns[name].groupby(ids).nunique()
+        if len(ambiguous := values.index[values > 1]):
+            raise InputError(
+                f"the table of {argument('among')} gives more than one {name} for {listing(ambiguous)}; "
+                f"keep one row for each service, or ask about each {name} on its own"
+            )
 
 
 def _add_new_node(model: Model, side: Side, context: Mapping[str, Any]) -> tuple[Model, Rows]:

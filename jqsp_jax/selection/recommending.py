@@ -14,7 +14,7 @@ from jqsp_jax.models.model import Model
 from jqsp_jax.models.next_period import NextPeriod
 from jqsp_jax.selection.beliefs import PerPair
 from jqsp_jax.selection.choosing import Choices, Chooser
-from jqsp_jax.selection.current import read_current
+from jqsp_jax.selection.current import group_column, read_current
 from jqsp_jax.selection.failures import Severity
 from jqsp_jax.selection.query import (
     Candidates,
@@ -105,7 +105,7 @@ def recommend(
            rank service    rt    source
         0     1  api-35  0.24  measured
         1     2  api-29  0.25  measured
-        >>> choice = jq.recommend(model, "probe-00", k=1, require="rt<0.5", fallback_across="provider")
+        >>> choice = jq.recommend(model, "probe-00", k=1, require="rt<1", fallback_across="provider")
         >>> choice["role"].tolist(), choice["provider"].nunique()
         (['choice', 'fallback'], 2)
     """
@@ -153,7 +153,26 @@ def stream_recommendations(
 ) -> Iterator[pd.DataFrame]:
     """Yields the best services for a few users at a time, so that memory does not grow with their number.
 
-    The arguments are those of `recommend`.
+    Args:
+        model: A fitted model.
+        user: An id, several ids, the context of a new user such as `{"country": "Japan"}`, or None for all.
+        k: How many services to list for each user; by default 5, or 1 for each group of `per`.
+        by: The attribute to rank by; by default the first whose direction is known.
+        best: "lowest" or "highest", if the attribute's name does not tell which end is good.
+        among: The services to choose from: ids, or a table with a column of them. By default, all.
+        require: Limits such as "rt_p95<300" and "availability>0.99". Only services that probably meet all
+            of them are listed, so the result may be empty.
+        min_chance: The least chance of meeting them all that a listed service has.
+        per: A column of the services' context, or of `among`. There is one choice for each of its values.
+        fallback_across: Such a column too. It adds the best service that differs from the choice in it.
+        current: An earlier result. Its choices and fallbacks stay unless another service is clearly better.
+        min_gain: By what fraction a time or a rate must probably be better, to replace a current one.
+        failure_cost: By about how many percent each 1% of failed calls makes a service worse.
+        pessimistic: Rank by the bad end of the prediction interval, and not by the prediction.
+        level: The level of the prediction intervals.
+        include_measured: Whether to list services that the user has measured. By default they are listed,
+            except for ratings.
+        encoding: That of the tables `among` and `current`, if it is detected wrongly.
 
     Yields:
         Consecutive parts of the table that `recommend` returns.
@@ -194,6 +213,7 @@ def stream_recommendations(
         choices = chooser.choose(some_users, grid)
         shortfalls = shortfalls.added(some_users, choices)
         yield _table(chooser, some_users, grid, choices)
+        del grid, choices  # or they would stay in memory beside the next ones
     for note in shortfalls.notes():
         logger.warning(note)
 
@@ -202,7 +222,7 @@ def _candidates(
     model: Model, among: Candidates, per: str | None, fallback_across: str | None, encoding: str | None
 ) -> tuple[Rows, Labels | None, Labels | None]:
     """The services to choose from, and their labels in the two columns."""
-    services, other_columns = read_candidates(model, among, encoding)
+    services, other_columns = read_candidates(model, among, encoding, [per, fallback_across])
     services, groups = group_services(model, per, services, other_columns)
     across = None
     if fallback_across is not None:
@@ -222,7 +242,7 @@ def _table(chooser: Chooser, users: Rows, grid: ScoreGrid, choices: Choices) -> 
 
     columns: ResultColumns = [("user", model.data.users.ids[user])]
     if chooser.groups is not None:
-        columns.append((chooser.groups.name, chooser.groups.of(candidate)))
+        columns.append((group_column(chooser.groups), chooser.groups.of(candidate)))
     columns += [("rank", rows["rank"]), *label_columns(model, "service", service)]
     if chooser.across is not None:
         columns += [("role", rows["role"]), (chooser.across.name, chooser.across.of(candidate))]

@@ -61,7 +61,7 @@ def also_liked(
         >>> model = jq.fit(jq.read("data/probes.csv"), "imean")
         >>> jq.also_liked(model, "api-00", k=1, voters=10)[["service", "votes"]]
           service  votes
-        0  api-75      1
+        0  api-46      1
     """
     check_count("k", k)
     check_count("voters", voters)

@@ -32,5 +32,17 @@ def test_a_new_user_gets_a_plan_among_some_services(jqsp, model):
     assert sorted((row["user"], row["service"]) for row in rows) == [("new", one) for one in services]
 
 
+@pytest.mark.parametrize("name", ["next.csv", "next.parquet"])
+def test_a_plan_replaces_an_earlier_one(jqsp, model, name):
+    for budget in 2, 3:
+        jqsp("plan", "model.jqsp", "--budget", budget, "-o", name)
+    assert len(pd.read_csv(name) if name.endswith("csv") else pd.read_parquet(name)) == 3
+
+
+def test_a_plan_that_was_filled_in_with_measurements_is_kept(jqsp, model):
+    jq.plan(model, 2).assign(rt=0.1).to_csv("next.csv", index=False)
+    assert "would destroy" in jqsp("plan", "model.jqsp", "--budget", 2, "-o", "next.csv", code=2).stderr
+
+
 def test_a_budget_is_needed(jqsp, model):
     assert "--budget" in jqsp("plan", "model.jqsp", code=2).stderr

@@ -169,6 +169,7 @@ def test_blanks_and_dead_services_are_no_fallback(model, notes):
         ({"a2": 38}, {}, {}, "a1", ""),
         ({"a2": 36}, {}, {"min_gain": 0}, "a2", "clearly better than a1: rt_ms 36"),
         ({"a1": 120}, {}, {}, "a2", "clearly better than a1"),
+        ({"a1": 120}, {}, {"pessimistic": True}, "a2", "clearly better than a1: rt_ms_high"),
         ({}, {"a1": 1}, {}, "a2", "a1 is down"),
         ({}, {"a1": 0.3}, {}, "a2", "and availability"),
         ({"a2": 37}, {}, {"require": "rt_ms<38.5"}, "a2", "a1 now has a chance of only"),
@@ -189,6 +190,42 @@ def test_current_choices_may_be_typed_by_hand(model):
     assert listed(table, "user", "rank") == ["me 1 a2", "me 2 a1", "you 1 a2", "you 2 a1"]
     table = jq.recommend(close, k=1, current=pd.DataFrame({"user": ["you", "gone"], "service": "a2"}))
     assert listed(table, "changed") == ["True a1", "False a2"]
+
+
+@pytest.mark.parametrize("per", ["role", "rank", "service", "location"])
+def test_current_choices_stay_whatever_the_groups_are_called(per):
+    ids = {"user": "location", "service": "url"}
+    calls = log(TIMES, users=("me", "you"), rounds=5).rename(columns=ids)
+    model = jq.fit(jq.read(calls, user_column="location", service_column="url"), "imean")
+    among = MIRRORS.rename(columns={"service": "url", "api": per})
+    options = {"k": 2, "among": among, "per": per, "fallback_across": "provider"}
+    today = jq.recommend(model, **options)
+    assert listed(today, "rank", "role")[:3] == ["1 choice a1", "2  a2", "3 fallback a3"]
+    assert not jq.recommend(model, current=today[::-1], **options)["changed"].any()
+
+
+def test_current_users_may_have_another_name_and_unknown_ids_get_a_note(model, notes):
+    current = pd.DataFrame({"office": ["me", "you", "yuo"], "service": ["b1", "a1", "a9"]})
+    assert jq.recommend(model, k=1, current=current)["previous"].tolist() == ["b1", "a1"]
+    assert "users of `current=`: yuo" in notes.text
+    assert "services of `current=`: a9" in notes.text
+
+
+def test_a_service_in_two_groups_is_refused(model):
+    among = pd.DataFrame({"service": ["a1", "a1", "b2"], "api": ["a", "b", "b"]})
+    with pytest.raises(jq.InputError, match="more than one api for a1"):
+        jq.recommend(model, among=among, per="api")
+    with pytest.raises(jq.InputError, match="more than one api for a1"):
+        jq.plan(model, 1, among=among, per="api")
+    assert listed(jq.recommend(model, "me", among=among)) == ["a1", "b2"]
+
+
+@pytest.mark.parametrize(("name", "values"), [("rating", [5, 1, 3, 4]), ("reliability", [1, 0.6, 0.7, 0.9])])
+def test_an_interval_ends_at_the_top_of_the_scale(name, values):
+    table = pd.DataFrame({"user": [*"uuvv"], "service": [*"abab"], name: values})
+    model = jq.fit(jq.read(table), "imean")
+    ranked = jq.recommend(model, pessimistic=True, include_measured=True)
+    assert ranked[f"{name}_high"].max() == values[0]
 
 
 def test_a_fallback_stays_too_until_it_shares_the_provider():

@@ -105,7 +105,7 @@ def plain_columns(
 ) -> pd.DataFrame:
     """Gives a result of `recommend` the same columns whatever its options were, with rows in place of ids.
 
-    A name of the user's, such as a group called `role`, may have pushed one of them aside to `role_`.
+    A name of the user's, such as `source`, may have pushed one of them aside to `source_`.
     """
     if is_grouped:
         recommended = recommended.drop(columns=recommended.columns[1])

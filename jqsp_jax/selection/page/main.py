@@ -54,7 +54,7 @@ def write_page(
     if not len(asked := np.unique(asked)):
         raise InputError("there is no user to show; list at least one")
     data, ranker = model.data, Ranker(model, by, best)
-    candidates, other_columns = read_candidates(model, among, None)
+    candidates, other_columns = read_candidates(model, among, None, [per, fallback_across])
     if among is not None:  # it may be a stream, which can be read only once
         among = other_columns.assign(**{data.schema.id_column("service"): data.services.ids[candidates]})
     groups = pd.Series("", candidates, dtype="str")

@@ -90,7 +90,7 @@ def plan(
         model, users = locate(model, "user", user)
     # An error has no direction, so any will do for the goal of accuracy.
     ranker = Ranker(model, by, best or ("lowest" if goal == "accuracy" else None))
-    services, other_columns = read_candidates(model, among, encoding)
+    services, other_columns = read_candidates(model, among, encoding, [per])
     services, labels = group_services(model, per, services, other_columns)
     group = np.zeros(len(model.data.services), int)
     if labels is not None:

@@ -10,13 +10,10 @@ from jaxtyping import Bool, Int
 from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.mesh import is_same_node
 from jqsp_jax.core.pair_keys import Keys, pair_keys
-from jqsp_jax.errors import InputError
-from jqsp_jax.ingest.ids import read_ids
-from jqsp_jax.ingest.infer.ids import find_id_column
 from jqsp_jax.io.formats import read_table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.models.model import Model
-from jqsp_jax.selection.query import Candidates, read_id_column
+from jqsp_jax.selection.query import Candidates, has_users, read_id_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +48,7 @@ def read_listed_pairs(model: Model, among: Candidates, encoding: str | None) -> 
     """The pairs of `among`, if it is a table that has a column of users beside that of the services."""
     if not isinstance(among, str | os.PathLike | pd.DataFrame):
         return None
-    schema = model.data.schema
-    table = read_table(among, encoding=encoding, stated=schema.file.for_other_tables())
-    service_column = find_id_column(table, "service", known_as=schema.id_column("service"))
-    try:
-        user_column = find_id_column(table, "user", known_as=schema.id_column("user"))
-    except InputError:
-        return None
-    if user_column == service_column:
-        return None
-    # A column such as `site` or `origin` may describe the services, and then it names no user.
-    is_surely_users = user_column in (table.find("user"), table.find(schema.id_column("user")))
-    if not is_surely_users and (model.data.users.rows(read_ids(table, user_column)[1]) < 0).all():
+    table = read_table(among, encoding=encoding, stated=model.data.schema.file.for_other_tables())
+    if not has_users(model, table):
         return None
     return np.unique(pair_keys(*(model.rows(side, read_id_column(model, table, side)) for side in SIDES)))
