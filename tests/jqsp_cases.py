@@ -39,7 +39,7 @@ def elu(x):
     return np.where(x > 0, x, np.expm1(x))
 
 
-def encode(params, matrix, linked, sum_keys):
+def encode(params, matrix, linked, sum_keys, context=None):
     """Equations 1-9, one node and one component at a time."""
     sides = {"user": (matrix, linked, "service"), "service": (matrix.T, linked.T, "user")}
     features = {}
@@ -48,6 +48,10 @@ def encode(params, matrix, linked, sum_keys):
         p = params[f"{side}_decomposer"]
         gates = np.clip(1.2 / (1 + np.exp(-p["gates"]["log_alpha"])) - 0.1, 0, 1)
         features[side] = np.einsum("ni,im,imd->nmd", rows, gates, p["kernel"])
+    if context is not None:
+        terms = np.einsum("nf,fmd->nmd", context, params["context"]["kernel"])
+        features["user"] += terms[: len(matrix)]
+        features["service"] += terms[len(matrix) : -1]
     for side, (_, links, far) in sides.items():
         own = features[side]
         a = params[f"{side}_attention"]["kernel"]
@@ -79,17 +83,22 @@ def decode(params, x):
 
 def predict(params, graph, user, service, sum_keys=False):
     """The whole network."""
-    shape = [len(graph.nodes[side]["measured"]) for side in ("user", "service")]
+    graph = getattr(graph, "plain", graph)
+    shape = graph.nodes["is_user"].sum(), graph.nodes["is_service"].sum()
     nodes = 0
     for a, weight in enumerate(softmax(params["fusion"]["logits"])):
         mask = graph.edges["mask"][:, a]
         matrix = np.zeros(shape)
         linked = np.zeros(shape, bool)
-        cells = graph.senders[mask], graph.receivers[mask]
+        cells = graph.senders[mask], graph.receivers[mask] - shape[0]
         matrix[cells] = graph.edges["value"][mask, a]
         linked[cells] = True
         users, services = encode(
-            jax.tree.map(lambda p, a=a: p[a], params["encoder"]), matrix, linked, sum_keys
+            jax.tree.map(lambda p, a=a: p[a], params["encoder"]),
+            matrix,
+            linked,
+            sum_keys,
+            graph.nodes.get("context"),
         )
         nodes += weight * np.hstack([users[user], services[service]])
     return params["offset"] + np.array([decode(params["decoder"], x) for x in nodes])

@@ -18,6 +18,7 @@ import torch.nn.functional as F
 from flax.traverse_util import flatten_dict
 
 import jqsp_jax as jq
+from jqsp_jax.graph import edge_ends
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.nn.jqsp.gates import MAX_LOG_ALPHA, STRETCH_HIGH, STRETCH_LOW, TEMPERATURE, l0_penalty
 from jqsp_jax.nn.jqsp.loss import draw_edges, squared_error, take_targets
@@ -35,11 +36,10 @@ class TorchJqsp:
 
         self.settings = settings
         self.device = device
-        self.user = tensor(graph.senders).long()
-        self.service = tensor(graph.receivers).long()
+        self.user, self.service = (tensor(rows).long() for rows in edge_ends(graph))
         self.value = tensor(graph.edges["value"])
         self.mask = tensor(graph.edges["mask"])
-        self.counts = [len(graph.nodes[side]["measured"]) for side in ("user", "service")]
+        self.counts = graph.counts
         self.views = [self._views(mask.nonzero()[:, 0]) for mask in self.mask.T]
         # Flax stacks the encoders' parameters. Here each has its own, which spares autograd the slicing.
         self.params = {}
@@ -194,7 +194,7 @@ def compare_steps(data, steps=20, clock=time.perf_counter, **settings):
         return error + predictor.l0 * l0_penalty(variables["params"])
 
     edges = np.asarray(draw_edges(jax.random.key(0), graph, task.folds))
-    edges = edges[edges < len(graph.senders)]
+    edges = edges[edges < len(graph.plain.senders)]
     with jax.default_matmul_precision("highest"), torch.no_grad():
         ours = float(our_loss(variables, graph, edges))
         theirs = float(port.loss(torch.tensor(edges, device=device).long(), noisy=False))

@@ -10,18 +10,17 @@ The index depends on which pairs were measured, and never on their values.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.pair_keys import Keys, pair_keys
-from jqsp_jax.graph.build import build_graph
+from jqsp_jax.graph.build import IndexedGraph, build_graph, edge_count, edge_ends, node_counts
 from jqsp_jax.graph.padding import padded
 
 SINGLE_NODE = -1
@@ -70,24 +69,45 @@ class _Lookup(NamedTuple):
     sorted_keys: Keys
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False)
-class NeighbourhoodIndex:
-    """The graph, and the look-up tables on the host that find the cells and windows of any pair.
+class NeighbourhoodGraph(IndexedGraph):
+    """A graph with its cells and windows beside it.
 
-    Besides what `build_graph` gives, the graph has:
+    Each side has a table of its nodes, in which they are numbered from 0:
 
-        nodes[side]["group"]    [node, column]  the node's groups, from coarse to fine; -1 for none
-        nodes[side]["position"] [node, 3]       its place on the globe, as a unit vector; 0 for none
-        nodes[side]["numbers"]  [node, number]  its numeric context
-        nodes[side]["first"]    [node]          where its edges start in its side's order
-        nodes[side]["degree"]   [node]          how many edges it has
-        edges["cell"]           [edge, kind]    the edge's cell; -1 if a node lacks the kind's group
-        edges["place"]          [edge, 2]       the edge's place in each side's order
-        globals[side]           [edge]          that side's order: the edges, sorted by its nodes
-        globals["grouped"]      [2, kind]       whether a kind uses a user group, and a service group
+        sides[side]["group"]    [node, column]  the node's groups, from coarse to fine; -1 for none
+        sides[side]["position"] [node, 3]       its place on the globe, as a unit vector; 0 for none
+        sides[side]["numbers"]  [node, number]  its numeric context
+        sides[side]["measured"] [node]          whether it has an edge
+        sides[side]["first"]    [node]          where its edges start in its side's order
+        sides[side]["degree"]   [node]          how many edges it has
+
+    Attributes:
+        sides: The table of the users, and that of the services.
+        cell: Each edge's cell of each kind, or -1 if a node lacks the kind's group.
+        place: Each edge's place in each side's order.
+        orders: For each side, the edges sorted by its nodes.
+        grouped: Whether a kind uses a user group, and whether it uses a service group.
     """
 
-    graph: jraph.GraphsTuple
+    sides: dict[str, dict[str, Any]]
+    cell: Int[Array | np.ndarray, "edge kind"]
+    place: Int[Array | np.ndarray, "edge 2"]
+    orders: Mapping[str, Int[Array | np.ndarray, " edge"]]
+    grouped: Bool[Array | np.ndarray, "2 kind"]
+
+    def with_sides(self, sides: dict[str, dict[str, Any]]) -> "NeighbourhoodGraph":
+        """Takes tables to which nodes with no edge were appended. Call it outside `jit`."""
+        counts = len(sides["user"]["degree"]), len(sides["service"]["degree"])
+        return replace(self.with_counts(counts), sides=sides)
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourhoodIndex:
+    """The graph, and the look-up tables on the host that find the cells and windows of any pair."""
+
+    graph: NeighbourhoodGraph
     _kinds: Sequence[Sequence[int]]
     _cells: list[_Lookup]
     _orders: list[_Lookup]
@@ -116,9 +136,9 @@ class NeighbourhoodIndex:
         ]
         orders = []
         for side, key in _order_keys(nodes).items():
-            order = np.asarray(self.graph.globals[side])[: len(data)]
+            order = np.asarray(self.graph.orders[side])[: len(data)]
             orders.append(_Lookup(key, key.of(data.user, data.service)[order]))
-        return NeighbourhoodIndex(self.graph._replace(nodes=nodes), self._kinds, cells, orders)
+        return NeighbourhoodIndex(self.graph.with_sides(nodes), self._kinds, cells, orders)
 
 
 def build_neighbourhoods(
@@ -133,50 +153,42 @@ def build_neighbourhoods(
     Args:
         data: The measurements.
         values: What the edges carry.
-        users: The users' "group", "position" and "numbers", as `NeighbourhoodIndex` describes them.
+        users: The users' "group", "position" and "numbers", as `NeighbourhoodGraph` describes them.
         services: The same for the services.
         kinds: For each kind of cell, a group column of the users and one of the services. Either may be
             `SINGLE_NODE`.
     """
-    graph = build_graph(data, values)
-    n_edges = len(graph.senders)
+    plain = build_graph(data, values)
+    n_edges = edge_count(plain)
     nodes = {"user": _with_degrees(users, data.user), "service": _with_degrees(services, data.service)}
     cell, cell_lookups = _number_cells(data, nodes, kinds, n_edges)
     place, edge_orders, order_lookups = _order_edges(data, nodes, n_edges)
-    graph = graph._replace(
-        nodes=nodes,
-        edges=graph.edges | {"cell": cell, "place": place},
-        globals=edge_orders | {"grouped": np.reshape(kinds, (-1, 2)).T != SINGLE_NODE},
-    )
+    grouped = np.reshape(kinds, (-1, 2)).T != SINGLE_NODE
+    graph = NeighbourhoodGraph(plain, node_counts(plain), nodes, cell, place, edge_orders, grouped)
     # The graph moves to the device now, so that no second copy stays on the host.
     return NeighbourhoodIndex(jax.device_put(graph), kinds, cell_lookups, order_lookups)
 
 
-def with_blank_nodes(graph: jraph.GraphsTuple, sizes: Mapping[str, int]) -> jraph.GraphsTuple:
+def with_blank_nodes(graph: NeighbourhoodGraph, sizes: Mapping[str, int]) -> NeighbourhoodGraph:
     """Pads each side to its size, with nodes that have no edge and no context."""
     nodes = {
         side: {
             name: padded(np.asarray(column), sizes[side], fill=_BLANK_CONTEXT.get(name, 0))
             for name, column in columns.items()
         }
-        for side, columns in graph.nodes.items()
+        for side, columns in graph.sides.items()
     }
-    return graph._replace(nodes=nodes)
+    return graph.with_sides(nodes)
 
 
-def locate_edges(graph: jraph.GraphsTuple, edges: Int[Array | np.ndarray, " *pair"]) -> LocatedPairs:
+def locate_edges(graph: NeighbourhoodGraph, edges: Int[Array | np.ndarray, " *pair"]) -> LocatedPairs:
     """Locates the pairs that these edges join. Unlike `NeighbourhoodIndex.locate`, it runs under `jit`."""
-    return LocatedPairs(
-        user=graph.senders[edges],
-        service=graph.receivers[edges],
-        cell=graph.edges["cell"][edges],
-        place=graph.edges["place"][edges],
-    )
+    return LocatedPairs(*edge_ends(graph, edges), graph.cell[edges], graph.place[edges])
 
 
 def drop_context(
-    graph: jraph.GraphsTuple, users: Bool[Array, " user"], services: Bool[Array, " service"]
-) -> jraph.GraphsTuple:
+    graph: NeighbourhoodGraph, users: Bool[Array, " user"], services: Bool[Array, " service"]
+) -> NeighbourhoodGraph:
     """Returns `graph` as if no context table described the marked nodes. Their edges stay."""
 
     def without_context(nodes: dict[str, Any], marked: Array) -> dict[str, Any]:
@@ -184,19 +196,20 @@ def drop_context(
             name: jnp.where(marked[:, None], blank, nodes[name]) for name, blank in _BLANK_CONTEXT.items()
         }
 
-    user_is_marked = users[graph.senders][:, None]
-    service_is_marked = services[graph.receivers][:, None]
-    uses_user_group, uses_service_group = graph.globals["grouped"]
+    user, service = edge_ends(graph)
+    user_is_marked = users[user][:, None]
+    service_is_marked = services[service][:, None]
+    uses_user_group, uses_service_group = graph.grouped
     loses_cell = (user_is_marked & uses_user_group[None]) | (service_is_marked & uses_service_group[None])
-    cell = jnp.where(loses_cell, -1, graph.edges["cell"])
+    cell = jnp.where(loses_cell, -1, graph.cell)
     # A user's edges are sorted by their services' groups, and the other way round. No group sorts first.
     sorts_first = jnp.hstack([service_is_marked, user_is_marked])
-    place = jnp.where(sorts_first, 0, graph.edges["place"])
+    place = jnp.where(sorts_first, 0, graph.place)
     nodes = {
-        "user": without_context(graph.nodes["user"], users),
-        "service": without_context(graph.nodes["service"], services),
+        "user": without_context(graph.sides["user"], users),
+        "service": without_context(graph.sides["service"], services),
     }
-    return graph._replace(nodes=nodes, edges=graph.edges | {"cell": cell, "place": place})
+    return replace(graph, sides=nodes, cell=cell, place=place)
 
 
 def _with_degrees(nodes: dict[str, Any], node_of_edge: np.ndarray) -> dict[str, Any]:

@@ -6,6 +6,7 @@ Only JQSP uses it.
 """
 
 import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -13,14 +14,10 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jqsp_jax.graph.build import node_counts
+from jqsp_jax.graph.build import IndexedGraph, edge_ends, node_counts, with_edges
 
 SLOTS = 8
 """The number of edges in a full row. It is a tuned choice."""
-ATTRIBUTE_AXES = jraph.GraphsTuple(
-    nodes=None, edges=1, receivers=None, senders=None, globals=0, n_node=None, n_edge=None
-)
-"""Where a graph made by `with_rows` has its attribute axis, in the form that `vmap` takes."""
 
 # Capacity is a whole number of eighths of the graph, so splits of one density share one compiled program.
 _CAPACITY_STEPS = 8
@@ -28,6 +25,8 @@ _CAPACITY_STEPS = 8
 
 class PackedAdjacency(NamedTuple):
     """The edges of the users, or those of the services. A row of zeros is empty.
+
+    Nodes are given by their rows, so each side is numbered from 0.
 
     Attributes:
         node: The node that each row belongs to.
@@ -42,8 +41,29 @@ class PackedAdjacency(NamedTuple):
     filled: Bool[Array | np.ndarray, "*attribute row slot"]
 
 
-def with_rows(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
-    """Adds the packed adjacency lists that JQSP's encoder needs.
+@jax.tree_util.register_pytree_node_class
+@dataclass(frozen=True, eq=False)
+class PackedGraph(IndexedGraph):
+    """A graph with its packed adjacency lists beside it, as `with_rows` makes it. It is a JAX pytree.
+
+    Attributes:
+        plain: The `jraph.GraphsTuple`.
+        counts: The number of users and the number of services. They are static under `jit`.
+        rows: The adjacency lists of the side `"user"`, and those of the side `"service"`.
+
+    Examples:
+        >>> import jqsp_jax as jq
+        >>> from jqsp_jax.graph import build_graph, with_rows
+        >>> packed = with_rows(build_graph(jq.simulate(4, 6)))
+        >>> packed.counts, packed.plain.n_node.tolist()
+        ((4, 6), [10, 1])
+    """
+
+    rows: dict[str, PackedAdjacency]
+
+
+def with_rows(graph: jraph.GraphsTuple) -> PackedGraph:
+    """Adds the packed adjacency lists that JQSP's network needs.
 
     Call it once, outside `jax.jit`. The lists stay valid when edges are hidden or their values change.
 
@@ -51,20 +71,18 @@ def with_rows(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
         graph: A graph from `build_graph`.
 
     Returns:
-        The same graph with a `PackedAdjacency` in `globals["user"]` and in `globals["service"]`. The first
-        axis of their arrays is the attribute.
+        The graph with its lists beside it. The first axis of their arrays is the attribute.
 
     Examples:
         >>> import pandas as pd
         >>> import jqsp_jax as jq
         >>> from jqsp_jax.graph import build_graph, with_rows
         >>> calls = pd.DataFrame({"user": ["a", "a", "b"], "service": ["x", "y", "y"], "rt": [1, 2, 3]})
-        >>> by_user = with_rows(build_graph(jq.read(calls))).globals["user"]
+        >>> by_user = with_rows(build_graph(jq.read(calls))).rows["user"]
         >>> by_user.neighbour[0, 0][by_user.filled[0, 0]].tolist()  # the services of user "a"
         [0, 1]
     """
-    user = np.asarray(graph.senders)
-    service = np.asarray(graph.receivers)
+    user, service = map(np.asarray, edge_ends(graph))
     n_users, n_services = node_counts(graph)
     edges_by_attribute = [np.flatnonzero(mask) for mask in np.asarray(graph.edges["mask"]).T]
     capacity = _capacity(max(map(len, edges_by_attribute)), padded_edges=len(user))
@@ -75,10 +93,10 @@ def with_rows(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
         }
         for edges in edges_by_attribute
     ]
-    return graph._replace(globals=jax.tree.map(lambda *arrays: np.stack(arrays), *packed))
+    return PackedGraph(graph, (n_users, n_services), jax.tree.map(lambda *arrays: np.stack(arrays), *packed))
 
 
-def attribute_graph(graph: jraph.GraphsTuple, attribute: int) -> jraph.GraphsTuple:
+def attribute_graph(graph: PackedGraph, attribute: int) -> PackedGraph:
     """Takes one attribute out of a graph, as that attribute's encoder sees it.
 
     Args:
@@ -96,7 +114,7 @@ def attribute_graph(graph: jraph.GraphsTuple, attribute: int) -> jraph.GraphsTup
         ((64, 2), (64,))
     """
     edges = {name: columns[:, attribute] for name, columns in graph.edges.items()}
-    return graph._replace(edges=edges, globals=jax.tree.map(lambda array: array[attribute], graph.globals))
+    return replace(with_edges(graph, **edges), rows=jax.tree.map(lambda array: array[attribute], graph.rows))
 
 
 def _capacity(edges: int, padded_edges: int) -> int:

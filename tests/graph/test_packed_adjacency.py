@@ -12,9 +12,10 @@ from jqsp_jax.models.jqsp.predictor import Jqsp
 @pytest.mark.parametrize("attribute", [0, 1])
 def test_each_side_lists_every_measured_edge_once(attribute):
     graph = attribute_graph(small_graph(), attribute)
-    ends = {"user": (graph.senders, graph.receivers), "service": (graph.receivers, graph.senders)}
+    user, service = graph.plain.senders, graph.plain.receivers - 6
+    ends = {"user": (user, service), "service": (service, user)}
     for side, (own, other) in ends.items():
-        packed = graph.globals[side]
+        packed = graph.rows[side]
         edges = packed.edge[packed.filled]
         assert sorted(edges) == list(np.flatnonzero(graph.edges["mask"]))
         np.testing.assert_array_equal(packed.node[np.nonzero(packed.filled)[0]], own[edges])

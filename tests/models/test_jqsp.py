@@ -112,8 +112,8 @@ def test_a_fitted_model_has_the_loss_of_the_dense_equations(model):
     value, mask = graph.edges["value"], graph.edges["mask"]
     seen = mask.copy()
     seen[edges] = False
-    visible = graph._replace(edges={"value": value * mask.sum() / seen.sum(), "mask": seen})
-    predicted = predict(variables["params"], visible, graph.senders[edges], graph.receivers[edges])
+    visible = graph.plain._replace(edges={"value": value * mask.sum() / seen.sum(), "mask": seen})
+    predicted = predict(variables["params"], visible, model.data.user[edges], model.data.service[edges])
     error = np.mean((predicted - value[edges])[mask[edges]] ** 2)
     encoder = variables["params"]["encoder"]
     log_alpha = np.hstack([encoder[f"{side}_decomposer"]["gates"]["log_alpha"] for side in SIDES])
@@ -190,13 +190,8 @@ def test_the_encoder_may_be_a_class_or_an_instance_with_state(halves):
 
         @nn.compact
         def __call__(self, graph, *, train, shard):
-            def embed(side):
-                table = self.param(
-                    side, nn.initializers.ones, (len(graph.nodes[side]["measured"]), self.width)
-                )
-                return nn.BatchNorm(not train)(table)
-
-            return embed("user"), embed("service")
+            table = self.param("table", nn.initializers.ones, (len(graph.nodes["is_user"]), self.width))
+            return nn.BatchNorm(not train)(table)
 
     assert Jqsp(encoder=Normalised(), width=3).network(2).encoder.width == 5
     predictor = Jqsp(encoder=Normalised, width=3)

@@ -14,6 +14,7 @@ from gradients import as_float64, check_gradients
 import jqsp_jax as jq
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.splits import hold_out, split_cold
+from jqsp_jax.graph.build import with_edges
 from jqsp_jax.graph.neighbourhoods import locate_edges
 from jqsp_jax.models.jqsp_plus import ensemble
 from jqsp_jax.models.jqsp_plus.context import choose_context, index_measurements
@@ -82,7 +83,7 @@ def test_a_training_prediction_has_no_gradient_in_its_own_pair_or_in_a_validatio
     inputs, variables = tiny
 
     def predictions(values):
-        graph = inputs.graph._replace(edges={**inputs.graph.edges, "value": values})
+        graph = with_edges(inputs.graph, value=values)
         ((graph, *_), statistics), batch = first_step(inputs._replace(graph=graph))
         mixture = TASK.network.apply(
             variables, graph, statistics, locate_edges(graph, batch.edges), batch.cells
@@ -112,7 +113,7 @@ def test_two_devices_divide_the_work_and_give_the_raw_gradient_of_one():
 def test_every_edge_of_a_large_graph_can_be_a_target():
     # Scaled floats would reach only the even places.
     edges = np.arange(2**24, dtype=np.int32)
-    data = PlusData(SimpleNamespace(senders=edges), edges, None, None)
+    data = PlusData(SimpleNamespace(edges={"mask": edges}), edges, None, None)
     places = np.asarray(_draw_training_rows(KEY, jax.random.uniform(KEY, (40_000,)), data))
     np.testing.assert_allclose(np.bincount(places % 4), 10_000, rtol=0.05)
     np.testing.assert_allclose(np.bincount(places // 2**22), 10_000, rtol=0.05)
@@ -120,7 +121,9 @@ def test_every_edge_of_a_large_graph_can_be_a_target():
 
 def test_the_largest_graph_that_scales_floats_is_drawn_from_evenly():
     edges, count = np.arange(2**18), 2**18 - 1000
-    data = PlusData(SimpleNamespace(senders=edges), np.where(edges < count, edges, len(edges)), None, None)
+    data = PlusData(
+        SimpleNamespace(edges={"mask": edges}), np.where(edges < count, edges, len(edges)), None, None
+    )
     every_float = jnp.arange(2**23) / 2**23
     chances = np.bincount(_draw_training_rows(KEY, every_float, data)) / 2**23
     np.testing.assert_allclose(chances, np.full(count, 1 / count), rtol=1 / 32)

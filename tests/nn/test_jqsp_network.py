@@ -1,13 +1,14 @@
 """The whole network and its objective."""
 
 import jax
+import jraph
 import numpy as np
 import pytest
 from gradients import as_float64, check_gradients
 from jqsp_cases import predict, random_variables, small_graph
 
+from jqsp_jax.graph.build import with_edges
 from jqsp_jax.graph.packed_adjacency import with_rows
-from jqsp_jax.graph.padding import padded
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.nn.jqsp.loss import draw_edges, jqsp_objective, take_targets
 
@@ -45,9 +46,11 @@ def test_summing_keys_equals_its_equations_too(graph, variables):
 
 
 def test_edge_order_and_padding_change_nothing(graph, variables):
-    order = np.random.default_rng(0).permutation(128)
-    columns = {"edges": graph.edges, "senders": graph.senders, "receivers": graph.receivers}
-    other = with_rows(graph._replace(**jax.tree.map(lambda column: padded(column, 128)[order], columns)))
+    n_pairs = graph.plain.n_edge[0]
+    order = np.r_[np.random.default_rng(0).permutation(n_pairs), n_pairs:128]
+    longer = jraph.pad_with_graphs(jraph.unpad_with_graphs(graph.plain), n_node=24, n_edge=128)
+    columns = {"edges": longer.edges, "senders": longer.senders, "receivers": longer.receivers}
+    other = with_rows(longer._replace(**jax.tree.map(lambda column: column[order], columns)))
     np.testing.assert_allclose(apply(variables, other, *PAIRS), apply(variables, graph, *PAIRS), atol=1e-5)
 
 
@@ -62,8 +65,7 @@ def test_a_targets_value_reaches_no_prediction(graph, variables):
     value = graph.edges["value"].copy()
     value[TARGETS[:-1]] *= 50
     (before, labels), (after, changed) = (
-        take(graph._replace(edges={**graph.edges, "value": v}), TARGETS)
-        for v in (graph.edges["value"], value)
+        take(with_edges(graph, value=v), TARGETS) for v in (graph.edges["value"], value)
     )
     np.testing.assert_allclose(changed.value, 50 * labels.value)
     np.testing.assert_array_equal(apply(variables, before, *PAIRS), apply(variables, after, *PAIRS))

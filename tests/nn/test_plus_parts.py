@@ -121,7 +121,7 @@ def test_dropping_context_gives_the_features_of_tables_that_never_described_thos
     @jax.jit
     def features(graph):
         found = summarise(graph)
-        return found, cell_evidence(graph, found, graph.edges["cell"])
+        return found, cell_evidence(graph, found, graph.cell)
 
     blank = replace(data, users=undescribed(data.users, users), services=undescribed(data.services, services))
     expected = features(index_measurements(blank, fit_scale(data), choice).graph)

@@ -5,23 +5,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float
 
 from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.graph.packed_adjacency import PackedAdjacency, attribute_graph
+from jqsp_jax.graph.packed_adjacency import PackedAdjacency, PackedGraph, attribute_graph
 from jqsp_jax.graph.padding import in_chunks, padded
 from jqsp_jax.nn.jqsp.gates import closed_share
 from jqsp_jax.nn.jqsp.network import JqspNetwork
 from jqsp_jax.storage import Tree
 
 
-def inspect_network(
-    network: JqspNetwork, variables: Tree, graph: jraph.GraphsTuple, data: Measurements
-) -> Tree:
+def inspect_network(network: JqspNetwork, variables: Tree, graph: PackedGraph, data: Measurements) -> Tree:
     """Runs the network on its training data, and collects what its modules sow.
 
     Returns:
@@ -44,7 +41,7 @@ def inspect_network(
 
     for side in SIDES:
         for attribute, weights in enumerate(sown.get(f"encoder/{side}_attention/attention", [])):
-            packed = attribute_graph(graph, attribute).globals[side]
+            packed = attribute_graph(graph, attribute).rows[side]
             record("attention_weights", attribute, side, _unpack(weights, packed, len(data)))
         for attribute, weights in enumerate(sown.get(f"encoder/{side}_combiner/components", [])):
             record("component_weights", attribute, side, padded(weights, len(data.nodes(side))))
@@ -77,7 +74,7 @@ def _apply_and_collect(
 
 @partial(jax.jit, static_argnums=0)
 def _encode_and_collect(
-    network: JqspNetwork, variables: Tree, graph: jraph.GraphsTuple
+    network: JqspNetwork, variables: Tree, graph: PackedGraph
 ) -> tuple[Any, dict[str, Array]]:
     return _apply_and_collect(network, variables, "encode", graph)
 

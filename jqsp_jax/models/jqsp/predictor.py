@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
 from jaxtyping import Array, Float
@@ -16,6 +15,8 @@ from jaxtyping import Array, Float
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
+from jqsp_jax.graph.build import edge_count
+from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.graph.padding import in_chunks, padded
 from jqsp_jax.models.fallback import with_cold_fallback
 from jqsp_jax.models.interface import Rows, Scorer, Values
@@ -58,7 +59,7 @@ class Jqsp(Settings):
 
     A graph convolution for each attribute embeds the users and the services. A weighted sum fuses these
     embeddings, and a factorisation machine turns the two embeddings of a pair into its predictions. The
-    model uses no context and gives no intervals.
+    model gives no intervals, and by default it uses no context.
 
     Each of `encoder`, `fusion` and `decoder` is a Flax module that is called as `JqspNetwork` describes.
     An instance is used as it is. A class is instantiated for you: a field that has the name of a setting,
@@ -87,6 +88,8 @@ class Jqsp(Settings):
         feature_rate: The peak learning rate for the encoder's first layer. The inputs of that layer are
             mostly near 0, so its weights must grow more than the others. The rate is lowered for a side
             that has many edges per node.
+        context: Whether the encoder gets the context of the users and the services, as numbers in
+            `graph.nodes["context"]`. The paper uses none.
 
     Raises:
         InputError: If a setting is out of its range.
@@ -116,7 +119,13 @@ class Jqsp(Settings):
     encoder: ModuleOrClass = Mgcn
     fusion: ModuleOrClass = WeightedFusion
     decoder: ModuleOrClass = Anfm
-    feature_rate: Positive = 5e-2  # it stands last, so that the other settings keep their positions
+    feature_rate: Positive = 5e-2  # later settings stand last, so that the others keep their positions
+    context: bool = False
+
+    @property
+    def uses_context(self) -> bool:
+        """Whether the benchmark gives this model the context tables."""
+        return self.context
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,7 +155,7 @@ class Jqsp(Settings):
         schedule = TrainingSchedule(steps, validations=_VALIDATIONS, averaging=_AVERAGING)
         prepared = self.prepare(data, run.seed)
         trained = train(self.task(data), prepared, schedule, run)
-        state = untrained_state(data) | {"variables": trained.state}
+        state = untrained_state(data, self.context) | {"variables": trained.state}
 
         # The validation edges now join the graph, although training never saw them. Rarely, one of them
         # captures the attention of all its node's neighbours. Then the model must go on without them.
@@ -260,10 +269,10 @@ class Jqsp(Settings):
         Raises:
             InputError: If there are too few pairs to hold some out.
         """
-        graph = scaled_graph(untrained_state(data), data)
+        graph = scaled_graph(untrained_state(data, self.context), data)
         held_out = np.flatnonzero(hold_out(data, self.validation, seed))
         # The length depends only on the padded graph, so splits of one density share a compiled program.
-        n_edges = len(graph.senders)
+        n_edges = edge_count(graph)
         length = int(self.validation * n_edges) + 1
         return JqspData(graph, padded(held_out, length, fill=n_edges), self.l0)
 
@@ -293,7 +302,7 @@ def _instantiate(part: ModuleOrClass, offered: dict[str, Any]) -> nn.Module:
 
 
 @partial(jax.jit, static_argnums=0)
-def _encode(network: JqspNetwork, variables: Tree, graph: jraph.GraphsTuple) -> Any:
+def _encode(network: JqspNetwork, variables: Tree, graph: PackedGraph) -> Any:
     return network.apply(variables, graph, method="encode")
 
 

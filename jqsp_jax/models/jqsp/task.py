@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.nn.jqsp.gates import MAX_LOG_ALPHA, is_gate
 from jqsp_jax.nn.jqsp.loss import draw_edges, jqsp_objective, take_targets
 from jqsp_jax.nn.jqsp.network import JqspNetwork
@@ -36,7 +36,7 @@ class JqspData(NamedTuple):
         l0: The weight of the penalty. It is data, so that a sweep over it compiles only once.
     """
 
-    graph: jraph.GraphsTuple
+    graph: PackedGraph
     validation: Int[Array | np.ndarray, " pair"]
     l0: float
 

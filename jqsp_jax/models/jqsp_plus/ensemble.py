@@ -6,14 +6,18 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
-import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
 from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
-from jqsp_jax.graph.neighbourhoods import LocatedPairs, NeighbourhoodIndex, with_blank_nodes
+from jqsp_jax.graph.neighbourhoods import (
+    LocatedPairs,
+    NeighbourhoodGraph,
+    NeighbourhoodIndex,
+    with_blank_nodes,
+)
 from jqsp_jax.graph.padding import in_chunks, padded, room_for_nodes
 from jqsp_jax.memory import free_memory, require_memory
 from jqsp_jax.models.interface import Rows
@@ -54,7 +58,7 @@ class _SharedInputs(NamedTuple):
     """What every chunk of pairs needs on the device. `weights` has the members along its first axis."""
 
     weights: Tree
-    graph: jraph.GraphsTuple
+    graph: NeighbourhoodGraph
     statistics: GraphStatistics
 
 
@@ -85,9 +89,9 @@ class FittedEnsemble:
         cls, network: PlusNetwork, members: list[Tree], index: NeighbourhoodIndex, chunk: int
     ) -> "FittedEnsemble":
         """Summarises the edges for these members, each of which is given by its Flax variables."""
-        room = {side: room_for_nodes(len(nodes["degree"])) for side, nodes in index.graph.nodes.items()}
+        room = {side: room_for_nodes(len(nodes["degree"])) for side, nodes in index.graph.sides.items()}
         edges = _summarise_edges(with_blank_nodes(index.graph, room), constants=network.constants)
-        cell_tables = [_cell_table(network, edges, cell) for cell in np.asarray(index.graph.edges["cell"]).T]
+        cell_tables = [_cell_table(network, edges, cell) for cell in np.asarray(index.graph.cell).T]
         weights = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *members))
         return cls(network, weights, index, chunk, room, edges, cell_tables)
 
@@ -113,7 +117,7 @@ class FittedEnsemble:
     @cached_property
     def _shared(self) -> _SharedInputs:
         graph = jax.device_put(with_blank_nodes(self.index.graph, self.room))
-        statistics = _summarise_nodes(graph.nodes, self.edges, constants=self.network.constants)
+        statistics = _summarise_nodes(graph.sides, self.edges, constants=self.network.constants)
         # The compiled function returns a copy of the edge features, which need not be held twice.
         return _SharedInputs(self.weights, graph, statistics._replace(edge_features=self.edges.edge_features))
 

@@ -7,7 +7,7 @@ import numpy as np
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.scale import Scale
 from jqsp_jax.core.splits import hold_out
-from jqsp_jax.graph.build import hide
+from jqsp_jax.graph.build import edge_count, hide
 from jqsp_jax.graph.padding import padded
 from jqsp_jax.models.jqsp_plus import schedule
 from jqsp_jax.models.jqsp_plus.context import ContextChoice, index_measurements, node_arrays
@@ -46,7 +46,7 @@ def fit_network(
     task = replace(
         task,
         network=network.clone(raters=schedule.raters_in_training(index.graph, network.raters)),
-        batch=schedule.batch_size(len(index.graph.senders)),
+        batch=schedule.batch_size(edge_count(index.graph)),
     )
     plan = schedule.training_schedule(
         data, passes, task.steps_per_round(index.graph), may_stretch=may_stretch
@@ -54,7 +54,7 @@ def fit_network(
     fits = train_members(task, PlusData.of(index.graph, is_held_out, bounds), plan, run, members)
     weights = [fit.state for fit in fits]
 
-    training_graph = hide(index.graph, padded(is_held_out, len(index.graph.senders)))
+    training_graph = hide(index.graph, padded(is_held_out, edge_count(index.graph)))
     ensemble = FittedEnsemble.of(network, weights, replace(index, graph=training_graph), chunk_size(data))
     state = {
         "members": weights,

@@ -6,10 +6,11 @@ The numbers here are tuned choices. They affect only new fits, so a model does n
 import math
 
 import jax
-import jraph
 import numpy as np
 
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.graph.build import edge_ends
+from jqsp_jax.graph.neighbourhoods import NeighbourhoodGraph
 from jqsp_jax.models.jqsp_plus.task import TARGET_FRACTION
 from jqsp_jax.training.schedule import TrainingSchedule
 
@@ -50,13 +51,14 @@ def batch_size(n_edges: int) -> int:
     return min(power_of_two, _MAX_BATCH, n_edges // _MIN_BATCHES_IN_GRAPH)
 
 
-def raters_in_training(graph: jraph.GraphsTuple, raters: int) -> int:
+def raters_in_training(graph: NeighbourhoodGraph, raters: int) -> int:
     """Shortens the window of raters to what most edges can fill, which saves time on sparse data.
 
     No weight depends on a window's length, so predictions still use the full length.
     """
-    degree, service_of_edge = jax.device_get((graph.nodes["service"]["degree"], graph.receivers))
-    high_degree = np.quantile(degree[service_of_edge], _DEGREE_QUANTILE)
+    graph = jax.device_get(graph)
+    _, service_of_edge = edge_ends(graph)
+    high_degree = np.quantile(graph.sides["service"]["degree"][service_of_edge], _DEGREE_QUANTILE)
     next_multiple = _WINDOW_STEP * (math.floor(high_degree / _WINDOW_STEP + _ROUNDING) + 1)
     return min(raters, next_multiple)
 

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jqsp_jax.graph.build import hide, hide_edges, node_counts
-from jqsp_jax.graph.neighbourhoods import drop_context, locate_edges
+from jqsp_jax.graph.build import edge_count, edge_ends, hide, hide_edges, node_counts
+from jqsp_jax.graph.neighbourhoods import NeighbourhoodGraph, drop_context, locate_edges
 from jqsp_jax.graph.padding import padded, padded_size
 from jqsp_jax.nn.jqsp_plus.cell_features import cell_evidence
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
@@ -47,17 +46,17 @@ class PlusData(NamedTuple):
         bounds: The least and the greatest standardised value.
     """
 
-    graph: jraph.GraphsTuple
+    graph: NeighbourhoodGraph
     training: Int[Array | np.ndarray, " edge"]
     validation: Int[Array | np.ndarray, " held_out"]
     bounds: Float[Array | np.ndarray, "2 attribute"]
 
     @classmethod
     def of(
-        cls, graph: jraph.GraphsTuple, held_out: Bool[np.ndarray, " pair"], bounds: np.ndarray
+        cls, graph: NeighbourhoodGraph, held_out: Bool[np.ndarray, " pair"], bounds: np.ndarray
     ) -> "PlusData":
         """Splits the edges of `graph`. `held_out` marks the validation pairs."""
-        n_edges = len(graph.senders)
+        n_edges = edge_count(graph)
         training = padded(np.flatnonzero(~held_out), n_edges, fill=n_edges)
         validation = padded(np.flatnonzero(held_out), padded_size(held_out.sum()), fill=n_edges)
         return cls(graph, training.astype(np.int32), validation.astype(np.int32), bounds)
@@ -100,9 +99,9 @@ class PlusTask:
     hidden_services: float
     batch: int = 256
 
-    def steps_per_round(self, graph: jraph.GraphsTuple) -> int:
+    def steps_per_round(self, graph: NeighbourhoodGraph) -> int:
         """How many batches make up the targets of one round."""
-        return max(1, round(TARGET_FRACTION * len(graph.senders) / self.batch))
+        return max(1, round(TARGET_FRACTION * edge_count(graph) / self.batch))
 
     def initialise(self, key: PRNGKeyArray, data: PlusData) -> Tree:
         """Draws the first weights."""
@@ -133,7 +132,8 @@ class PlusTask:
         # Hiding all edges of some nodes teaches it cold start.
         cold_users = user_cold_draw < self.hidden_users
         cold_services = service_cold_draw < self.hidden_services
-        cold_edges = cold_users[graph.senders] | cold_services[graph.receivers]
+        user, service = edge_ends(graph)
+        cold_edges = cold_users[user] | cold_services[service]
 
         hidden = jnp.concatenate([targets, data.validation])
         statistics, all_targets = self._features(hide(graph, cold_edges), hidden, targets, shard)
@@ -184,7 +184,7 @@ class PlusTask:
 
     def _features(
         self,
-        graph: jraph.GraphsTuple,
+        graph: NeighbourhoodGraph,
         hidden: Int[Array | np.ndarray, " hidden"],
         targets: Int[Array | np.ndarray, " pair"],
         shard: Shard = ONE_DEVICE,
@@ -193,7 +193,7 @@ class PlusTask:
         constants = self.network.constants
         graph = hide_edges(graph, hidden)
         statistics = summarise(graph, shard, constants)
-        cells = cell_evidence(graph, statistics, graph.edges["cell"][targets], shard, constants)
+        cells = cell_evidence(graph, statistics, graph.cell[targets], shard, constants)
         return statistics, PlusBatch(jnp.asarray(targets), cells)
 
 
@@ -212,7 +212,7 @@ def _draw_training_rows(
     key: PRNGKeyArray, uniform: Float[Array, " pair"], data: PlusData
 ) -> Int[Array, " pair"]:
     """Draws a row of `data.training` for each of the `uniform` numbers, evenly and with replacement."""
-    n_edges = len(data.graph.senders)
+    n_edges = edge_count(data.graph)
     n_training = jnp.sum(data.training < n_edges)
     if n_edges <= _MAX_EDGES_FOR_FLOATS:  # which spares the compiler a second generator
         return (uniform * n_training).astype(int)

@@ -8,6 +8,7 @@ Read the files in this order:
 4. `anfm.py`: the decoder, a factorisation machine with self-attention.
 5. `loss.py`: how target edges are drawn, and the training objective.
 
-`ablation_mlps.py` has the plain encoder and decoder of the ablations. `segment_ops.py` has the fast sums
-over neighbours; you need it only to change how they are computed.
+`encoders.py` says how any encoder is called. `ablation_mlps.py` has the plain encoder and decoder of the
+ablations. `segment_ops.py` has the fast sums over neighbours; you need it only to change how they are
+computed.
 """

@@ -2,9 +2,10 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Float, Int
 
+from jqsp_jax.graph.packed_adjacency import PackedGraph
+from jqsp_jax.nn.jqsp.encoders import all_nodes, context_terms
 from jqsp_jax.nn.jqsp.segment_ops import EdgeView, edge_views, value_sum
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
@@ -19,7 +20,7 @@ class MlpEncoder(nn.Module):
     ```
 
     `X` is the matrix of scaled values. A user's input is its row, and a service's is its column. Each side
-    has its own weights.
+    has its own weights. If the graph has `nodes["context"]`, a dense map of it is added in the first layer.
 
     Attributes:
         width: The embedding dimension.
@@ -30,37 +31,39 @@ class MlpEncoder(nn.Module):
         >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
         >>> from jqsp_jax.nn import MlpEncoder
         >>> graph = attribute_graph(with_rows(build_graph(jq.simulate(4, 6))), 0)
-        >>> (users, services), _ = jax.eval_shape(MlpEncoder(8).init_with_output, jax.random.key(0), graph)
-        >>> users.shape, services.shape
-        ((4, 8), (6, 8))
+        >>> embeddings, _ = jax.eval_shape(MlpEncoder(8).init_with_output, jax.random.key(0), graph)
+        >>> embeddings.shape  # four users, six services and the padding node
+        (11, 8)
     """
 
     width: int = 64
 
     @nn.compact
     def __call__(
-        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
-    ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
+        self, packed: PackedGraph, *, train: bool = False, shard: Shard = ONE_DEVICE
+    ) -> Float[Array, "node width"]:
         """Embeds every node.
 
         Args:
-            graph: The graph of one attribute, as `attribute_graph` gives it.
+            packed: The graph of one attribute, as `attribute_graph` gives it.
             train: Unused, because this encoder has no noise.
             shard: This device's part of the work.
 
         Returns:
-            The embeddings of the users, and those of the services.
+            An embedding for each node of the graph. That of the padding node is 0.
         """
 
-        def embed(side: str, near: EdgeView, far: EdgeView) -> Array:
-            kernel = self.param(f"{side}_kernel", _glorot, (len(far.measured), self.width))
+        def embed(side: str, near: EdgeView, far: EdgeView, context: Array | float) -> Array:
+            kernel = self.param(f"{side}_kernel", _glorot, (far.n_nodes, self.width))
             bias = self.param(f"{side}_bias", nn.initializers.zeros, (self.width,))
             projected = value_sum(shard, near, far, kernel[:, None])[:, 0]  # as a single component
-            hidden = nn.relu(projected + bias[None])
+            hidden = nn.relu(projected + context + bias[None])
             return nn.Dense(self.width, kernel_init=_glorot, name=f"{side}_output")(hidden)
 
-        by_user, by_service = edge_views(graph, shard)
-        return embed("user", by_user, by_service), embed("service", by_service, by_user)
+        by_user, by_service = edge_views(packed, shard)
+        user_context, service_context = context_terms(packed, (self.width,))
+        users = embed("user", by_user, by_service, user_context)
+        return all_nodes(packed, users, embed("service", by_service, by_user, service_context))
 
 
 class MlpDecoder(nn.Module):

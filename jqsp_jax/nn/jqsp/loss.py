@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
-from jqsp_jax.graph.build import hide_edges
+from jqsp_jax.graph.build import AnyGraph, GraphT, edge_count, edge_ends, hide_edges, with_edges
+from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.nn.jqsp.gates import l0_penalty
 from jqsp_jax.nn.jqsp.network import JqspNetwork
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
@@ -60,7 +60,7 @@ class LossTerms(NamedTuple):
     mutable: dict[str, Any]
 
 
-def draw_edges(key: PRNGKeyArray, graph: jraph.GraphsTuple, folds: int = 5) -> Int[Array, " pair"]:
+def draw_edges(key: PRNGKeyArray, graph: AnyGraph, folds: int = 5) -> Int[Array, " pair"]:
     """Draws a fraction `1 / folds` of the edges at random, without replacement.
 
     It picks one edge from each set of `folds` evenly spaced edges, which needs no sort.
@@ -82,22 +82,22 @@ def draw_edges(key: PRNGKeyArray, graph: jraph.GraphsTuple, folds: int = 5) -> I
         >>> len(graph.senders), len(set(draw_edges(jax.random.key(0), graph, folds=4).tolist()))
         (64, 16)
     """
-    count = math.ceil(len(graph.senders) / folds)
+    count = math.ceil(edge_count(graph) / folds)
     return jnp.arange(count) + count * jax.random.randint(key, (count,), 0, folds)
 
 
 def take_targets(
-    graph: jraph.GraphsTuple,
+    graph: GraphT,
     edges: Int[Array | np.ndarray, " pair"],
     withheld: Int[Array | np.ndarray, " other"] | None = None,
-) -> tuple[jraph.GraphsTuple, Targets]:
+) -> tuple[GraphT, Targets]:
     """Moves some edges out of the graph and into targets, so that no label is also an input.
 
     The remaining values are divided by the fraction of values that remain, as in dropout. That keeps a
     node's features as large as they are in the whole graph.
 
     Args:
-        graph: A graph of scaled values.
+        graph: A graph of scaled values, from `build_graph` or from `with_rows`.
         edges: The indices of the edges to predict. An index past the last edge is ignored.
         withheld: The indices of edges that become neither inputs nor targets, such as validation edges.
 
@@ -121,19 +121,20 @@ def take_targets(
     if withheld is not None:
         graph = hide_edges(graph, withheld)
 
-    def at_edges(column: Array) -> Array:
-        return column.at[edges].get(mode="fill", fill_value=0)
+    def at_edges(column: Array | np.ndarray) -> Array:
+        return jnp.asarray(column).at[edges].get(mode="fill", fill_value=0)
 
+    user, service = edge_ends(graph)
     targets = Targets(
-        user=at_edges(graph.senders),
-        service=at_edges(graph.receivers),
+        user=at_edges(user),
+        service=at_edges(service),
         value=at_edges(graph.edges["value"]),
         mask=at_edges(graph.edges["mask"]),
     )
     graph = hide_edges(graph, edges)
     count_after = jnp.maximum(graph.edges["mask"].sum(), 1)
     values = graph.edges["value"] * (count_before / count_after)
-    return graph._replace(edges={**graph.edges, "value": values}), targets
+    return with_edges(graph, value=values), targets
 
 
 def squared_error(
@@ -147,7 +148,7 @@ def squared_error(
 def jqsp_objective(
     variables: dict[str, Any],
     network: JqspNetwork,
-    graph: jraph.GraphsTuple,
+    graph: PackedGraph,
     targets: Targets,
     key: PRNGKeyArray,
     *,

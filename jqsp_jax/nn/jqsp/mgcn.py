@@ -7,9 +7,10 @@ their roles. `X` is the matrix of scaled values, with 0 where nothing was measur
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Float
 
+from jqsp_jax.graph.packed_adjacency import PackedGraph
+from jqsp_jax.nn.jqsp.encoders import all_nodes, context_terms
 from jqsp_jax.nn.jqsp.gates import HardConcrete
 from jqsp_jax.nn.jqsp.segment_ops import (
     NEGATIVE_SLOPE,
@@ -34,7 +35,8 @@ class Mgcn(nn.Module):
     ```
 
     The first two stages give `[node, component, width]`, and the last gives `[node, width]`. Users and
-    services have their own parameters, except for the score of equation 7.
+    services have their own parameters, except for the score of equation 7. If the graph has
+    `nodes["context"]`, a dense map of it is added to the result of the first stage.
 
     Attributes:
         components: The number of components, the paper's `M`.
@@ -47,9 +49,9 @@ class Mgcn(nn.Module):
         >>> from jqsp_jax.graph import attribute_graph, build_graph, with_rows
         >>> from jqsp_jax.nn import Mgcn
         >>> graph = attribute_graph(with_rows(build_graph(jq.simulate(4, 6))), 0)
-        >>> (users, services), _ = jax.eval_shape(Mgcn(width=8).init_with_output, jax.random.key(0), graph)
-        >>> users.shape, services.shape
-        ((4, 8), (6, 8))
+        >>> embeddings, _ = jax.eval_shape(Mgcn(width=8).init_with_output, jax.random.key(0), graph)
+        >>> embeddings.shape  # four users, six services and the padding node
+        (11, 8)
     """
 
     components: int = 3
@@ -58,19 +60,19 @@ class Mgcn(nn.Module):
 
     @nn.compact
     def __call__(
-        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
-    ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
+        self, packed: PackedGraph, *, train: bool = False, shard: Shard = ONE_DEVICE
+    ) -> Float[Array, "node width"]:
         """Embeds every node.
 
         Args:
-            graph: The graph of one attribute, as `attribute_graph` gives it.
+            packed: The graph of one attribute, as `attribute_graph` gives it.
             train: Whether to draw the gates at random, from the "noise" stream.
             shard: This device's part of the work.
 
         Returns:
-            The embeddings of the users, and those of the services.
+            An embedding for each node of the graph. That of the padding node is 0.
         """
-        by_user, by_service = edge_views(graph, shard)
+        by_user, by_service = edge_views(packed, shard)
 
         # Decompose (1-2).
         user_features = Decomposer(self.components, self.width, name="user_decomposer")(
@@ -79,6 +81,9 @@ class Mgcn(nn.Module):
         service_features = Decomposer(self.components, self.width, name="service_decomposer")(
             by_service, by_user, train=train, shard=shard
         )
+        user_context, service_context = context_terms(packed, (self.components, self.width))
+        user_features += user_context
+        service_features += service_context
 
         # Attend to the neighbours (3-5).
         user_gathered = NeighbourAttention(name="user_attention")(
@@ -92,7 +97,7 @@ class Mgcn(nn.Module):
         score = nn.Dense(1, kernel_init=_glorot(), name="score")
         users = Combiner(score, self.sum_keys, name="user_combiner")(user_gathered, user_features)
         services = Combiner(score, self.sum_keys, name="service_combiner")(service_gathered, service_features)
-        return users, services
+        return all_nodes(packed, users, services)
 
 
 class Decomposer(nn.Module):
@@ -140,7 +145,7 @@ class Decomposer(nn.Module):
         Returns:
             The features `s` of each node.
         """
-        n_neighbours = len(far.measured)
+        n_neighbours = far.n_nodes
         he_normal = nn.initializers.normal((2 / n_neighbours) ** 0.5)
         kernel = self.param("kernel", he_normal, (n_neighbours, self.components, self.width))
         gated_kernel = HardConcrete(name="gates")(kernel, train=train)

@@ -1,13 +1,15 @@
 """The JQSP network: an encoder for each attribute, a fusion, and one decoder for all attributes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import flax.linen as nn
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Float, Int
 
-from jqsp_jax.graph.packed_adjacency import ATTRIBUTE_AXES
+from jqsp_jax.graph.build import with_edges
+from jqsp_jax.graph.packed_adjacency import PackedAdjacency, PackedGraph
+from jqsp_jax.nn.jqsp.encoders import require_packed, run_encoder
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 
@@ -25,8 +27,9 @@ class JqspNetwork(nn.Module):
     Each of the three parts can be any Flax module that is called in the same way.
 
     Attributes:
-        encoder: `(graph, train=, shard=) -> (users, services)`, both `[node, width]`. Each attribute has
-            its own parameters, stacked along a first axis, and sees only its own column of the edges.
+        encoder: `graph -> [node, width]`, where `graph` is a `jraph.GraphsTuple` with the visible edges of
+            one attribute, in both directions. It also gets `train`, `shard` and `packed` if it has arguments
+            of those names. Each attribute has its own parameters, stacked along a first axis.
         fusion: `[attribute, node, width] -> [node, any width]`. Users and services go through it together.
         decoder: `(users, services, user rows, service rows) -> [pair, attribute]`.
         dropout: The dropout rate on the fused embeddings.
@@ -51,7 +54,7 @@ class JqspNetwork(nn.Module):
 
     def __call__(
         self,
-        graph: jraph.GraphsTuple,
+        graph: PackedGraph,
         user: Int[Array, " pair"],
         service: Int[Array, " pair"],
         *,
@@ -75,7 +78,7 @@ class JqspNetwork(nn.Module):
 
     @nn.compact
     def encode(
-        self, graph: jraph.GraphsTuple, *, train: bool = False, shard: Shard = ONE_DEVICE
+        self, graph: PackedGraph, *, train: bool = False, shard: Shard = ONE_DEVICE
     ) -> tuple[Float[Array, "user width"], Float[Array, "service width"]]:
         """Embeds every user and every service (equations 1-11).
 
@@ -87,13 +90,14 @@ class JqspNetwork(nn.Module):
         Returns:
             The fused embeddings of the users, and those of the services.
         """
+        require_packed(graph)
         # The global bias belongs to `decode`. It is made here because its initial value needs the graph.
         self.param("offset", lambda _: _mean_value(graph))
 
-        users, services = self._encode_each_attribute(graph, train, shard)
-        fused = self.fusion(jnp.concatenate([users, services], axis=1))
+        n_users, n_services = graph.counts
+        embeddings = self._encode_each_attribute(graph, train, shard)
+        fused = self.fusion(embeddings[:, : n_users + n_services])
         fused = nn.Dropout(self.dropout, deterministic=not train, rng_collection="noise")(fused)
-        n_users = users.shape[1]
         return fused[:n_users], fused[n_users:]
 
     def decode(
@@ -118,18 +122,25 @@ class JqspNetwork(nn.Module):
         return predicted + self.get_variable("params", "offset")
 
     def _encode_each_attribute(
-        self, graph: jraph.GraphsTuple, train: bool, shard: Shard
-    ) -> tuple[Float[Array, "attribute user width"], Float[Array, "attribute service width"]]:
+        self, graph: PackedGraph, train: bool, shard: Shard
+    ) -> Float[Array, "attribute node width"]:
         """Runs the encoder on each attribute's graph, with separate variables and random streams."""
-        encode_each: Callable[..., tuple[Array, Array]] = nn.vmap(
-            lambda encoder, graph: encoder(graph, train=train, shard=shard),
+
+        def encode_one(
+            encoder: nn.Module, edges: dict[str, Array], rows: dict[str, PackedAdjacency]
+        ) -> Array:
+            packed = replace(with_edges(graph, **edges), rows=rows)
+            return run_encoder(encoder, packed, train=train, shard=shard)
+
+        encode_each: Callable[..., Array] = nn.vmap(
+            encode_one,
             variable_axes={True: 0},  # to Flax, True means every collection
             split_rngs={True: True},
-            in_axes=(ATTRIBUTE_AXES,),
+            in_axes=(1, 0),
         )
-        return encode_each(self.encoder, graph)
+        return encode_each(self.encoder, graph.edges, graph.rows)
 
 
-def _mean_value(graph: jraph.GraphsTuple) -> Array:
+def _mean_value(graph: PackedGraph) -> Array:
     """The mean of the measured values of all attributes."""
     return jnp.sum(graph.edges["value"]) / jnp.maximum(graph.edges["mask"].sum(), 1)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Bool, Float, Int
 
-from jqsp_jax.graph.packed_adjacency import SLOTS
+from jqsp_jax.graph.packed_adjacency import SLOTS, PackedGraph
+from jqsp_jax.nn.jqsp.encoders import require_packed
 from jqsp_jax.nn.shard import Shard, pad_to_multiple
 
 NEGATIVE_SLOPE = 0.2
@@ -29,32 +29,39 @@ class EdgeView(NamedTuple):
     """This device's rows of a `PackedAdjacency`, with the current values of the edges.
 
     Attributes:
-        measured: Whether each node has a measurement. Its length is the number of nodes.
+        side_rows: The rows of all nodes of this side. Its length carries their number through `jit`.
         node: The node that each row belongs to.
         neighbour: The node at the other end of each slot's edge.
         mask: Which slots hold an edge that is not hidden.
         value: The value of each slot's edge, or 0 where `mask` is false.
     """
 
-    measured: Bool[Array, " node"]
+    side_rows: Int[Array, " node"]
     node: Int[Array, " row"]
     neighbour: Int[Array, "row slot"]
     mask: Bool[Array, "row slot"]
     value: Float[Array, "row slot"]
 
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes on this side."""
+        return len(self.side_rows)
 
-def edge_views(graph: jraph.GraphsTuple, shard: Shard) -> tuple[EdgeView, EdgeView]:
+
+def edge_views(graph: PackedGraph, shard: Shard) -> tuple[EdgeView, EdgeView]:
     """The users' view and the services' view of a graph of one attribute, such as an encoder gets."""
+    require_packed(graph)
     graph = jax.tree.map(jnp.asarray, graph)
 
-    def view(side: str) -> EdgeView:
-        packed = shard.take(graph.globals[side])
+    def view(side: str, n_nodes: int) -> EdgeView:
+        packed = shard.take(graph.rows[side])
         packed = jax.tree.map(lambda array: pad_to_multiple(array, _SCAN_BLOCKS), packed)
         mask = packed.filled & _gather(graph.edges["mask"], packed.edge)
         value = jnp.where(mask, _gather(graph.edges["value"], packed.edge), 0)
-        return EdgeView(graph.nodes[side]["measured"], packed.node, packed.neighbour, mask, value)
+        return EdgeView(jnp.arange(n_nodes), packed.node, packed.neighbour, mask, value)
 
-    return view("user"), view("service")
+    n_users, n_services = graph.counts
+    return view("user", n_users), view("service", n_services)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -191,7 +198,7 @@ def _weighted_sum(view: EdgeView, weights: Array, table: Array) -> Array:
         return sums.at[node].add(rows, mode="promise_in_bounds", wrap_negative_indices=False), None
 
     blocks = [x.reshape(_SCAN_BLOCKS, -1, *x.shape[1:]) for x in (view.node, view.neighbour, weights)]
-    zeros = jnp.zeros((len(view.measured), *table.shape[1:]), table.dtype)
+    zeros = jnp.zeros((view.n_nodes, *table.shape[1:]), table.dtype)
     sums, _ = jax.lax.scan(add_block, zeros, blocks)
     return sums
 
@@ -204,7 +211,7 @@ def _masked_exp(view: EdgeView, exponent: Array) -> Array:
 
 def _segment_sum(view: EdgeView, terms: Array) -> Array:
     """Adds up `[row, slot, component]` terms for each node."""
-    return jax.ops.segment_sum(sum(jnp.unstack(terms, axis=1)), view.node, len(view.measured))
+    return jax.ops.segment_sum(sum(jnp.unstack(terms, axis=1)), view.node, view.n_nodes)
 
 
 def _leaky_relu_slope(logits: Array) -> Array:

@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-import jraph
 from jax.ops import segment_sum
 from jaxtyping import Array, Float, Int
 
+from jqsp_jax.graph.neighbourhoods import NeighbourhoodGraph
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.jqsp_plus.node_features import EdgeFeature, GraphStatistics
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
@@ -26,7 +26,7 @@ def pool_cells(
 
 
 def cell_evidence(
-    graph: jraph.GraphsTuple,
+    graph: NeighbourhoodGraph,
     statistics: GraphStatistics,
     cell: Int[Array, "pair kind"],
     shard: Shard = ONE_DEVICE,
@@ -67,7 +67,7 @@ def cell_evidence(
         return jnp.zeros((len(cell), 0, edge_features[0].size), edge_features.dtype)
 
     def of_kind(kind: Array) -> Array:
-        pooled = pool_cells(edge_features, jnp.asarray(graph.edges["cell"])[:, kind], constants)
+        pooled = pool_cells(edge_features, jnp.asarray(graph.cell)[:, kind], constants)
         return jnp.where(cell[:, kind, None] >= 0, pooled[cell[:, kind]], 0)
 
     by_kind = jax.lax.map(of_kind, shard.take(jnp.arange(n_kinds)))  # one at a time, to bound memory

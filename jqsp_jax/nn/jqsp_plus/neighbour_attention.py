@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-import jraph
 from jaxtyping import Array, Bool, Float, Int
 
-from jqsp_jax.graph.neighbourhoods import ORDER_COLUMN, LocatedPairs
+from jqsp_jax.graph.build import edge_ends
+from jqsp_jax.graph.neighbourhoods import ORDER_COLUMN, LocatedPairs, NeighbourhoodGraph
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.jqsp_plus.node_features import EdgeFeature, GraphStatistics
 
@@ -27,7 +27,7 @@ class Window(NamedTuple):
 
 
 def gather_window(
-    graph: jraph.GraphsTuple,
+    graph: NeighbourhoodGraph,
     statistics: GraphStatistics,
     pairs: LocatedPairs,
     side: str,
@@ -42,9 +42,8 @@ def gather_window(
     other_side = "service" if side == "user" else "user"
     centre = getattr(pairs, side)
     peer = getattr(pairs, other_side)
-    other_end = graph.receivers if side == "user" else graph.senders
-    centre_nodes = graph.nodes[side]
-    other_nodes = graph.nodes[other_side]
+    centre_nodes = graph.sides[side]
+    other_nodes = graph.sides[other_side]
 
     # The window has the pair in its middle, unless it must move to stay within the centre's edges.
     place = pairs.place[:, ORDER_COLUMN[side]]
@@ -52,8 +51,9 @@ def gather_window(
     end = first + centre_nodes["degree"][centre]
     start = jnp.maximum(first, jnp.minimum(place - slots // 2, end - slots))
     places = start[:, None] + jnp.arange(slots)[None]
-    edge = graph.globals[side][places]
-    neighbour = other_end[edge]
+    edge = graph.orders[side][places]
+    user, service = edge_ends(graph, edge)
+    neighbour = jnp.asarray(service if side == "user" else user)
     edge_features = statistics.edge_features[edge]
     visible = (places < end[:, None]) & (edge_features[:, :, EdgeFeature.VISIBLE].sum(axis=-1) > 0)
 

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jqsp_jax.graph.neighbourhoods import LocatedPairs
+from jqsp_jax.graph.neighbourhoods import LocatedPairs, NeighbourhoodGraph
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.jqsp_plus.head import MixtureHead
 from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution, gather_window, log_distance
@@ -70,7 +69,7 @@ class PlusNetwork(nn.Module):
     @nn.compact
     def __call__(
         self,
-        graph: jraph.GraphsTuple,
+        graph: NeighbourhoodGraph,
         statistics: GraphStatistics,
         pairs: LocatedPairs,
         cells: Float[Array, "pair kind feature"],
@@ -101,11 +100,11 @@ class PlusNetwork(nn.Module):
         return MixtureHead(self.mixture, self.constants, name="head")(state, base)
 
     def _describe_pair(
-        self, graph: jraph.GraphsTuple, statistics: GraphStatistics, pairs: LocatedPairs, user_mlp: nn.Module
+        self, graph: NeighbourhoodGraph, statistics: GraphStatistics, pairs: LocatedPairs, user_mlp: nn.Module
     ) -> Float[Array, "pair feature"]:
         """Joins the user's embedding, the service's features, and two measures of their distance."""
-        user_position = graph.nodes["user"]["position"][pairs.user]
-        service_position = graph.nodes["service"]["position"][pairs.service]
+        user_position = graph.sides["user"]["position"][pairs.user]
+        service_position = graph.sides["service"]["position"][pairs.service]
         gain = self.constants.pair_distance_gain
         cosine = gain * jnp.vecdot(user_position, service_position)
         distance = gain * log_distance(user_position, service_position, self.constants)
@@ -116,7 +115,7 @@ class PlusNetwork(nn.Module):
 
     def _attend_to_raters(
         self,
-        graph: jraph.GraphsTuple,
+        graph: NeighbourhoodGraph,
         statistics: GraphStatistics,
         pairs: LocatedPairs,
         pair: Float[Array, "pair feature"],
@@ -131,7 +130,7 @@ class PlusNetwork(nn.Module):
 
     def _attend_to_siblings(
         self,
-        graph: jraph.GraphsTuple,
+        graph: NeighbourhoodGraph,
         statistics: GraphStatistics,
         pairs: LocatedPairs,
         pair: Float[Array, "pair feature"],

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jraph
 from jax.ops import segment_sum
 from jaxtyping import Array, Float, Int
 
-from jqsp_jax.graph.build import node_counts
+from jqsp_jax.graph.build import edge_ends, node_counts
+from jqsp_jax.graph.neighbourhoods import NeighbourhoodGraph
 from jqsp_jax.nn.jqsp_plus.constants import DEFAULT_CONSTANTS, PlusConstants
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
@@ -108,7 +108,7 @@ class _NodeSums(NamedTuple):
 
 
 def summarise(
-    graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE, constants: PlusConstants = DEFAULT_CONSTANTS
+    graph: NeighbourhoodGraph, shard: Shard = ONE_DEVICE, constants: PlusConstants = DEFAULT_CONSTANTS
 ) -> GraphStatistics:
     """Computes the node and edge features of jqsp-plus from the edges that the graph's mask leaves visible.
 
@@ -136,16 +136,17 @@ def summarise(
         >>> statistics.user.bias.shape, statistics.edge_features.shape
         ((6, 2), (64, 5, 2))
     """
-    return summarise_nodes(graph.nodes, summarise_edges(graph, shard, constants), constants)
+    return summarise_nodes(graph.sides, summarise_edges(graph, shard, constants), constants)
 
 
 def summarise_edges(
-    graph: jraph.GraphsTuple, shard: Shard = ONE_DEVICE, constants: PlusConstants = DEFAULT_CONSTANTS
+    graph: NeighbourhoodGraph, shard: Shard = ONE_DEVICE, constants: PlusConstants = DEFAULT_CONSTANTS
 ) -> EdgeSummary:
     """The first half of `summarise`, which does all the work that grows with the number of edges."""
     graph = jax.tree.map(jnp.asarray, graph)
     value = graph.edges["value"]
-    edges = shard.take(_Edges(graph.senders, graph.receivers, value, graph.edges["mask"].astype(value.dtype)))
+    user, service = map(jnp.asarray, edge_ends(graph))
+    edges = shard.take(_Edges(user, service, value, graph.edges["mask"].astype(value.dtype)))
     n_users, n_services = node_counts(graph)
     per_user = _NodeSums(edges.user, n_users, shard)
     per_service = _NodeSums(edges.service, n_services, shard)
@@ -161,7 +162,7 @@ def summarise_edges(
     user_count = per_user.of(edges.visible)
     service_sums = per_service.in_blocks(service_terms, edges, edge_features)
     service_histogram = service_sums / (service_count[:, None] + constants.service_histogram_prior)
-    descriptors = _service_descriptors(graph.nodes["service"], service_bias, service_histogram, constants)
+    descriptors = _service_descriptors(graph.sides["service"], service_bias, service_histogram, constants)
 
     def user_terms(edges: _Edges, edge_features: Array) -> Array:
         # A user's histogram also says how its residuals vary with the kind of service.
