@@ -52,6 +52,13 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
     "--test", "tests", multiple=True, metavar="TABLE", help="Train on all of DATA, and test on this."
 )
 @click.option("--before", metavar="TIME", help="Train on the calls before this time, and test on the others.")
+@click.option("--cold-users", default=0.0, metavar="SHARE", help="Hold out these users, and test on them.")
+@click.option("--cold-services", default=0.0, metavar="SHARE", help="The same for services.")
+@click.option("--lying-users", default=0.0, metavar="SHARE", help="Give these users random training values.")
+@click.option("--corrupted", default=0.0, metavar="SHARE", help="Make these training values random.")
+@click.option("--outliers", default=0.0, metavar="SHARE", help="Also give the errors without outliers.")
+@click.option("--metrics", metavar="A,B", help="Your own metrics: package:name, perhaps after LABEL=.")
+@click.option("--keep-predictions", is_flag=True, help="Write each run's predictions to DIR/predictions.")
 @click.option("--weight", metavar="COLUMN", help="The column that says how much each test pair counts.")
 @click.option("--runs", default=5, show_default=True, help="How many splits, each with its own seed.")
 @click.option("--seed", default=0, show_default=True, help="The first run's seed.")
@@ -82,7 +89,8 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
     callback=_parse_outside,
     help="Predictions made elsewhere.",
 )
-@click.option("--gains-over", metavar="MODEL", help="The model that Gains refer to.  [default: dnm]")
+@click.option("--against", metavar="MODEL", help="The model that p-values and the improvement row refer to.")
+@click.option("--gains-over", metavar="MODEL", help="The model that Gains refer to, if not --against or dnm.")
 @click.option("--jobs", default=1, show_default=True, help="Processes at once, one per GPU.")
 @click.option("--shard", metavar="I/N", callback=_parse_shard, help="Do one of N parts of the grid.")
 @click.option("--reuse-stale", is_flag=True, help="Keep stored runs although the code has changed since.")
@@ -94,6 +102,13 @@ def benchmark(
     densities: list[float] | None,
     tests: tuple[str, ...],
     before: str | None,
+    cold_users: float,
+    cold_services: float,
+    lying_users: float,
+    corrupted: float,
+    outliers: float,
+    metrics: str | None,
+    keep_predictions: bool,
     weight: str | None,
     runs: int,
     seed: int,
@@ -103,6 +118,7 @@ def benchmark(
     separate: bool,
     export_splits: bool,
     outside: dict[str, str],
+    against: str | None,
     gains_over: str | None,
     jobs: int,
     shard: tuple[int, int] | None,
@@ -112,7 +128,7 @@ def benchmark(
     """Compare models on identical splits.
 
     Finished runs are kept in DIR, so the same command resumes after an interruption, and a larger grid
-    does only what is new.
+    does only what is new. A SHARE is a fraction, such as 0.1 for 10%.
     """
     import jqsp_jax as jq
     from jqsp_jax.evaluation.benchmark.main import DEFAULT_MODELS
@@ -130,6 +146,13 @@ def benchmark(
         densities=densities,
         test=test_data or None,
         before=before,
+        cold_users=cold_users,
+        cold_services=cold_services,
+        lying_users=lying_users,
+        corrupted=corrupted,
+        outliers=outliers,
+        metrics=_listed(metrics or ""),
+        keep_predictions=keep_predictions,
         runs=runs,
         seed=seed,
         settings=settings,
@@ -138,6 +161,7 @@ def benchmark(
         separate=separate,
         outside=outside,
         export_splits=export_splits,
+        against=against,
         gains_over=gains_over,
         jobs=jobs,
         shard=shard,

@@ -93,6 +93,8 @@ def hold_out(data: Measurements, share: float, seed: int) -> Bool[np.ndarray, " 
 def split_cold(data: Measurements, side: Side, share: float, seed: int) -> tuple[Measurements, Measurements]:
     """Splits measurements for a test of cold start: some users or services are held out whole.
 
+    In a mesh, a node is held out both as a user and as a service.
+
     Args:
         data: The measurements.
         side: "user" or "service".
@@ -118,7 +120,13 @@ def split_cold(data: Measurements, side: Side, share: float, seed: int) -> tuple
     count = round(_share("the cold share", share) * len(measured))
     if not 0 < count < len(measured):
         raise InputError(f"{len(measured)} measured {side}s are too few to hold out {share:.0%} of them")
-    cold = np.isin(node, measured[_choose(len(measured), count, seed)])
+    chosen = measured[_choose(len(measured), count, seed)]
+    cold = np.isin(node, chosen)
+    if data.schema.mesh:
+        ids = data.nodes(side).ids[chosen]
+        cold = data.users.ids.isin(ids)[data.user] | data.services.ids.isin(ids)[data.service]
+        if cold.all():
+            raise InputError(f"every pair has an end among the {count} held-out nodes; lower the cold share")
     return data.take(~cold), data.take(cold)
 
 

@@ -2,12 +2,14 @@
 
 As in the WS-DREAM protocol, a test value is *warm* if both its user and its service have a training value
 of the same attribute. Otherwise it is *cold*. So one pair can be warm for one attribute and cold for another.
+In a mesh, a node's training values count for it whether it made the calls or answered them.
 """
 
 import numpy as np
 from jaxtyping import Bool
 
 from jqsp_jax.core.measurements import Measurements
+from jqsp_jax.core.mesh import user_rows_of_services
 from jqsp_jax.evaluation.held_out import HeldOutPairs
 from jqsp_jax.evaluation.metrics import errors, interval_quality, ndcg
 from jqsp_jax.models.interface import Forecast, Values
@@ -18,6 +20,8 @@ PROTOCOL_REVISION = 1
 # Raise this with every change to how a model weighs the course of the calls. Only the runs on a split by time
 # depend on that, so only they become stale.
 TIMELINE_REVISION = 1
+# Raise this with every change to how a mesh is split or scored. Only the runs on meshes become stale.
+MESH_REVISION = 2
 
 Scores = dict[str, dict[str, float]]
 """Figures by attribute, and then by the name of the measure."""
@@ -26,10 +30,15 @@ Scores = dict[str, dict[str, float]]
 def warm_values(train: Measurements, test: HeldOutPairs) -> Bool[np.ndarray, "pair attribute"]:
     """Marks the test values that are measured and warm. All ids of `test` must be known."""
     warm: np.ndarray = ~np.isnan(test.values)
+    as_user = user_rows_of_services(train)
+    on_both_sides = as_user >= 0
     for column, values in enumerate(train.values.T):
         measured = ~np.isnan(values)
-        warm[:, column] &= np.isin(test.user, train.user[measured])
-        warm[:, column] &= np.isin(test.service, train.service[measured])
+        warm_user = np.bincount(train.user[measured], minlength=len(train.users)) > 0
+        warm_service = np.bincount(train.service[measured], minlength=len(train.services)) > 0
+        warm_service[on_both_sides] |= warm_user[as_user[on_both_sides]]
+        warm_user[as_user[on_both_sides]] = warm_service[on_both_sides]
+        warm[:, column] &= warm_user[test.user] & warm_service[test.service]
     return warm
 
 

@@ -156,13 +156,22 @@ def test_built_in_models_say_what_they_learn_from(data, name):
         "ipcc",
         "uipcc",
         "pmf",
+        "biased-mf",
+        "nmf",
+        "ln-lfm",
+        "cloudpred",
+        "cmf",
+        "ldcf",
+        "lightgcn",
         "two-tower",
         "single-mgcn",
         "gp",
         "coordinates",
     )
     assert entry.spec.joint == (name not in alone)
-    assert entry.spec.context == (name in ("dnm", "two-tower", "jqsp-plus", "gp", "coordinates"))
+    assert entry.spec.context == (
+        name in ("dnm", "ldcf", "ln-lfm", "two-tower", "jqsp-plus", "gp", "coordinates")
+    )
 
 
 @pytest.mark.slow

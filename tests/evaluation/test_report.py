@@ -14,6 +14,7 @@ import pytest
 from matplotlib import rc_context
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
+from scipy.stats import ttest_rel
 
 from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
@@ -24,6 +25,7 @@ from jqsp_jax.evaluation.benchmark.report.tables import (
     overview_table,
     published_table,
     report_tables,
+    settings_table,
 )
 from jqsp_jax.evaluation.benchmark.report.typesetting import (
     BoldText,
@@ -112,7 +114,7 @@ def test_the_latex_is_well_formed_and_holds_every_cell(results):
     assert all(line.count("$") % 2 == 0 for line in markup.splitlines())
     tabulars = re.findall(r"\\begin\{tabular\}\{([lr]+)\}\n(.*?)\n\\end\{tabular\}", markup, re.DOTALL)
     for table, (columns, body) in zip(tables, tabulars, strict=True):
-        rows = [line.split("&") for line in body.splitlines() if not line.endswith("rule")]
+        rows = [line.split("&") for line in body.splitlines() if not re.search("rule|multicolumn", line)]
         assert [len(row) for row in rows] == [len(columns)] * (1 + len(table.rows))
         for row, expected in zip(rows[1:], table.rows, strict=True):
             assert re.findall(r"[\d.]+", row[-1]) == re.findall(r"[\d.]+", expected[-1])
@@ -139,10 +141,59 @@ def test_the_latex_compiles_alone_and_in_a_paper(results, tmp_path, name):
 
 def test_an_overview_has_one_precision(results):
     runs = results.runs.assign(mae=np.where(results.runs["model"] == "pmf", 8.4137, 17.2774), rmse=133.333)
-    assert [row[1] for row in overview_table(replace(results, runs=runs), "rt").rows] == [
-        "17.28 / 133.33",
-        "8.41 / 133.33",
+    rows = overview_table(replace(results, runs=runs), "rt").rows
+    assert [row[1:3] for row in rows[:2]] == [("17.28", "133.33"), ("8.41", "133.33")]
+
+
+def three_models(results, **changes):
+    """The middle model has the lowest RMSE, and the last the lowest MAE."""
+    maes = {"a": [4.0, 4.1, 4.2], "b": [2.5, 2.0, 3.0], "c": [2.0, 2.01, 1.99]}
+    rmses = {"a": [9.0, 9.1, 8.9], "b": [5.0, 5.2, 4.8], "c": [6.0, 6.1, 5.9]}
+    first = results.runs.iloc[0].to_dict()
+    rows = [
+        first | {"model": name, "seed": seed, "mae": maes[name][seed], "rmse": rmses[name][seed]}
+        for name in maes
+        for seed in range(3)
     ]
+    return overview_table(replace(results, runs=pd.DataFrame(rows), **changes), "rt"), maes
+
+
+def test_the_overview_bolds_each_column_and_gives_the_improvement(results):
+    table, _ = three_models(results, units={"rt": "ms"})
+    assert "of rt (ms)" in table.title
+    assert [[isinstance(cell, BoldText) for cell in row[1:]] for row in table.rows[:3]] == [
+        [False, False],
+        [False, True],
+        [True, False],
+    ]
+    assert table.rows[3] == ("Improvement", "+20.0%", "-20.0%")
+    assert "| Model | 30% MAE | 30% RMSE |" in unpadded(to_markdown(table))
+    assert r"\multicolumn{2}{c}{30\%}" in to_latex(table)
+
+
+def test_the_overview_tests_against_a_named_model(results):
+    table, maes = three_models(results, against="b")
+    p_of_a, p_of_c = (ttest_rel(maes[name], maes["b"]).pvalue for name in "ac")
+    assert p_of_a < p_of_c
+    assert table.rows[4][:2] == ("p", f"{max(p_of_c, 2 * p_of_a):.3f}")
+    assert [row[2].startswith("†") for row in table.rows[:3]] == [True, False, True]
+    assert three_models(results, against="a")[0].rows[3][1:] == ("+51.2%", "+33.3%")
+    assert three_models(results, against="c")[0].rows[3][1:] == ("+20.0%", "-20.0%")
+
+
+def test_the_settings_are_those_that_were_used(results):
+    text = " ".join(row[1] for row in settings_table(results).rows)
+    ranks = re.search(r"rank=([\d/]+)", text)[1].split("/")
+    assert {f"rank={rank}" for rank in ranks} == set(results.runs["chosen"].dropna())
+    assert "iterations=5" in text
+
+
+def test_every_table_has_a_label_of_its_own():
+    tables = [
+        ReportTable(title, ["Model"], [["a"]]) for title in ("rt (s): errors", "延迟: errors", "吞吐: errors")
+    ]
+    labels = re.findall(r"\\label\{(.*?)\}", latex_document(tables))
+    assert labels == ["tab:rt-s-errors", "tab:errors", "tab:errors-2"]
 
 
 def test_tables_show_the_summary_and_mark_the_best(results):
@@ -206,6 +257,14 @@ def test_attributes_trained_in_turn_get_a_curve_each():
     steps = pd.DataFrame({"step": [1, 2, 1, 2], "attribute": [0, 0, 1, 1], "loss": [4, 3, 2, 1.5]})
     figure = training_curves(steps.assign(model="towers", density=0.1, seed=0, fit=0))
     assert [list(line.get_ydata()) for line in figure.axes[0].lines] == [[4, 3], [2, 1.5]]
+
+
+def test_loss_and_validation_error_have_axes_of_their_own():
+    steps = pd.DataFrame({"step": [1, 2], "loss": [4, 3], "validation": [900, 800], "model": "a"})
+    curves = pd.concat([steps, steps.assign(model="b", loss=[2, 1], validation=np.nan)])
+    figure = training_curves(curves.assign(density=0.1, seed=0, fit=0))
+    drawn = [[list(line.get_ydata()) for line in axes.lines] for axes in figure.axes]
+    assert drawn == [[[4, 3]], [[2, 1]], [[900, 800]], []]
 
 
 def test_the_example_model_goes_through_the_command(data, jqsp, tmp_path, monkeypatch):

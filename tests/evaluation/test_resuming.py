@@ -59,9 +59,9 @@ def trials(monkeypatch):
     """The seeds of the runs that were really done."""
     seeds, fit_and_score = [], job_runner.fit_and_score
 
-    def noted(spec, split, **options):
+    def noted(spec, split, extra, **options):
         seeds.append(split.seed)
-        return fit_and_score(spec, split, **options)
+        return fit_and_score(spec, split, extra, **options)
 
     monkeypatch.setattr(job_runner, "fit_and_score", noted)
     return seeds

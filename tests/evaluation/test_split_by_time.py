@@ -1,10 +1,9 @@
-from dataclasses import replace
-
 import pandas as pd
 import pytest
 
 import jqsp_jax as jq
 from jqsp_jax.evaluation.benchmark import job_runner
+from jqsp_jax.evaluation.benchmark.extra_scores import ExtraScores
 from jqsp_jax.evaluation.benchmark.fitting import fit_and_score
 from jqsp_jax.evaluation.benchmark.model_specs import resolve_models
 from jqsp_jax.evaluation.benchmark.report.tables import errors_table
@@ -36,10 +35,9 @@ def followed(monkeypatch):
 
     def score(model, user, service):
         plain = model.predictor.scorer({}, model.data)(user, service)
-        return plain if model.state == "without history" else plain + 1000
+        return plain if model.time_rules is None else plain + 1000
 
     monkeypatch.setattr(jq.Model, "score", score)
-    monkeypatch.setattr(jq.Model, "timeless", lambda model: replace(model, state="without history"))
 
 
 def test_pairs_that_were_trained_on_are_scored_by_the_model_as_it_is(tmp_path, followed):
@@ -64,7 +62,7 @@ def test_a_split_by_pairs_sets_the_history_aside(tmp_path, followed):
 def test_a_sweep_validates_without_the_history(followed):
     train, test = cut_by_time(jq.simulate_log(6, 9, days=3, calls_per_day=2, incidents=0).data, CUT)
     (model,) = resolve_models(["imean"], train, {}, {}, context=True, separate=False)
-    result = fit_and_score(model.spec, later_split(train, test, seed=0), validate=True)
+    result, _ = fit_and_score(model.spec, later_split(train, test, seed=0), ExtraScores(), validate=True)
     assert result["validation"]["rt"] < 100 < result["scores"]["rt"]["mae"]
 
 

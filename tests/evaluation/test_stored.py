@@ -12,6 +12,7 @@ import pytest
 import jqsp_jax as jq
 from jqsp_jax.evaluation.benchmark.report.tables import report_tables
 from jqsp_jax.evaluation.benchmark.store.fingerprints import fingerprint
+from jqsp_jax.evaluation.benchmark.store.records import read_record, write_record
 from jqsp_jax.evaluation.benchmark.store.stale_runs import _matches_settings
 from jqsp_jax.models.registry import REVISIONS
 
@@ -117,6 +118,24 @@ def test_an_unusable_run_is_named_and_counted(bench, tmp_path, caplog, change):
     assert (maes(results), results.missing) == (given | {"umean": given["umean"][:1]}, 1)
     assert file.name in caplog.text
     assert "Runs per cell: 1 to 2." in report_tables(results)[0].note
+
+
+def test_a_folder_from_before_the_protocols_is_reported_and_resumed(bench, tmp_path):
+    given = maes(bench())
+    later_keys = {
+        "conditions",
+        "cold_start",
+        "extra_scores",
+        "units",
+        "against",
+        "metrics",
+        "keeps_predictions",
+    }
+    for file in tmp_path.rglob("*.json"):
+        write_record(file, {key: value for key, value in read_record(file).items() if key not in later_keys})
+    stored = {file: file.read_bytes() for file in tmp_path.glob("runs/*")}
+    assert maes(jq.report(tmp_path)) == maes(jq.report(tmp_path, all_runs=True)) == maes(bench()) == given
+    assert {file: file.read_bytes() for file in tmp_path.glob("runs/*")} == stored
 
 
 def test_stale_runs_that_were_kept_are_pointed_out(bench, tmp_path, monkeypatch, caplog):

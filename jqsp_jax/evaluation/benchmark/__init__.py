@@ -8,8 +8,8 @@ Read the modules in this order:
 
 - `main`: `benchmark`, which plans the grid, does the missing jobs and writes the report.
 - `model_specs`: the models to compare, with their settings and sweeps.
-- `splits`: the training and test pairs.
-- `fitting`: one run.
+- `splits`: the training and test pairs; `conditions` makes them harder.
+- `fitting`: one run; `extra_scores` has the scores that it adds on request.
 - `jobs`: the runs of a job, the winner of its sweep, and its rows of results.
 - `job_runner` and `workers`: doing jobs, in one process and in several.
 - `results`, `significance` and `published`: the results as DataFrames, their tests, and published figures.

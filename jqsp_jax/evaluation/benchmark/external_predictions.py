@@ -8,6 +8,7 @@ from jaxtyping import Bool
 
 from jqsp_jax.core.pair_keys import pair_keys
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.evaluation.benchmark.extra_scores import ExtraScores
 from jqsp_jax.evaluation.benchmark.fitting import score_on_split
 from jqsp_jax.evaluation.benchmark.jobs import ResultRow
 from jqsp_jax.evaluation.benchmark.output_folder import OutputFolder
@@ -33,7 +34,7 @@ def export_split(split: Split, output: OutputFolder, readers: Readers) -> None:
             write_table(table, draft, readers)
 
 
-def score_external(label: str, folder: PathLike, split: Split) -> list[ResultRow]:
+def score_external(label: str, folder: PathLike, split: Split, extra: ExtraScores) -> list[ResultRow]:
     """Scores `<split>.csv` or `<split>.parquet` in `folder`, on each attribute that it has a column for."""
     folder = as_path(folder)
     files = [file for end in ("csv", "parquet") if (file := folder / f"{split.name}.{end}").is_file()]
@@ -42,7 +43,7 @@ def score_external(label: str, folder: PathLike, split: Split) -> list[ResultRow
     attributes, predicted = _read_predictions(files[0], split)
     return [
         {"model": label, "density": split.density, "seed": split.seed, "attribute": attribute} | figures
-        for attribute, figures in score_on_split(split, predicted).items()
+        for attribute, figures in score_on_split(split, predicted, extra).items()
         if attribute in attributes
     ]
 
@@ -69,7 +70,7 @@ def _read_predictions(file: Path, split: Split) -> tuple[list[str], Values]:
 
     lowest = for_test_pairs(by_pair.min())
     highest = for_test_pairs(by_pair.max())
-    needed = split.warm & np.isin(train.attribute_names, attributes)
+    needed = split.scored & np.isin(train.attribute_names, attributes)
     _refuse_any(needed & np.isnan(lowest), f"{file} has no prediction", split)
     _refuse_any(needed & (lowest < highest), f"{file} has two different predictions", split)
     return attributes, lowest

@@ -10,13 +10,15 @@ import numpy as np
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.splits import hold_out
 from jqsp_jax.errors import InputError
+from jqsp_jax.evaluation.benchmark.extra_scores import ExtraScores
 from jqsp_jax.evaluation.benchmark.model_specs import ModelSpec
 from jqsp_jax.evaluation.benchmark.splits import Split
 from jqsp_jax.evaluation.metrics import interval_quality
 from jqsp_jax.evaluation.protocol import Scores, score_predictions
 from jqsp_jax.models.batches import in_batches
-from jqsp_jax.models.interface import Forecast, HasDistribution, Rows, Values
+from jqsp_jax.models.interface import Forecast, HasDistribution, Predictor, Rows, Values
 from jqsp_jax.models.model import Model, fit
+from jqsp_jax.training.run import Run
 
 INTERVAL_LEVEL = 0.9  # of the intervals whose coverage and width the tables show
 VALIDATION_FRACTION = 0.1  # of the training pairs, on which a sweep picks its winner
@@ -45,27 +47,31 @@ class RunResult(TypedDict):
     histories: list[list[dict[str, float]]]
 
 
-def fit_and_score(spec: ModelSpec, split: Split, *, validate: bool) -> RunResult:
-    """Does one run. With `validate`, some training pairs are kept from the fit and scored as well."""
+def fit_and_score(
+    spec: ModelSpec, split: Split, extra: ExtraScores, *, validate: bool
+) -> tuple[RunResult, Values]:
+    """Does one run, and gives its result and its predictions for the test pairs.
+
+    With `validate`, some training pairs are kept from the fit and scored as well.
+    """
     train = split.train if spec.context else split.train.without_context()
     test = split.test
     held_out = hold_out(train, VALIDATION_FRACTION, split.seed) if validate else np.zeros(len(train), bool)
 
     start = time.perf_counter()
-    models = _fit(spec, train.take(~held_out), split.seed)
-    if not split.by_time:
-        # The test values sum up the same span of time as the training values, and not the next period.
-        models = [model.timeless() for model in models]
+    parts = _parts_to_fit(spec, train.take(~held_out))
+    fit_part = fit if split.by_time else _fit_timeless
+    models = [fit_part(part, spec.predictor, seed=split.seed) for part in parts]
     # The first prediction does the work that all pairs share, which is all of UIPCC's training.
     _predict(models, test.user[:1], test.service[:1])
     end_of_fit = time.perf_counter()
     predicted, forecast = _predict(models, test.user, test.service)
     end_of_prediction = time.perf_counter()
 
-    return RunResult(
+    result = RunResult(
         fit_seconds=end_of_fit - start,
         predict_seconds=end_of_prediction - end_of_fit,
-        scores=score_on_split(split, predicted, forecast),
+        scores=score_on_split(split, predicted, extra, forecast),
         validation=_validation_errors(models, train.take(held_out)) if validate else {},
         calibration=[] if forecast is None else _calibration(models, split),
         histories=[
@@ -73,18 +79,23 @@ def fit_and_score(spec: ModelSpec, split: Split, *, validate: bool) -> RunResult
             for model in models
         ],
     )
+    return result, predicted
 
 
-def score_on_split(split: Split, predicted: Values, forecast: Forecast | None = None) -> Scores:
-    """Scores the attributes that have a warm test value. JSON has no NaN, so such figures are left out."""
+def score_on_split(
+    split: Split, predicted: Values, extra: ExtraScores, forecast: Forecast | None = None
+) -> Scores:
+    """Scores the attributes that have a value to score. A figure that JSON cannot hold is left out."""
     scores = score_predictions(
-        split.train, split.test, predicted, forecast, include_cold=False, with_ndcg=True
+        split.train, split.test, predicted, forecast, include_cold=split.cold_start, with_ndcg=True
     )
-    return {
-        attribute: {name: value for name, value in figures.items() if not math.isnan(value)}
-        for attribute, figures in scores.items()
-        if figures["pairs"]
-    }
+    stored = {}
+    for column, (attribute, figures) in enumerate(scores.items()):
+        if figures["pairs"]:
+            if math.isfinite(figures["mae"]):  # outside predictions may leave an attribute out
+                figures |= extra.score(split, predicted, column)
+            stored[attribute] = {name: value for name, value in figures.items() if math.isfinite(value)}
+    return stored
 
 
 def device_kind() -> str:
@@ -92,10 +103,20 @@ def device_kind() -> str:
     return str(sys.modules["jax"].local_devices()[0].device_kind) if "jax" in sys.modules else "cpu"
 
 
-def _fit(spec: ModelSpec, train: Measurements, seed: int) -> list[Model]:
-    """Fits one model for all attributes, or one for each."""
-    parts = [train.select([name]) for name in train.attribute_names] if spec.separate else [train]
-    return [fit(part, spec.predictor, seed=seed) for part in parts]
+def _parts_to_fit(spec: ModelSpec, train: Measurements) -> list[Measurements]:
+    """Gives the data of one fit for all attributes, or of one fit for each."""
+    return [train.select([name]) for name in train.attribute_names] if spec.separate else [train]
+
+
+def _fit_timeless(train: Measurements, predictor: Predictor, *, seed: int) -> Model:
+    """Gives what `fit(...).timeless()` gives, without spending time on rules for the next period.
+
+    The test values of a split by pairs sum up the same span of time as the training values.
+    """
+    if train.log is None or np.isnan(train.values).all(axis=0).any():
+        return fit(train, predictor, seed=seed).timeless()  # it learns no rules, or refuses the data
+    fitted = predictor.fit(train, Run(seed))
+    return Model(predictor, train.with_bounded_log(), fitted.state, fitted.history)
 
 
 def _predict(
@@ -136,22 +157,22 @@ def _validation_errors(models: list[Model], validation: Measurements) -> dict[st
 
 
 def _calibration(models: list[Model], split: Split) -> list[dict[str, Any]]:
-    """Measures the coverage of intervals at several levels, on a sample of the warm test pairs."""
-    warm_rows = np.flatnonzero(split.warm.any(axis=1))
-    rows = np.random.default_rng(split.seed).permutation(warm_rows)[:_CALIBRATION_PAIRS]
+    """Measures the coverage of intervals at several levels, on a sample of the scored test pairs."""
+    scored_rows = np.flatnonzero(split.scored.any(axis=1))
+    rows = np.random.default_rng(split.seed).permutation(scored_rows)[:_CALIBRATION_PAIRS]
     sample = split.test.take(rows)
     points = []
     for level in _CALIBRATION_LEVELS:
         _, forecast = _predict(models, sample.user, sample.service, level)
         assert forecast is not None
         for column, name in enumerate(split.train.attribute_names):
-            warm = split.warm[rows, column]
-            if warm.any():
+            scored = split.scored[rows, column]
+            if scored.any():
                 quality = interval_quality(
-                    truth=sample.values[warm, column],
-                    low=forecast.low[warm, column],
-                    high=forecast.high[warm, column],
-                    weight=sample.weight[warm],
+                    truth=sample.values[scored, column],
+                    low=forecast.low[scored, column],
+                    high=forecast.high[scored, column],
+                    weight=sample.weight[scored],
                 )
                 points.append({"attribute": name, "level": level, "coverage": quality["coverage"]})
     return points

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import InputError
+from jqsp_jax.evaluation.benchmark.conditions import OFFICIAL, Conditions
 from jqsp_jax.evaluation.benchmark.fitting import fit_and_score
 from jqsp_jax.evaluation.benchmark.jobs import CandidateRuns, Job, JobResult, gather_job_result
 from jqsp_jax.evaluation.benchmark.model_specs import ComparedModel, ModelSpec
@@ -23,6 +24,7 @@ class JobRunner:
         models: The models, by label.
         store: Where the runs are kept.
         by_time: Whether `test` holds the calls that came after `data`.
+        conditions: How the splits depart from the official protocol.
     """
 
     data: Measurements
@@ -30,6 +32,7 @@ class JobRunner:
     models: dict[str, ComparedModel]
     store: RunStore
     by_time: bool = False
+    conditions: Conditions = OFFICIAL
     _latest_split: dict[tuple[float, int], Split] = field(default_factory=dict)
 
     def split(self, density: float, seed: int) -> Split:
@@ -37,11 +40,11 @@ class JobRunner:
         if (density, seed) not in self._latest_split:
             self._latest_split.clear()
             if self.test is None:
-                split = drawn_split(self.data, density, seed)
+                split = drawn_split(self.data, density, seed, self.conditions)
             elif self.by_time:
-                split = later_split(self.data, self.test, seed)
+                split = later_split(self.data, self.test, seed, self.conditions)
             else:
-                split = given_split(self.data, self.test, seed)
+                split = given_split(self.data, self.test, seed, self.conditions)
             self._latest_split[density, seed] = split
         return self._latest_split[density, seed]
 
@@ -49,7 +52,7 @@ class JobRunner:
         """Names the runs of one model on one split. With `reuse_stale`, stale runs fill any gaps."""
 
         def name(spec: ModelSpec, *, validate: bool) -> str:
-            current = run_name(spec, split, validate)
+            current = run_name(spec, split, validate, self.store.extra)
             # `find` also refuses a run in a newer format, so it is called even without `reuse_stale`.
             if self.store.find(current) is None and reuse_stale:
                 return self.store.find_stale(spec, split, validate) or current
@@ -80,8 +83,8 @@ class JobRunner:
             if record := self.store.find(name):
                 return record
             validate = name in validation_runs
-            run_result = fit_and_score(specs[name], split, validate=validate)
-            return self.store.save(specs[name], split, validate, run_result)
+            run_result, predicted = fit_and_score(specs[name], split, self.store.extra, validate=validate)
+            return self.store.save(specs[name], split, validate, run_result, predicted)
 
         try:
             result = gather_job_result(job, find_or_fit, self.data.attribute_names)

@@ -102,7 +102,7 @@ def gather_job_result(
         final = final_runs[winner.refit if winner else job.run]
         key_columns = job_columns | {"attribute": attribute}
         learned_from = ", ".join(attributes or scored) if final["joint"] else attribute
-        inputs = {"context": final["context"], "learned_from": learned_from}
+        inputs = {"context": final["context"], "learned_from": learned_from, "run": final["name"]}
         chosen = {"chosen": f"{winner.setting}={winner.value}"} if winner else {}
         result.runs.append(key_columns | inputs | chosen | _figures(final, attribute))
         result.sweeps.extend(key_columns | row for row in _sweep_rows(validated, winner, attribute))

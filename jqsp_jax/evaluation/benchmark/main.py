@@ -15,7 +15,9 @@ from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.seeds import check_seed
 from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError, argument, check_count, unknown
+from jqsp_jax.evaluation.benchmark.conditions import Conditions
 from jqsp_jax.evaluation.benchmark.external_predictions import export_split, score_external
+from jqsp_jax.evaluation.benchmark.extra_scores import AnyMetrics, ExtraScores
 from jqsp_jax.evaluation.benchmark.job_runner import JobRunner
 from jqsp_jax.evaluation.benchmark.jobs import Job, JobResult, ResultRow
 from jqsp_jax.evaluation.benchmark.model_specs import AnyModel, ComparedModel, resolve_models
@@ -28,7 +30,7 @@ from jqsp_jax.evaluation.benchmark.splits import Split, cut_by_time, density_of,
 from jqsp_jax.evaluation.benchmark.store.digests import digest, values_digest
 from jqsp_jax.evaluation.benchmark.store.manifest import MANIFEST_FILE, Manifest
 from jqsp_jax.evaluation.benchmark.store.records import DamagedError, RunReader
-from jqsp_jax.evaluation.benchmark.store.run_store import RunStore
+from jqsp_jax.evaluation.benchmark.store.run_store import RunStore, units_of
 from jqsp_jax.evaluation.benchmark.workers import run_jobs
 from jqsp_jax.files import PathLike, as_path, check_output, make_folder
 from jqsp_jax.io.formats import Source
@@ -49,6 +51,13 @@ def benchmark(
     densities: Sequence[float] | None = None,
     test: Source | Measurements | Sequence[Source | Measurements] | None = None,
     before: Moment | None = None,
+    cold_users: float = 0.0,
+    cold_services: float = 0.0,
+    lying_users: float = 0.0,
+    corrupted: float = 0.0,
+    outliers: float = 0.0,
+    metrics: AnyMetrics = (),
+    keep_predictions: bool = False,
     runs: int = 5,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
@@ -57,6 +66,7 @@ def benchmark(
     separate: bool = False,
     outside: Mapping[str, PathLike] | None = None,
     export_splits: bool = False,
+    against: str | None = None,
     gains_over: str | None = None,
     jobs: int = 1,
     shard: tuple[int, int] | None = None,
@@ -70,9 +80,18 @@ def benchmark(
         folder: Where the runs and the report go. Files that the benchmark did not write stay as they are.
         models: Names, `package:Name`, `LABEL=MODEL`, classes or instances; or a dict of them by label.
         densities: The fractions of all users times all services to train on; 0.05 and 0.1 by default.
-        test: One or more test tables, in place of `densities`. All of `data` is then for training.
+        test: One or more test tables, in place of `densities`. All of `data` is then for training. If no
+            test value is warm, as after `split_cold`, the figures are those of cold start.
         before: A time, in place of `densities`. The calls before it are for training, and the others for the
             test, also those of pairs that were trained on.
+        cold_users: The fraction of the users to hold out whole. The figures are then those of their pairs.
+        cold_services: The same for the services.
+        lying_users: The fraction of the users whose training values are replaced by random ones.
+        corrupted: The fraction of the training values that are replaced by random ones.
+        outliers: Also give the errors without this fraction of the values, which an isolation forest picks.
+        metrics: Your own metrics: functions of the true values and the predictions, `package:name`, or a
+            dict of them by label. They get `sample_weight` too if the test pairs have weights.
+        keep_predictions: Write each run's predictions to `folder/predictions`.
         runs: How many seeds to use. Each draws a split, and seeds the fits on it.
         seed: The first seed. The others follow it, up to `seed + runs - 1`.
         settings: `KEY` changes every model that has such a setting, and `MODEL.KEY` only one.
@@ -81,7 +100,8 @@ def benchmark(
         separate: Fit joint models once per attribute, so that no model learns one from another.
         outside: Folders of predictions made elsewhere, by label, with one file per split.
         export_splits: Write each split's training and test tables to `folder/splits`.
-        gains_over: The model that Gains are measured against; `dnm` by default.
+        against: The model that the p-values and the improvement row refer to; by default the best.
+        gains_over: The model that Gains are measured against; by default `against`, or else `dnm`.
         jobs: How many jobs (one model on one split) run at once, each in a process of its own. The
             processes take the visible GPUs in turn.
         shard: `(index, count)` does every count-th job. The index counts from 0 or from 1.
@@ -106,6 +126,7 @@ def benchmark(
         1        rt      0.4  imean     1
     """
     _check_arguments(data, runs, seed, jobs, shard)
+    conditions = Conditions(cold_users, cold_services, lying_users, corrupted)
     outside = outside or {}
     test_pairs = None
     if before is not None:
@@ -117,17 +138,29 @@ def benchmark(
         data, test_pairs = cut_by_time(data, before)
     by_time = before is not None
     is_fixed = by_time or test is not None
+    if is_fixed and (cold_users or cold_services):
+        raise InputError(
+            f"{argument('cold_users' if cold_users else 'cold_services')} draws the test pairs, so give it "
+            f"without {argument('test')} and {argument('before')}"
+        )
     compared = resolve_models(models, data, settings or {}, sweep or {}, context=context, separate=separate)
-    labels = _labels([model.label for model in compared], outside, gains_over)
+    labels = _labels([model.label for model in compared], outside, [against, gains_over])
     densities = _densities(data, densities, given=is_fixed)
     tests = [] if test is None else _read_tests(test, data)
     if tests:
         test_pairs = given_test_pairs(data, tests)
     readers = reduce(and_, (table.readers for table in tests), data.readers)
+    extra = ExtraScores.of(
+        outliers, metrics, [part.values for part in (data, test_pairs) if part is not None]
+    )
     folder = as_path(folder)
     _prepare_folder(folder, compared, report=report)
-    store = RunStore(RunReader(folder / "runs"), data_digest=digest(values_digest(data), test_pairs))
-    runner = JobRunner(data, test_pairs, {model.label: model for model in compared}, store, by_time)
+    data_digest = digest(values_digest(data), test_pairs)
+    store = RunStore(RunReader(folder / "runs"), data_digest, extra, keep_predictions, readers)
+    by_label = {model.label: model for model in compared}
+    runner = JobRunner(data, test_pairs, by_label, store, by_time, conditions)
+    first_split = runner.split(densities[0], seed)
+    extra.check(first_split)
 
     # One pass over the splits finds every mistake in them, and in outside files, before any training.
     grid: dict[Job, JobResult | None] = {}
@@ -138,7 +171,7 @@ def benchmark(
         if export_splits:
             export_split(split, OutputFolder(folder), readers)
         for label, predictions_folder in outside.items():
-            outside_rows += score_external(label, predictions_folder, split)
+            outside_rows += score_external(label, predictions_folder, split, extra)
         for model in compared:
             job, is_stale = _plan_job(runner, model, split, reuse_stale=reuse_stale)
             grid[job] = runner.stored_result(job)
@@ -146,17 +179,24 @@ def benchmark(
     _announce_stale(stale_count, reuse_stale=reuse_stale)
 
     relabelled = _labels_by_model_name(compared, labels)
-    published = published_figures(data, [] if is_fixed else densities).replace({"model": relabelled})
+    is_official = not is_fixed and not conditions.in_force
+    published = published_figures(data, densities if is_official else []).replace({"model": relabelled})
     manifest = Manifest(
         attributes=list(data.attribute_names),
         labels=labels,
         jobs=list(grid),
         outside=outside_rows,
         published=[{str(name): value for name, value in row.items()} for row in published.to_dict("records")],
-        gains_over=gains_over or relabelled.get("dnm", "dnm"),
+        gains_over=gains_over or against or relabelled.get("dnm", "dnm"),
         given_split=is_fixed,
         stale=stale_count if reuse_stale else 0,
         by_time=by_time,
+        against=against,
+        conditions=conditions.in_force,
+        cold_start=first_split.cold_start,
+        metrics=list(extra.metrics),
+        units=units_of(data),
+        keeps_predictions=keep_predictions,
     )
     manifest.save(folder)  # before training, so that a killed benchmark can be reported on
 
@@ -257,15 +297,16 @@ def _check_arguments(
     check_seed(seed + runs - 1)
 
 
-def _labels(models: list[str], outside: Mapping[str, PathLike], gains_over: str | None) -> list[str]:
-    """Lists the rows of the tables, and checks that they are distinct and include `gains_over`."""
+def _labels(models: list[str], outside: Mapping[str, PathLike], references: list[str | None]) -> list[str]:
+    """Lists the rows of the tables, and checks that they are distinct and include the `references`."""
     labels = [*models, *outside]
     if not labels:
         raise InputError("the benchmark needs at least one model")
     if taken := set(models) & set(outside):
         raise InputError(f"{taken.pop()} names both a model and outside predictions; rename the latter")
-    if gains_over is not None and gains_over not in labels:
-        raise unknown("model", gains_over, labels, "Gains need a model of this benchmark.")
+    for name in references:
+        if name is not None and name not in labels:
+            raise unknown("model", name, labels, "Gains need a model of this benchmark.")
     return labels
 
 

@@ -63,7 +63,7 @@ def resolve_models(
     """Resolves the names and settings that `benchmark` got, so that a mistake shows before any training."""
     predictors = _labelled(models)
     settings_by_model = _by_model(settings, predictors)
-    sweeps_by_model = _by_model(sweep, predictors)
+    sweeps_by_model = _by_model({key: _sweep_values(key, sweep[key]) for key in sweep}, predictors)
     has_context = context and (data.users.has_context or data.services.has_context)
     unidentified: set[str] = set()
 
@@ -87,7 +87,7 @@ def resolve_models(
         variants = [
             (setting, configure(base, {setting: value}))
             for setting, values in sweeps_by_model[label].items()
-            for value in _sweep_values(setting, values)
+            for value in values
         ]
         # A value that is given twice counts once.
         points = {(name, setting_text(getattr(variant, name))): variant for name, variant in variants}
@@ -138,6 +138,7 @@ def _by_model(values: Mapping[str, Any], predictors: Mapping[str, Predictor]) ->
 
 
 def _sweep_values(setting: str, values: Any) -> Sequence[Any]:
+    """Lists the values, since a generator would serve only the first model."""
     listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
     if not listed:
         raise InputError(f"the sweep of {setting} needs a list of values, not {values!r}")

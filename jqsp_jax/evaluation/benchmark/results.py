@@ -1,6 +1,6 @@
 """What a benchmark found, as tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
@@ -13,6 +13,15 @@ _WITH_DEVIATION = [*METRICS, "ndcg"]
 _MEAN_ONLY = ["pairs", "coverage", "width", "cold_pairs", "cold_mae", "cold_rmse"]
 _SECONDS = ["fit_seconds", "predict_seconds"]
 RUN_COLUMNS = [*_KEY, "seed", "context", "learned_from", "chosen", *_WITH_DEVIATION, *_MEAN_ONLY, *_SECONDS]
+OUTLIER_COLUMNS = ["outlier_share", "inlier_pairs", "inlier_mae", "inlier_rmse"]
+_OTHER_COLUMNS = ["run", "runs", "predictions", "setting", "value", "validation_mae"]
+
+
+def is_built_in_column(name: str) -> bool:
+    """Tells whether a table of `Results` may have a column of this name, apart from the user's metrics."""
+    name = name.lower()  # the report's headings differ from these only by case
+    is_derived = name.endswith(("_sd", "_gain", "_p")) or name in ("published_mae", "published_rmse")
+    return is_derived or name in (*RUN_COLUMNS, *OUTLIER_COLUMNS, *_OTHER_COLUMNS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +29,8 @@ class Results:
     """The results of a benchmark, as DataFrames. `benchmark` and `report` return them.
 
     Attributes:
-        runs: One row per attribute, density, model and seed.
+        runs: One row per attribute, density, model and seed. If predictions were kept, `predictions` is
+            the path of their file within the benchmark's folder.
         sweeps: The same for each candidate of a sweep, with its `validation_mae`.
         curves: The training histories, one row per validation.
         calibration: The `coverage` of intervals at each `level`, for models with a distribution.
@@ -29,6 +39,12 @@ class Results:
         given_split: Whether the runs share one split, and so differ only in the seed of the fit.
         missing: How many jobs (one model on one split) are not finished, such as those left to other shards.
         by_time: Whether the split is by time, so that the test values come from later calls.
+        against: The model that the p-values and the improvement row refer to, if one was named.
+        conditions: The options that made the splits harder, such as `{"lying_users": 0.1}`.
+        cold_start: Whether the figures are those of cold test values.
+        metrics: The names of your own metrics, which are columns of `runs` and `summary`.
+        units: The unit of each attribute that has one.
+        settings: The `value` of each `setting` of each `model`, as text.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -51,6 +67,12 @@ class Results:
     given_split: bool = False
     missing: int = 0
     by_time: bool = False
+    against: str | None = None
+    conditions: dict[str, float] = field(default_factory=dict)
+    cold_start: bool = False
+    metrics: tuple[str, ...] = ()
+    units: dict[str, str] = field(default_factory=dict)
+    settings: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         return self.summary[[*_KEY, "runs", *METRICS]].to_string(index=False)
@@ -60,16 +82,20 @@ class Results:
         """One row per attribute, density and model.
 
         Each metric has its mean, its population standard deviation (`mae_sd`), its Gains in percent
-        (`mae_gain`) and its Holm-corrected p-value against the best model (`mae_p`). Times are medians,
-        since a process's first run also compiles.
+        (`mae_gain`) and its Holm-corrected p-value (`mae_p`). That is against the model `against`, or else
+        the best one. Times are medians, since a process's first run also compiles.
         """
         groups = self.runs.groupby(_KEY, sort=False)
+        extra = [name for name in (*OUTLIER_COLUMNS, *self.metrics) if name in self.runs]
+        varying = [name for name in extra if name not in ("outlier_share", "inlier_pairs")]
         parts = [
             groups[["context", "learned_from"]].first(),
             groups.size().rename("runs"),
             groups[[*_WITH_DEVIATION, *_MEAN_ONLY]].mean(),
             groups[_WITH_DEVIATION].std(ddof=0).add_suffix("_sd"),
             groups[_SECONDS].median(),
+            groups[extra].mean(),
+            groups[varying].std(ddof=0).add_suffix("_sd"),
         ]
         summary = pd.concat(parts, axis=1).reset_index()
         compared = [self._compare(runs) for _, runs in self.runs.groupby(["attribute", "density"])]
@@ -84,8 +110,8 @@ class Results:
             by_seed = runs.pivot(index="seed", columns="model", values=metric)
             means = by_seed.mean()
             reference = means.get(self.gains_over) or float("nan")
-            best_model = means.fillna(float("inf")).idxmin()
-            differences = by_seed.sub(by_seed[best_model], axis=0)
+            rival = self.against or means.fillna(float("inf")).idxmin()
+            differences = by_seed.sub(by_seed.reindex(columns=[rival])[rival], axis=0)
             p_values = holm_correction(
                 [paired_p_value(differences[model].dropna().to_numpy()) for model in differences]
             )

@@ -8,14 +8,16 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool
 
+from jqsp_jax.core.column_names import Side
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.pair_keys import look_up, pair_keys
-from jqsp_jax.core.splits import split
+from jqsp_jax.core.splits import split, split_cold
 from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError
+from jqsp_jax.evaluation.benchmark.conditions import OFFICIAL, Conditions, with_false_values
 from jqsp_jax.evaluation.benchmark.store.digests import calls_digest, context_digest, digest, values_digest
 from jqsp_jax.evaluation.held_out import HeldOutPairs
-from jqsp_jax.evaluation.protocol import TIMELINE_REVISION, warm_values
+from jqsp_jax.evaluation.protocol import MESH_REVISION, TIMELINE_REVISION, warm_values
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +33,8 @@ class Split:
         train: The training data.
         test: The test pairs, both warm and cold.
         by_time: Whether the test values come from later calls, so that models may follow the calls' course.
+        conditions: How it departs from the official protocol.
+        cold_start: Whether it tests cold start, so that every test value is cold.
     """
 
     name: str
@@ -39,17 +43,24 @@ class Split:
     train: Measurements
     test: HeldOutPairs
     by_time: bool = False
+    conditions: Conditions = OFFICIAL
+    cold_start: bool = False
 
     @cached_property
     def warm(self) -> Bool[np.ndarray, "pair attribute"]:
-        """The test values that the headline figures cover."""
+        """The test values whose user and service both have a training value."""
         return warm_values(self.train, self.test)
+
+    @cached_property
+    def scored(self) -> Bool[np.ndarray, "pair attribute"]:
+        """The test values that the headline figures cover: the warm ones, unless it tests cold start."""
+        return ~np.isnan(self.test.values) if self.cold_start else self.warm
 
     @cached_property
     def digest(self) -> str:
         """A digest of the training and test pairs, and of the single calls where they count."""
         timeline = [TIMELINE_REVISION, calls_digest(self.train)] if self.by_time else []
-        mesh = ["mesh"] if self.train.schema.mesh else []
+        mesh = ["mesh", MESH_REVISION] if self.train.schema.mesh else []
         return digest(values_digest(self.train), self.test, *timeline, *mesh)
 
     @cached_property
@@ -58,22 +69,37 @@ class Split:
         return context_digest(self.train)
 
 
-def drawn_split(data: Measurements, density: float, seed: int) -> Split:
-    """Draws a split by the WS-DREAM protocol, but keeps the cold test pairs so that they can be reported."""
+def drawn_split(data: Measurements, density: float, seed: int, conditions: Conditions = OFFICIAL) -> Split:
+    """Draws a split by the WS-DREAM protocol, but keeps the cold test pairs so that they can be reported.
+
+    For cold start, the held-out nodes lose their training pairs, and all their pairs are the test set.
+    """
     train, _ = split(data, density=density, seed=seed)
-    pairs = HeldOutPairs.of(data, train)
-    test = pairs.take(~_is_training_pair(pairs, train))
-    return _checked(Split(f"density-{density}-seed-{seed}", density, seed, train, test))
+    if cold_share := conditions.cold_users or conditions.cold_services:
+        side: Side = "user" if conditions.cold_users else "service"
+        others, cold = split_cold(data, side, cold_share, seed)
+        train = train.take(_is_training_pair(HeldOutPairs.of(train, train), others))
+        test = HeldOutPairs.of(cold, train)
+    else:
+        pairs = HeldOutPairs.of(data, train)
+        test = pairs.take(~_is_training_pair(pairs, train))
+    return _made(f"density-{density}", density, seed, train, test, conditions, cold_start=bool(cold_share))
 
 
-def given_split(train: Measurements, test: HeldOutPairs, seed: int) -> Split:
-    """Wraps the user's own split, on which only the seed of the fit varies."""
-    return _checked(Split(f"given-seed-{seed}", density_of(train), seed, train, test))
+def given_split(
+    train: Measurements, test: HeldOutPairs, seed: int, conditions: Conditions = OFFICIAL
+) -> Split:
+    """Wraps the user's own split. If no test value is warm, as after `split_cold`, it tests cold start."""
+    cold_start = not warm_values(train, test).any()
+    kind = "given-cold" if cold_start else "given"
+    return _made(kind, density_of(train), seed, train, test, conditions, cold_start=cold_start)
 
 
-def later_split(train: Measurements, test: HeldOutPairs, seed: int) -> Split:
-    """Wraps what `cut_by_time` gave. Only the seed of the fit varies."""
-    return _checked(Split(f"later-seed-{seed}", density_of(train), seed, train, test, by_time=True))
+def later_split(
+    train: Measurements, test: HeldOutPairs, seed: int, conditions: Conditions = OFFICIAL
+) -> Split:
+    """Wraps what `cut_by_time` gave."""
+    return _made("later", density_of(train), seed, train, test, conditions, by_time=True)
 
 
 def cut_by_time(data: Measurements, before: Moment) -> tuple[Measurements, HeldOutPairs]:
@@ -108,8 +134,24 @@ def _is_training_pair(pairs: HeldOutPairs, train: Measurements) -> Bool[np.ndarr
     return np.asarray(~np.isnan(train.lookup(pairs.user, pairs.service)).all(axis=1))
 
 
-def _checked(split: Split) -> Split:
-    if not split.warm.any():
+def _made(
+    kind: str,
+    density: float,
+    seed: int,
+    train: Measurements,
+    test: HeldOutPairs,
+    conditions: Conditions,
+    *,
+    by_time: bool = False,
+    cold_start: bool = False,
+) -> Split:
+    """Names a split, puts in its false training values, and refuses one with nothing to score."""
+    name = f"{kind}{conditions.suffix}-seed-{seed}"
+    if not len(train):
+        raise InputError(f"the split {name} has no training pair; use a higher density")
+    train = with_false_values(train, conditions, seed)
+    split = Split(name, density, seed, train, test, by_time, conditions, cold_start)
+    if not split.scored.any():
         advice = "use a higher density, or a test table with other pairs of the same ids"
         raise InputError(
             f"the split {split.name} has no test pair whose user and service were both trained on; "

@@ -17,7 +17,12 @@ logger = logging.getLogger(__name__)
 
 
 def report_folder(
-    source: PathLike, output: PathLike | None, *, all_runs: bool, gains_over: str | None
+    source: PathLike,
+    output: PathLike | None,
+    *,
+    all_runs: bool,
+    gains_over: str | None,
+    against: str | None = None,
 ) -> Results:
     """Gives the results that a benchmark has stored. `jqsp_jax.report` describes the arguments."""
     folder = as_path(source)
@@ -27,11 +32,13 @@ def report_folder(
         results = _of_all_runs(runs)
     if results is None:
         raise InputError(f"{source} holds no finished run; give the folder that a benchmark wrote to")
-    if gains_over is not None:
-        labels = results.runs["model"].unique().tolist()
-        if gains_over not in labels:
-            raise unknown("model", gains_over, labels, "Gains need a model of this report.")
-        results = replace(results, gains_over=gains_over)
+    labels = results.runs["model"].unique().tolist()
+    for name in (gains_over, against):
+        if name is not None and name not in labels:
+            raise unknown("model", name, labels, "Gains need a model of this report.")
+    results = replace(
+        results, gains_over=gains_over or against or results.gains_over, against=against or results.against
+    )
     if results.missing:
         logger.warning(
             f"{results.missing} results are unfinished or damaged, so some means are over fewer runs; "

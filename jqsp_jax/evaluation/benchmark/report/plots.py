@@ -15,6 +15,7 @@ from jqsp_jax.evaluation.benchmark.results import Results
 from jqsp_jax.evaluation.figures import LineStyle, line_styles, panel_grid, with_legend
 from jqsp_jax.text import spell_out_controls
 
+_CURVES = {"loss": "Training loss", "validation": "Validation error"}
 _CURVES_PER_ROW = 4
 # The layout is tuned by eye.
 _TICK_CHARACTERS = 20  # the labels of a sweep's values are turned upright if they are longer in all
@@ -107,34 +108,42 @@ def sweep(rows: pd.DataFrame) -> Figure:
 
 
 def training_curves(curves: pd.DataFrame) -> Figure:
-    """Plots the losses of the first seed's fits, in a panel per model, since each has its own loss."""
+    """Plots the first seed's fits. Each model's loss and validation error have scales, and so axes, apart."""
     curves = curves[curves["seed"] == curves["seed"].min()]
     models = curves["model"].unique()
     densities = curves["density"].unique()
     shades = colormaps["viridis"](np.linspace(0.05, 0.85, len(densities)))
     styles = {percent(density): {"color": shade} for density, shade in zip(densities, shades, strict=True)}
-    kinds = {
-        kind: {"linestyle": line} for kind, line in [("loss", "--"), ("validation", "-")] if kind in curves
-    }
+    kinds = {kind: label for kind, label in _CURVES.items() if kind in curves} or {"loss": _CURVES["loss"]}
     # A model that trains its attributes in turn says in its history which one each step belongs to.
     one_fit = [name for name in ("density", "fit", "attribute") if name in curves]
     columns = min(len(models), _CURVES_PER_ROW)
-    figure, grid = panel_grid(math.ceil(len(models) / columns), columns, height=1.9)
-    for axes in grid.flat[len(models) :]:
+    bands = math.ceil(len(models) / columns)
+    figure, grid = panel_grid(bands * len(kinds), columns, height=1.5)
+    stacks = grid.reshape(bands, len(kinds), columns).swapaxes(1, 2).reshape(-1, len(kinds))
+    for axes in stacks[len(models) :].flat:
         axes.remove()
-    for model, axes in zip(models, grid.flat, strict=False):
+    for place, (model, stack) in enumerate(zip(models, stacks, strict=False)):
         own = curves[curves["model"] == model]
-        for _, fit in own.groupby(one_fit, dropna=False):
-            colour = styles[percent(fit["density"].iloc[0])]
-            steps = fit.get("step", np.arange(len(fit)))
-            for kind, line in kinds.items():
-                axes.plot(steps, fit[kind], marker=".", markersize=1.5, **colour, **line)
-        axes.set(title=model, xlabel="Step")
-        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
-        _use_log_scale_if_wide(axes, own[list(kinds)].melt()["value"])
-    for axes in grid[:, 0]:
-        axes.set_ylabel("The model's own loss")
-    return with_legend(figure, styles | {kind: {"color": "grey", **line} for kind, line in kinds.items()})
+        for (kind, label), axes in zip(kinds.items(), stack, strict=True):
+            recorded = own.dropna(subset=kind) if kind in own else own[:0]
+            for _, fit in recorded.groupby(one_fit, dropna=False):
+                colour = styles[percent(fit["density"].iloc[0])]
+                axes.plot(
+                    fit.get("step", np.arange(len(fit))), fit[kind], marker=".", markersize=1.5, **colour
+                )
+            if recorded.empty:
+                axes.text(0.5, 0.5, "not recorded", ha="center", color="grey", transform=axes.transAxes)
+                axes.set_yticks([])
+            else:
+                _use_log_scale_if_wide(axes, recorded[kind])
+            if axes is not stack[0]:
+                axes.sharex(stack[0])
+            axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+            axes.set_ylabel("" if place % columns else label)
+        stack[0].set_title(model)
+        stack[-1].set_xlabel("Step")
+    return with_legend(figure, {f"{density} density": style for density, style in styles.items()})
 
 
 def calibration(points: pd.DataFrame, styles: Mapping[str, LineStyle]) -> Figure:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from textwrap import wrap
 from typing import Literal
 
 import pandas as pd
@@ -14,32 +15,105 @@ from jqsp_jax.evaluation.metrics import METRICS
 TextColumns = Mapping[str, Iterable[str]]
 _SMALLEST_P_VALUE = 0.001  # smaller ones are shown as "<0.001"
 _MOST_DECIMALS = 10
+_SIGNIFICANCE_LEVEL = 0.05
+_SETTINGS_WIDTH = 100  # characters; about what fits across a page
+_CONDITIONS = {
+    "cold_users": "{} of the users are held out of training.",
+    "cold_services": "{} of the services are held out of training.",
+    "lying_users": "{} of the users report random training values.",
+    "corrupted": "{} of the training values are random.",
+}
 
 
 def report_tables(results: Results) -> list[ReportTable]:
     """Makes every table that has something to show: first the overviews, then the details by attribute."""
-    details = [errors_table, comparison_table, cold_table, published_table]
+    details = [errors_table, comparison_table, outlier_table, own_metrics_table, cold_table, published_table]
     if len(results.sweeps):
         details.append(sweep_table)
     attributes = results.summary["attribute"].unique()
-    tables = [overview_table(results, attribute) for attribute in attributes]
-    tables += [make_table(results, attribute) for attribute in attributes for make_table in details]
-    return [table for table in tables if table.rows]
+    tables = [make_table(results, attribute) for attribute in attributes for make_table in details]
+    return paper_tables(results) + [table for table in tables if table.rows]
+
+
+def paper_tables(results: Results) -> list[ReportTable]:
+    """Makes the tables that a paper needs: each attribute's overview, and the settings."""
+    tables = [overview_table(results, attribute) for attribute in results.summary["attribute"].unique()]
+    return [table for table in (*tables, settings_table(results)) if table.rows]
 
 
 def overview_table(results: Results, attribute: str) -> ReportTable:
-    """Shows MAE / RMSE as the field's papers do, with a row per model and a column per density."""
+    """Shows the errors as the field's papers do: a row per model, and MAE and RMSE for each density.
+
+    The last model is taken to be the one that the paper proposes, so the improvement row is about it.
+    """
     rows = _rows_of(results.summary, attribute)
-    models = rows["model"].unique()
-    columns: dict[str, Iterable[str]] = {"Model": models}
+    models = list(rows["model"].unique())
+    proposed = models[-1]
+    named_rival = results.against if results.against in models[:-1] else None
+    has_improvement = len(models) > 1
+    has_p = has_improvement and rows[["mae_p", "rmse_p"]].notna().any(axis=None)
+    footer = ["Improvement"] * has_improvement + ["p"] * int(has_p)
+
+    groups = [""]
+    header = ["Model"]
+    columns = [[*models, *footer]]
     for density in rows["density"].unique():
         here = rows[rows["density"] == density].set_index("model").reindex(models)
-        maes = _rounded(here["mae"], like=rows["mae"])
-        rmses = _rounded(here["rmse"], like=rows["mae"])
-        cells = [f"{mae} / {rmse}" for mae, rmse in zip(maes, rmses, strict=True)]
-        columns[percent(density)] = _bold_where(cells, here["mae"] == here["mae"].min())
-    note = f"Runs per cell: {_run_counts(rows)}. Bold marks the lowest MAE."
-    return _table(f"{attribute}: MAE / RMSE by density", columns, label_columns=1, note=note)
+        for metric in ("mae", "rmse"):
+            cells = _rounded(here[metric], like=rows["mae"])
+            if results.against:
+                differs = here[f"{metric}_p"] < _SIGNIFICANCE_LEVEL
+                cells = ["†" * marked + cell for cell, marked in zip(cells, differs, strict=True)]
+            cells = _bold_where(cells, here[metric] == here[metric].min())
+            if has_improvement:
+                cells += _improvement(here, metric, named_rival)[: len(footer)]
+            groups.append(percent(density))
+            header.append(metric.upper())
+            columns.append(cells)
+
+    notes = [*_protocol_notes(results), f"Runs per cell: {_run_counts(rows)}."]
+    if with_context := list(rows.loc[rows["context"].eq(True), "model"].unique()):
+        notes.append(f"Models that read context: {', '.join(with_context)}.")
+    notes.append("Bold marks the lowest mean of each column.")
+    if has_improvement:
+        rival = named_rival or "the best other model"
+        notes.append(f"The improvement is how much lower the error of {proposed} is than that of {rival}.")
+    if has_p:
+        notes.append("Its p is from a paired t-test, Holm-corrected over the models.")
+    if has_p and results.against:
+        notes.append(f"† marks a difference from {results.against} at p < {_SIGNIFICANCE_LEVEL}.")
+    title = f"MAE and RMSE of {_with_unit(results, attribute)} by training density"
+    return ReportTable(
+        title, header, list(zip(*columns, strict=True)), 1, " ".join(notes), groups, len(footer)
+    )
+
+
+def _improvement(by_model: pd.DataFrame, metric: str, named_rival: str | None) -> list[str]:
+    """Writes by how much the last model's error is lower than its rival's, and the p-value of that."""
+    errors = by_model[metric]
+    rival = named_rival or str(errors.iloc[:-1].fillna(math.inf).idxmin())
+    gain = 100 * (1 - errors.iloc[-1] / errors[rival]) if errors[rival] else math.nan
+    # All models were tested against one of these two, which itself has no p-value.
+    p = by_model[f"{metric}_p"][[errors.index[-1], rival]].max()
+    return [*_formatted([gain], "{:+.1f}%"), _p_value(p)]
+
+
+def settings_table(results: Results) -> ReportTable:
+    """Shows every setting of every model that has any."""
+    rows = []
+    for model in results.runs["model"].unique() if len(results.settings) else ():
+        own = results.settings[results.settings["model"] == model]
+        values = own.groupby("setting", sort=False)["value"].agg("/".join)
+        # A no-break space keeps the parts of one value on one line.
+        text = ", ".join(f"{name}={value}".replace(" ", "\N{NBSP}") for name, value in values.items())
+        for number, line in enumerate(wrap(text, _SETTINGS_WIDTH, break_on_hyphens=False)):
+            predictor = own["predictor"].iloc[0]
+            name = model if model == predictor else f"{model} ({predictor})"
+            rows.append(["" if number else name, line.replace("\N{NBSP}", " ")])
+    note = "Models that are not listed have no settings, or ran elsewhere."
+    if len(results.sweeps):
+        note += " Where a sweep chose different values for different runs, a slash separates them."
+    return ReportTable("Settings", ["Model", "Settings"], rows, label_columns=2, note=note)
 
 
 def errors_table(results: Results, attribute: str) -> ReportTable:
@@ -55,10 +129,11 @@ def errors_table(results: Results, attribute: str) -> ReportTable:
     }
     fixed_split = "the split by time" if results.by_time else "the given split"
     runs = f"seeds on {fixed_split}" if results.given_split else "splits"
-    note = f"Mean ± standard deviation over {runs} (n = {_run_counts(rows)}), without cold pairs."
-    return _table(
-        f"{attribute}: errors", {**_label_columns(rows), **inputs, **figures}, label_columns=4, note=note
-    )
+    covered = "" if results.cold_start else ", without cold pairs"
+    notes = [f"Mean ± standard deviation over {runs} (n = {_run_counts(rows)}){covered}."]
+    columns = {**_label_columns(rows), **inputs, **figures}
+    title = f"{_with_unit(results, attribute)}: errors"
+    return _table(title, columns, label_columns=4, note=" ".join(notes + _protocol_notes(results)))
 
 
 def comparison_table(results: Results, attribute: str) -> ReportTable:
@@ -70,20 +145,51 @@ def comparison_table(results: Results, attribute: str) -> ReportTable:
     for metric in ("mae", "rmse"):
         columns[f"Gains {metric.upper()}"] = _formatted(rows[f"{metric}_gain"], "{:+.1f}%")
     for metric in ("mae", "rmse"):
-        p_values = zip(map(_p_value, rows[f"{metric}_p"]), _is_best(rows, metric), strict=True)
-        columns[f"p {metric.upper()}"] = ["best" if best else p for p, best in p_values]
+        is_rival = rows["model"] == results.against if results.against else _is_best(rows, metric)
+        p_values = zip(map(_p_value, rows[f"{metric}_p"]), is_rival, strict=True)
+        word = "reference" if results.against else "best"
+        columns[f"p {metric.upper()}"] = [word if marked else p for p, marked in p_values]
     columns[f"{INTERVAL_LEVEL:.0%} coverage"] = _formatted(rows["coverage"], "{:.1%}")
     columns["Fit (s)"] = _seconds(rows["fit_seconds"])
-    note = (
-        "Each p is from a paired t-test against the best model, Holm-corrected; blank where runs do not vary."
-    )
+    rival = results.against or "the best model"
+    note = f"Each p is from a paired t-test against {rival}, Holm-corrected; blank where runs do not vary."
     note += f" Gains are over {results.gains_over}." if rows["mae_gain"].notna().any() else ""
     return _table(f"{attribute}: comparison", {**_label_columns(rows), **columns}, label_columns=2, note=note)
 
 
+def outlier_table(results: Results, attribute: str) -> ReportTable:
+    """Shows the errors without outliers beside the plain ones. It has no rows unless they were asked for."""
+    rows = _rows_of(results.summary, attribute)
+    columns: dict[str, Iterable[str]] = {}
+    if "outlier_share" in rows:
+        columns |= _label_columns(rows)
+        columns["Outliers"] = _formatted(100 * rows["outlier_share"], "{:.4g}%")
+        columns["Left out"] = _formatted(1 - rows["inlier_pairs"] / rows["pairs"], "{:.1%}")
+        for metric in ("mae", "rmse"):
+            for name, column in {"": metric, " without outliers": f"inlier_{metric}"}.items():
+                cells = _mean_and_deviation(rows, column)
+                columns[metric.upper() + name] = _bold_where(cells, _is_best(rows, column))
+    note = (
+        "An isolation forest marks this fraction of all values as outliers. They are left out of the test "
+        "values, and stay in the training data."
+    )
+    return _table(f"{_with_unit(results, attribute)}: outliers", columns, label_columns=2, note=note)
+
+
+def own_metrics_table(results: Results, attribute: str) -> ReportTable:
+    """Shows the user's own metrics. Nothing is bold, since their better direction is not known."""
+    rows = _rows_of(results.summary, attribute)
+    figures = [_mean_and_deviation(rows, name) for name in results.metrics]
+    labels = _label_columns(rows)
+    cells = list(zip(*labels.values(), *figures, strict=True)) if figures else []
+    note = "Mean ± standard deviation over the runs, on the same test values as the errors."
+    return ReportTable(f"{attribute}: other metrics", [*labels, *results.metrics], cells, 2, note)
+
+
 def cold_table(results: Results, attribute: str) -> ReportTable:
-    """Shows the errors on cold pairs. It has no rows if there are none."""
-    rows = _rows_of(results.summary, attribute).query("cold_pairs > 0")
+    """Shows the errors on cold pairs. It has no rows if there are none, or if the other tables show them."""
+    rows = _rows_of(results.summary, attribute)
+    rows = rows[(rows["cold_pairs"] > 0) & (not results.cold_start)]
     columns = {
         "Cold pairs": _formatted(rows["cold_pairs"], "{:,.0f}"),
         "Other pairs": _formatted(rows["pairs"], "{:,.0f}"),
@@ -142,6 +248,20 @@ def percent(density: float) -> str:
     return f"{100 * density:.4g}%"
 
 
+def _with_unit(results: Results, attribute: str) -> str:
+    return f"{attribute} ({results.units[attribute]})" if attribute in results.units else attribute
+
+
+def _protocol_notes(results: Results) -> list[str]:
+    """Says how the splits depart from the official protocol, so that no table is mistaken for a plain one."""
+    notes = [_CONDITIONS[name].format(percent(share)) for name, share in results.conditions.items()]
+    if results.by_time:
+        notes.append("The test values come from later calls.")
+    if results.cold_start:
+        notes.append("The errors are those of cold start: a user or a service with no training value.")
+    return notes
+
+
 def _table(title: str, columns: TextColumns, label_columns: int, note: str) -> ReportTable:
     """Makes a table from its columns, without those that are blank throughout."""
     filled = {name: cells for name, column in columns.items() if any(cells := list(column))}
@@ -191,7 +311,7 @@ def _rounded(values: "pd.Series[float]", like: "pd.Series[float] | None" = None)
     A typical value gets at least four significant digits, and the smallest at least three. The count is made
     even, which gives the forms that are usual in the field, such as 1.3879 and 26.76.
     """
-    like = values if like is None else like
+    like = (values if like is None else like).abs()
     sizes = like[like > 0] if (like > 0).any() else pd.Series([1.0])
     typical_exponent = math.floor(math.log10(sizes.median()))
     smallest_exponent = math.floor(math.log10(sizes.min()))

@@ -7,7 +7,7 @@ LaTeX it would also escape the markup for bold text.
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 import pandas as pd
@@ -30,6 +30,7 @@ _LATEX_ESCAPES = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    "†": r"$^\dagger$",
     # At the start of a row these would be arguments of the line break before it.
     "[": "{[}",
     "*": "{*}",
@@ -51,7 +52,7 @@ _BOOKTABS = TableFormat(
 _ROWS_PER_FLOAT = 42
 _FLOAT = r"""\begin{table*}[tp]
 \centering\footnotesize
-\caption{%(caption)s}\smallskip
+\caption{%(caption)s}%(label)s\smallskip
 \resizebox{\ifdim\width>\linewidth \linewidth\else \width\fi}{!}{%%
 \begin{tabular}{%(alignment)s}
 %(rows)s
@@ -84,6 +85,8 @@ class ReportTable(NamedTuple):
         rows: The cells, row by row.
         label_columns: How many columns hold names. They come first, and the others hold figures.
         note: A remark on how to read the table.
+        groups: For each column, the heading that it shares with its neighbours, or "". It may be empty.
+        footer_rows: How many rows at the end sum up the others.
     """
 
     title: str
@@ -91,10 +94,20 @@ class ReportTable(NamedTuple):
     rows: Sequence[Sequence[str]]
     label_columns: int = 1
     note: str = ""
+    groups: Sequence[str] = ()
+    footer_rows: int = 0
+
+    def with_one_header_row(self) -> "ReportTable":
+        """Puts each group's heading into the names of its columns, for formats with one row of headings."""
+        header = [
+            f"{group} {name}".strip() for group, name in zip_longest(self.groups, self.header, fillvalue="")
+        ]
+        return self._replace(header=header, groups=())
 
 
 def to_frame(table: ReportTable) -> pd.DataFrame:
     """Gives the cells for the terminal, with the figures padded so that they line up on the right."""
+    table = table.with_one_header_row()
     frame = pd.DataFrame(table.rows, columns=list(table.header))
     for name in table.header[table.label_columns :]:
         frame[name] = frame[name].str.rjust(max(map(len, [name, *frame[name]])))
@@ -103,7 +116,7 @@ def to_frame(table: ReportTable) -> pd.DataFrame:
 
 def to_markdown(table: ReportTable) -> str:
     """Writes the title, the table and the note in Markdown."""
-    header, *rows = _escaped_cells(table, _escape_markdown, bold="**{}**")
+    header, *rows = _escaped_cells(table.with_one_header_row(), _escape_markdown, bold="**{}**")
     alignment = _alignment(table) if rows else None  # tabulate cannot align an empty table
     body = tabulate(rows, header, tablefmt="pipe", colalign=alignment, disable_numparse=True)
     parts = [f"### {_escape_markdown(table.title)}", body, _escape_markdown(table.note)]
@@ -112,28 +125,61 @@ def to_markdown(table: ReportTable) -> str:
 
 def latex_document(tables: Sequence[ReportTable]) -> str:
     """Writes a LaTeX file that compiles alone, and also as an input of a paper."""
-    return "\n".join([_PREAMBLE, *map(to_latex, tables), "\\EndOfReport\n"])
+    names = [re.sub(r"[^a-z0-9]+", "-", table.title.lower()).strip("-") for table in tables]
+    # Names in other scripts leave nothing in a label, so two may be alike.
+    labels = [f"tab:{name}-{at}" if name in names[:at] else f"tab:{name}" for at, name in enumerate(names)]
+    return "\n".join([_PREAMBLE, *map(to_latex, tables, labels), "\\EndOfReport\n"])
 
 
-def to_latex(table: ReportTable) -> str:
-    """Writes one LaTeX float, or several if the table is too long for a page."""
+def to_latex(table: ReportTable, label: str = "") -> str:
+    """Writes one LaTeX float, or several if the table is too long for a page. `label` is for `ref`."""
     header, *rows = _escaped_cells(table, _escape_latex, bold=r"\textbf{{{}}}")
     alignment = "".join("l" if side == "left" else "r" for side in _alignment(table))
     caption = f"{table.title}. {table.note}"
+    body_rows = len(rows) - table.footer_rows
+    pages = list(_pages(rows[:body_rows], grouped=table.label_columns > 1))
+    if table.footer_rows:
+        pages[-1].append(rows[body_rows:])
     floats = []
-    for first_group, *other_groups in _pages(rows, grouped=table.label_columns > 1):
+    for first_group, *other_groups in pages:
         lines: list[Sequence[str]] = list(first_group)
         for group in other_groups:
             lines += [SEPARATING_LINE, *group]
-        body = tabulate(lines, header, tablefmt=_BOOKTABS, disable_numparse=True)
-        floats.append(_FLOAT % {"caption": _escape_latex(caption), "alignment": alignment, "rows": body})
+        top_rule, *body = tabulate(lines, header, tablefmt=_BOOKTABS, disable_numparse=True).split("\n")
+        parts = {
+            "caption": _escape_latex(caption),
+            "label": label and f"\\label{{{label}}}",
+            "alignment": alignment,
+            "rows": "\n".join([top_rule, *_group_headings(table.groups), *body]),
+        }
+        floats.append(_FLOAT % parts)
         caption = f"{table.title} (continued)."
+        label = ""
     return "".join(floats)
 
 
+def _group_headings(groups: Sequence[str]) -> list[str]:
+    """Writes the row of headings that span several columns, and the rules below them."""
+    cells = []
+    rules = []
+    for heading, members in groupby(enumerate(groups, start=1), lambda column: column[1]):
+        columns = [number for number, _ in members]
+        cells.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{{_escape_latex(heading)}}}")
+        if heading:
+            rules.append(rf"\cmidrule(lr){{{columns[0]}-{columns[-1]}}}")
+    return [" & ".join(cells) + r" \\", " ".join(rules)] if groups else []
+
+
 def _pages(rows: TextRows, *, grouped: bool) -> Iterator[list[TextRows]]:
-    """Yields each page's groups of rows. A group shares its first cell, and stays together if it fits."""
-    groups = [list(group) for _, group in groupby(rows, lambda row: row[0])] if grouped else [rows]
+    """Yields each page's groups of rows, and keeps a group together if it fits.
+
+    A group's rows share their first cell, or leave it blank after the first row.
+    """
+    groups: list[TextRows] = []
+    for row in rows:
+        if not groups or (grouped and row[0] not in ("", groups[-1][0][0])):
+            groups.append([])
+        groups[-1].append(row)
     page: list[TextRows] = []
     for group in groups:
         for start in range(0, len(group), _ROWS_PER_FLOAT):

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from jqsp_jax.evaluation.benchmark.output_folder import OutputFolder
 from jqsp_jax.evaluation.benchmark.report.format_1 import adopt_format_1_report
-from jqsp_jax.evaluation.benchmark.report.tables import report_tables
+from jqsp_jax.evaluation.benchmark.report.tables import paper_tables, report_tables
 from jqsp_jax.evaluation.benchmark.report.typesetting import latex_document, to_markdown
 from jqsp_jax.evaluation.benchmark.results import Results
 from jqsp_jax.files import PathLike, as_path, check_output, make_folder
 from jqsp_jax.io.writing import write_table
 
-_ALWAYS_WRITTEN = ("summary.csv", "runs.csv", "report.md", "report.tex")
+_ALWAYS_WRITTEN = ("summary.csv", "runs.csv", "report.md", "report.tex", "paper-tables.tex")
 # A PDF without a date is the same file for the same results.
 _PLOT_METADATA = {"png": {}, "pdf": {"CreationDate": None}}
 
@@ -93,7 +93,12 @@ def write_report(results: Results, folder: PathLike) -> None:
     tables = report_tables(results)
     images = [f"![{name}](plots/{name}.png)\n" for name in _write_plots(results, output)]
     markdown = ["# Benchmark\n", "## Tables\n", *map(to_markdown, tables), "## Figures\n", *images]
-    for name, text in {"report.md": "\n".join(markdown), "report.tex": latex_document(tables)}.items():
+    documents = {
+        "report.md": "\n".join(markdown),
+        "report.tex": latex_document(tables),
+        "paper-tables.tex": latex_document(paper_tables(results)),
+    }
+    for name, text in documents.items():
         with output.writing(name) as draft:
             draft.write_text(text, encoding="utf-8")
     for name in ["sweeps.csv", *(f"plots/{file.name}" for file in path.glob("plots/*"))]:

@@ -3,6 +3,7 @@
 import io
 import pickle
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, is_dataclass
 from hashlib import sha256
 from secrets import token_hex
@@ -52,9 +53,23 @@ def fingerprint(predictor: Predictor) -> Fingerprint:
     package = type(predictor).__module__.partition(".")[0]
     sources = sorted(own_sources(encoder.modules, package))
     own = digest(sources, state) if sources or state else None
-    reusable = encoder.picklable and ("__main__" not in encoder.modules or bool(source_files("__main__")))
-    code = {"revisions": encoder.revisions, "own": own if reusable else token_hex()}
-    return Fingerprint(name_of(predictor), settings, code, reusable)
+    code = {"revisions": encoder.revisions, "own": own if encoder.reusable else token_hex()}
+    return Fingerprint(name_of(predictor), settings, code, encoder.reusable)
+
+
+def function_digest(function: Callable[..., Any]) -> tuple[str, bool]:
+    """Identifies a function by its name and, unless it comes from an installed library, by its source.
+
+    Args:
+        function: A function, or any other object that can be called.
+
+    Returns:
+        A digest, and whether it is reusable in the sense of `Fingerprint`.
+    """
+    encoder = _SettingsEncoder()
+    name = encoder.encode(function)
+    sources = sorted(own_sources(encoder.modules, package=""))
+    return digest(name, sources) if encoder.reusable else token_hex(), encoder.reusable
 
 
 def plain_setting(value: Any) -> Any:
@@ -76,6 +91,11 @@ class _SettingsEncoder:
     revisions: dict[str, int] = field(default_factory=dict)
     modules: set[str] = field(default_factory=set)
     picklable: bool = True
+
+    @property
+    def reusable(self) -> bool:
+        """Whether all the code that was met can be told from other code."""
+        return self.picklable and ("__main__" not in self.modules or bool(source_files("__main__")))
 
     def encode(self, value: Any) -> Any:
         """Gives a JSON value. An object with no such form becomes its name and a digest of its pickle."""

@@ -41,8 +41,9 @@ def reconstruct(records: list[Record]) -> Manifest:
         Their manifest. It has no outside predictions and no published figures, since runs do not record them.
 
     Raises:
-        InputError: If the runs are of several data sets, whose errors cannot be compared.
+        InputError: If the runs are of several data sets or protocols, whose errors cannot be compared.
     """
+    _check_one_protocol(records)
     _check_one_data_set(records)
     if unchecked := sum(record["format"] == 1 for record in records):
         logger.warning(
@@ -62,7 +63,24 @@ def reconstruct(records: list[Record]) -> Manifest:
         gains_over="dnm",
         given_split=_split_kind(records[0]) != "density",
         by_time=_split_kind(records[0]) == "later",
+        conditions=records[0].get("conditions", {}),
+        cold_start=records[0].get("cold_start", False),
+        metrics=list(dict.fromkeys(name for record in records for name in _extra(record).get("metrics", ()))),
+        units={name: unit for record in records for name, unit in record.get("units", {}).items()},
     )
+
+
+def _check_one_protocol(records: list[Record]) -> None:
+    first, *others = _grouped(records, lambda record: digest(record.get("conditions", {})))
+    if others:
+        raise InputError(
+            f"the runs {first[0]['name']} and {others[0][0]['name']} follow different protocols, so they "
+            "cannot share a table; run the benchmark that you want again, which reuses its stored runs"
+        )
+
+
+def _extra(record: Record) -> dict[str, Any]:
+    return dict(record.get("extra_scores", {}))
 
 
 def _check_one_data_set(records: list[Record]) -> None:
@@ -198,6 +216,8 @@ def _traits(record: Record) -> dict[str, str]:
         "joint": "yes" if record["joint"] else "no",
         "attributes": " ".join(record["result"]["scores"]),
         "code": digest(code)[:8] if code else "unknown",
+        "outliers": setting_text(_extra(record).get("outliers", 0)),
+        "metrics": digest(metrics)[:8] if (metrics := _extra(record).get("metrics")) else "none",
     }
 
 

@@ -16,7 +16,10 @@ FORMAT_VERSION = 2
 Record = dict[str, Any]
 """The content of a file. That of a run has a `RunResult` under `result`, and says how it was made."""
 
-_RUN_NAME = re.compile(r"(density-[\d.e-]+|given|later)-seed-\d+-[0-9a-f]{24}\.json")
+_CONDITION = r"-(cold-users|cold-services|lying-users|corrupted)-[\d.e-]+"
+_RUN_NAME = re.compile(
+    rf"(density-[\d.e-]+|given(-cold)?|later)({_CONDITION})*-seed-\d+-[0-9a-f]{{24}}\.json"
+)
 _FORMAT_1_TYPES = {"model": str, "settings": dict, "context": bool, "joint": bool, "sweep_candidate": bool}
 _FORMAT_1_MODULE = re.compile(r"<class 'jqsp_jax\.nn\.\w+\.(\w+)'>")
 _ROUNDING_ALLOWANCE = 1 + 1e-9

@@ -31,19 +31,19 @@ def matches_model(record: Record, spec: ModelSpec, split: Split, validate: bool)
 
 
 def matches_test_set(record: Record, split: Split) -> bool:
-    """Tells whether a run was scored on warm test values of the same number and mean as the split's.
+    """Tells whether a run was scored on test values of the same number and mean as the split's.
 
     The record does not hold the mean, but its MAE is its NMAE times that mean.
     """
     scores = record["result"]["scores"]
-    columns = {name: at for at, name in enumerate(split.train.attribute_names) if split.warm[:, at].any()}
+    columns = {name: at for at, name in enumerate(split.train.attribute_names) if split.scored[:, at].any()}
     if scores.keys() != columns.keys():
         return False
     for name, column in columns.items():
-        warm = split.warm[:, column]
-        mean = weighted_mean(split.test.values[warm, column], split.test.weight[warm])
+        scored = split.scored[:, column]
+        mean = weighted_mean(split.test.values[scored, column], split.test.weight[scored])
         implied_mae = scores[name].get("nmae", 0) * mean
-        if scores[name]["pairs"] != warm.sum() or not math.isclose(scores[name]["mae"], implied_mae):
+        if scores[name]["pairs"] != scored.sum() or not math.isclose(scores[name]["mae"], implied_mae):
             return False
     return True
 
