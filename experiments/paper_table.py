@@ -1,21 +1,33 @@
 """The main table of the JQSP paper, its Gains, and the evidence for its claims C1 to C9.
 
     python experiments/paper_table.py wsdream
-    python experiments/paper_table.py wsdream --models uipcc,pmf,dnm,jqsp --densities 0.05 --runs 3
+    python experiments/paper_table.py wsdream --models pmf,dnm,dnm-equal,jqsp --densities 0.05,0.2 --runs 3
 
 The folder holds rtMatrix.txt, tpMatrix.txt, userlist.txt and wslist.txt; see `jqsp download wsdream`.
 PMF's official penalty suits only the full set, so on any other data validation pairs choose it.
+The improvement row is about the last model.
 """
 
-from claims import ABLATIONS, BASELINES, TABLE_CLAIMS, evidence_table
-from study_options import PAPER_DENSITIES, parse, show, stop_unless_complete
+from claims import ABLATIONS, BASELINES, TABLE_CLAIMS, AcrossSplits, evidence_table, other_comparisons_table
+from study_options import PAPER_DENSITIES, parse, show, stop_unless_complete, with_variants
 
 import jqsp_jax as jq
 from jqsp_jax.evaluation.benchmark.published import published_figures
 from jqsp_jax.evaluation.benchmark.report.tables import overview_table, percent, published_table
 from jqsp_jax.evaluation.benchmark.report.typesetting import ReportTable
 
-MODELS = [*BASELINES, *ABLATIONS, "jqsp", "jqsp-no-l0", "jqsp-no-attention", "jqsp-plus"]
+MODELS = [
+    "imean",
+    *BASELINES,
+    "dnm-equal",
+    *ABLATIONS,
+    "jqsp-no-l0",
+    "jqsp-no-attention",
+    "jqsp-sum-keys",
+    "jqsp-tuned",
+    "jqsp-plus",
+    "jqsp",
+]
 PMF_PENALTIES = [0.3, 1, 2, 5, 10, 20, 40, 100, 200, 400, 800]
 
 
@@ -37,7 +49,8 @@ def gains(results):
 def main():
     arguments = parse(__doc__, "paper-table", densities=PAPER_DENSITIES, models=MODELS)
     data = jq.read(arguments.data)
-    grid = {"models": arguments.models, "densities": arguments.densities}
+    grid = {"models": with_variants(arguments.models), "densities": arguments.densities}
+    grid["against"] = "dnm" if "dnm" in arguments.models else None
     tuned = "pmf" in arguments.models and published_figures(data, PAPER_DENSITIES).empty
     grid["sweep"] = {"pmf.penalty": PMF_PENALTIES} if tuned else {}
     results = jq.benchmark(data, arguments.output, **grid, **arguments.options)
@@ -49,7 +62,8 @@ def main():
         show(gains(results))
     if not results.published.empty:
         show(*(published_table(results, name) for name in data.attribute_names))
-    show(evidence_table(results.runs, TABLE_CLAIMS))
+    evidence = AcrossSplits(results.runs)
+    show(evidence_table(evidence, TABLE_CLAIMS), other_comparisons_table(evidence))
 
 
 if __name__ == "__main__":
