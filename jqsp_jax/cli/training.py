@@ -14,7 +14,8 @@ from jqsp_jax.cli.options import (
 )
 from jqsp_jax.cli.output import printable, progress_bar
 from jqsp_jax.cli.reading import batch_options, reading_options, side_files
-from jqsp_jax.files import check_output, exclusive
+from jqsp_jax.errors import InputError
+from jqsp_jax.files import as_path, check_output, exclusive
 
 _output_option = click.option(
     "-o", "--output", required=True, metavar="MODEL", help="The model file to write."
@@ -33,6 +34,11 @@ _output_option = click.option(
     metavar="HOST:PORT COUNT INDEX",
     help="Share the fit among COUNT processes; this is INDEX. Process 0 runs at HOST and writes MODEL.",
 )
+@click.option(
+    "--checkpoint",
+    metavar="FILE",
+    help="Save a network's training here after each validation. The same command then resumes from it.",
+)
 def fit(
     data: str,
     output: str,
@@ -42,6 +48,7 @@ def fit(
     settings: dict[str, str],
     devices: int,
     cluster: tuple[str, int, int] | None,
+    checkpoint: str | None,
     **reading: Any,
 ) -> None:
     """Fit a model to measurements.
@@ -54,6 +61,8 @@ def fit(
     writes = cluster is None or cluster[2] == 0
     if writes:
         check_output(output, [data, *side_files(reading)], file_kind("model"))
+    if checkpoint is not None:
+        _check_checkpoint(checkpoint, output, processes=cluster[1] if cluster else 1)
     if cluster:
         from jqsp_jax.training.cluster import join_cluster
 
@@ -63,12 +72,25 @@ def fit(
     if "jax" in sys.modules:  # the baselines run without it
         report_devices(devices)
     with progress_bar(model) as progress:
-        fitted = jq.fit(measurements, predictor, seed=seed, devices=devices, progress=progress)
+        fitted = jq.fit(
+            measurements, predictor, seed=seed, devices=devices, progress=progress, checkpoint=checkpoint
+        )
     if writes:
         fitted.save(output)
         click.echo(f"Saved {fitted.name} to {output}", err=True)
         if trust := fitted.trust():
             click.echo(printable(trust), err=True)
+    if checkpoint is not None and not as_path(checkpoint).exists():
+        click.echo(f"This fit trained no network, so it did not write {checkpoint}.", err=True)
+
+
+def _check_checkpoint(checkpoint: str, output: str, processes: int) -> None:
+    """Refuses, before any long work, a checkpoint that could not serve."""
+    from jqsp_jax.training.checkpoint import require_one_process
+
+    require_one_process(processes)
+    if as_path(checkpoint).resolve() == as_path(output).resolve():
+        raise InputError(f"--checkpoint and --output are both {output}; give each a file of its own")
 
 
 @click.command()

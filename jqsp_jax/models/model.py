@@ -44,6 +44,7 @@ from jqsp_jax.models.newcomers import adds_only_newcomers
 from jqsp_jax.models.next_period import NextPeriod, time_rules_for
 from jqsp_jax.models.prediction_table import prediction_table
 from jqsp_jax.models.registry import DEFAULT, find_predictor, models_with, name_of
+from jqsp_jax.models.resuming import open_checkpoint
 from jqsp_jax.models.trust import trust_line
 from jqsp_jax.reading import both_sides, read_more
 from jqsp_jax.storage import Tree
@@ -578,6 +579,7 @@ def fit(
     seed: int = 0,
     devices: int = 1,
     progress: Callable[[float, dict[str, float]], None] = Run.progress,
+    checkpoint: PathLike | None = None,
     **settings: Any,
 ) -> Model:
     """Fits a model to measurements.
@@ -588,14 +590,16 @@ def fit(
         seed: The source of all randomness.
         devices: How many devices share each training step.
         progress: Called after each validation, with the fraction done and the newest history entry.
+        checkpoint: A file in which a network's training is saved after each validation. If it exists, the
+            fit goes on from there, and ends with the same model as if it had never stopped.
         **settings: The model's settings, such as `effort="quick"`.
 
     Returns:
         The fitted model.
 
     Raises:
-        InputError: If the model or a setting is unknown, a value is out of range, or there is too little
-            data.
+        InputError: If the model or a setting is unknown, a value is out of range, there is too little
+            data, or `checkpoint` is a file of another kind or of another fit.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -613,7 +617,10 @@ def fit(
         from jqsp_jax.training.devices import check_devices  # the baselines run without JAX
 
         check_devices(devices)
-    fitted = predictor.fit(data, Run(seed, devices, progress))
+    run = Run(seed, devices, progress)
+    if checkpoint is not None:
+        run = replace(run, checkpoint=open_checkpoint(checkpoint, predictor, data, seed))
+    fitted = predictor.fit(data, run)
     data = data.with_bounded_log()
     return Model(predictor, data, fitted.state, fitted.history, time_rules=time_rules_for(data))
 

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from threading import Event
 from typing import Any
 
@@ -48,7 +49,9 @@ def train_members(task: Task, data: Any, schedule: TrainingSchedule, run: Run, c
             run.progress(sum(fractions_done) / count, entry)
 
         seed = (run.seed + number * _SEED_STRIDE) % SEEDS.stop
-        return run_schedule(task, data, schedule, Run(seed, run.devices, progress))
+        return run_schedule(
+            task, data, schedule, replace(run.part(number, count), seed=seed, progress=progress)
+        )
 
     pool = ThreadPoolExecutor(_thread_count(data, run.devices, memory_allows))
     try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from jqsp_jax.core.seeds import check_seed
 from jqsp_jax.errors import check_count
 from jqsp_jax.storage import Tree
+from jqsp_jax.training.checkpoint import Checkpoint
 
 History = list[dict[str, float]]
 """One entry per validation, with `step`, `loss` and `validation`."""
@@ -29,6 +30,7 @@ class Run:
         devices: How many devices share each training step.
         progress: A callback for each validation. It gets the fraction of training that is done, and the
             newest entry of the history.
+        checkpoint: Where the training loop keeps its progress, if the fit was given a checkpoint file.
 
     Raises:
         InputError: If the seed is not between 0 and 2**31 - 1, or if `devices` is below 1.
@@ -43,6 +45,7 @@ class Run:
     seed: int = 0
     devices: int = 1
     progress: Callable[[float, dict[str, float]], None] = _ignore_progress
+    checkpoint: Checkpoint | None = None
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
@@ -56,9 +59,14 @@ class Run:
             count: The number of fits.
 
         Returns:
-            The same options, with a callback that reports the progress of all the fits together.
+            The same options, with a callback that reports the progress of all the fits together, and
+            with a place of its own in any checkpoint.
         """
-        return replace(self, progress=lambda done, entry: self.progress((number + done) / count, entry))
+        return replace(
+            self,
+            progress=lambda done, entry: self.progress((number + done) / count, entry),
+            checkpoint=self.checkpoint and self.checkpoint.of_part(number),
+        )
 
 
 @dataclass(frozen=True)
