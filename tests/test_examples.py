@@ -1,13 +1,18 @@
-"""Everything public has a full docstring, and every example in a docstring runs."""
+"""Everything public has a full docstring, and the examples in docstrings and two example scripts run."""
 
 import doctest
 import inspect
 import re
+import runpy
 import shutil
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import jqsp_jax as jq
 
 ROOT = Path(__file__).parents[1]
 WITH_EXAMPLES = [
@@ -54,3 +59,27 @@ def test_a_public_name_has_its_arguments_its_result_and_an_example(name):
             and (key == "__call__" or not (key.startswith("_") or key == "setup"))
         }
     assert {key: missing for key, function in functions.items() if (missing := missing_parts(function))} == {}
+
+
+def script(name):
+    return runpy.run_path(str(ROOT / "experiments" / "examples" / f"{name}.py"))["main"]
+
+
+@pytest.mark.slow
+def test_an_encoder_of_stock_layers_learns_from_both_sides():
+    data = jq.simulate(30, 60)
+    random = np.random.default_rng(0)
+    product = random.uniform(1, 4, 30)[data.user] * random.uniform(1, 4, 60)[data.service]
+    data = replace(data, values=np.c_[product, 1 / product])
+    error = script("own_encoder")(data, width=8, steps=300, context=True).rmse
+    train, test = jq.split(data, test=0.5, seed=0)
+    for name in ("umean", "imean"):
+        assert (error < 0.5 * jq.evaluate(jq.fit(train, name), test).rmse).all()
+
+
+@pytest.mark.slow
+def test_a_pmap_loop_on_two_devices_trains_as_on_one():
+    data = jq.simulate(12, 20)
+    (one, one_norms), (two, two_norms) = (script("own_pmap_loop")(data, count, 10, 4) for count in (1, 2))
+    np.testing.assert_allclose(two_norms, one_norms, rtol=1e-3)  # Adam would hide a wrong factor
+    np.testing.assert_allclose(two, one, rtol=1e-3)
