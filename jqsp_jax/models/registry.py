@@ -15,6 +15,7 @@ DEFAULT = "jqsp-plus"
 MODELS = {
     "jqsp-plus": "jqsp_plus.predictor:JqspPlus",
     "jqsp": "jqsp.predictor:Jqsp",
+    "jqsp-tuned": "jqsp.tuned:JqspTuned",
     "mlp-anfm": "jqsp.ablations:MlpAnfm",
     "mgcn-mlp": "jqsp.ablations:MgcnMlp",
     "single-mgcn": "jqsp.ablations:SingleMgcn",
@@ -29,17 +30,25 @@ MODELS = {
     "ipcc": "baselines.neighbours:Ipcc",
     "uipcc": "baselines.neighbours:Uipcc",
     "pmf": "baselines.pmf:Pmf",
+    "biased-mf": "baselines.biased_mf:BiasedMf",
+    "nmf": "baselines.nmf:Nmf",
+    "ln-lfm": "baselines.ln_lfm:LnLfm",
+    "cloudpred": "baselines.cloudpred:CloudPred",
+    "cmf": "baselines.cmf:Cmf",
     "dnm": "dnm.predictor:Dnm",
+    "ldcf": "ldcf.predictor:Ldcf",
+    "lightgcn": "lightgcn.predictor:LightGcn",
 }
+_JQSP_FAMILY = [name for name, place in MODELS.items() if place.startswith("jqsp.")]
 # A benchmark reuses a stored run while its model's revision is unchanged. Every model starts at 1. Raise its
 # revision with every change that can alter its predictions, also one in a layer, the graph or the training
-# loop. The ablations share JQSP's code, so raise theirs with that of JQSP.
-REVISIONS = dict.fromkeys(MODELS, 1) | {"jqsp-plus": 3, "pmf": 2}
+# loop.
+REVISIONS = dict.fromkeys(MODELS, 1) | {"jqsp-plus": 3, "pmf": 2} | dict.fromkeys(_JQSP_FAMILY, 2)
 
 
 def find_predictor(model: str | Predictor | type[Predictor], /, **settings: Any) -> Predictor:
     """The predictor that `model` stands for: a built-in name, `package:Name`, a class or an instance."""
-    found: Any = _import(model) if isinstance(model, str) else model
+    found: Any = import_named(model) if isinstance(model, str) else model
     if not all(hasattr(found, method) for method in ("fit", "scorer")):
         raise InputError(f"{model} is not a predictor: it needs the methods `fit` and `scorer`")
     try:
@@ -73,7 +82,8 @@ def models_with(ability: type) -> list[str]:
     return [name for name in MODELS if isinstance(find_predictor(name), ability)]
 
 
-def _import(name: str) -> Any:
+def import_named(name: str) -> Any:
+    """Imports a built-in predictor, or anything that is written `package:Name`."""
     if name in MODELS:
         return resolve_name(f"{__package__}.{MODELS[name]}")
     if ":" not in name:

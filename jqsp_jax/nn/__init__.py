@@ -6,7 +6,7 @@ Each model has a folder with the same name as in `jqsp_jax.models`.
 - `gp/` and `coordinates/`: a Gaussian process and network coordinates, which the default model also uses.
 - `jqsp/`: the model of the paper.
 - `two_tower/`: embeddings from the descriptions of users and services.
-- `dnm/`: the neural baseline.
+- `dnm/`, `ldcf/` and `lightgcn/`: the neural baselines.
 - `mixture.py`: the distribution that those models predict.
 - `shard.py`: how a network divides its work among devices.
 
@@ -29,6 +29,8 @@ from jqsp_jax.nn.jqsp_plus.head import MixtureHead
 from jqsp_jax.nn.jqsp_plus.neighbour_attention import PairConvolution
 from jqsp_jax.nn.jqsp_plus.network import PlusNetwork
 from jqsp_jax.nn.jqsp_plus.node_features import summarise
+from jqsp_jax.nn.ldcf.network import LdcfNetwork
+from jqsp_jax.nn.lightgcn.network import LightGcnNetwork
 from jqsp_jax.nn.mixture import Mixture
 from jqsp_jax.nn.shard import Shard
 from jqsp_jax.nn.two_tower.feature_encoders import CategoryEncoder, NumberEncoder, SetEncoder, TextCnn
@@ -44,6 +46,8 @@ __all__ = [
     "HardConcrete",
     "JqspNetwork",
     "KernelPairs",
+    "LdcfNetwork",
+    "LightGcnNetwork",
     "Mgcn",
     "Mixture",
     "MixtureHead",

@@ -11,7 +11,7 @@ import pytest
 
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.models.baselines import pearson, pmf_descent
+from jqsp_jax.models.baselines import measured_pairs, pearson, pmf_descent
 from jqsp_jax.models.baselines.neighbours import Uipcc, Upcc
 from jqsp_jax.models.baselines.pmf import Pmf
 from jqsp_jax.models.model import fit
@@ -45,7 +45,7 @@ def test_means():
     assert by_service[1] == pytest.approx(np.nanmean(R, axis=0))
 
 
-@pytest.mark.parametrize("name", ["umean", "imean", "upcc", "ipcc", "uipcc", "pmf"])
+@pytest.mark.parametrize("name", ["umean", "imean", "upcc", "ipcc", "uipcc", "pmf", "cloudpred"])
 def test_a_node_without_values_of_an_attribute_gets_the_other_sides_mean(name):
     tp = 10 * R
     tp[0], tp[:, 1] = np.nan, np.nan
@@ -88,7 +88,7 @@ def test_default_baselines_load_neither_jax_nor_pydantic(tmp_path):
 import sys
 import jqsp_jax as jq
 data = jq.simulate(6, 8)
-for name in "umean", "imean", "upcc", "ipcc", "uipcc", "pmf":
+for name in "umean", "imean", "upcc", "ipcc", "uipcc", "pmf", "nmf", "biased-mf", "ln-lfm", "cmf":
     jq.fit(data, name).save(f"{name}.jqsp")
     jq.load(f"{name}.jqsp").predict()
 print(sorted({"jax", "pydantic"} & set(sys.modules)))
@@ -121,7 +121,7 @@ def test_neighbourhood_predictions_match_the_official_code(name, count, expected
     )
 
 
-def plain_upcc(matrix, count):
+def plain_upcc(matrix, count, factors=None):
     means, seen = np.nanmean(matrix, axis=1), ~np.isnan(matrix)
     centred, predicted = matrix - means[:, None], np.empty(matrix.shape)
     for u in range(len(matrix)):
@@ -130,6 +130,8 @@ def plain_upcc(matrix, count):
             a, b = centred[u, seen[u] & seen[v]], centred[v, seen[u] & seen[v]]
             if u != v and len(a) > 1:
                 similar[v] = a @ b / np.sqrt((a @ a) * (b @ b))
+            if u != v and factors is not None:
+                similar[v] = np.corrcoef(factors[u], factors[v])[0, 1]
         for s in range(matrix.shape[1]):
             peers = [v for v in np.argsort(-similar, kind="stable") if similar[v] > 0 and seen[v, s]][:count]
             value = means[u] + (np.average(centred[peers, s], weights=similar[peers]) if peers else 0)
@@ -143,6 +145,15 @@ def test_tiles_and_chunks_give_what_plain_loops_give(monkeypatch):
     matrix = random_matrix(18, 23)
     expected = 0.9 * plain_upcc(matrix, 3) + 0.1 * plain_upcc(matrix.T, 3).T
     model = fit(measurements(tp=matrix), "uipcc", neighbours=3)
+    np.testing.assert_allclose(predict_all(model, matrix.shape), expected, atol=1e-6)
+
+
+def test_cloudpred_finds_neighbours_by_the_correlation_of_nmfs_factors():
+    matrix = random_matrix(9, 12)
+    settings = {"rank": 4, "penalty": 0.1, "iterations": 10}
+    users, services = fit(measurements(rt=matrix), "nmf", **settings).vectors()
+    expected = 0.3 * plain_upcc(matrix, 3, users) + 0.7 * plain_upcc(matrix.T, 3, services).T
+    model = fit(measurements(rt=matrix), "cloudpred", neighbours=3, user_weight=0.3, **settings)
     np.testing.assert_allclose(predict_all(model, matrix.shape), expected, atol=1e-6)
 
 
@@ -177,8 +188,8 @@ def test_a_pmf_iteration_matches_the_official_code():
 
 @pytest.mark.parametrize("sparse", [0, 1])
 def test_pmf_follows_finite_differences_and_a_plain_line_search(monkeypatch, sparse):
-    monkeypatch.setattr(pmf_descent, "_SPARSE_DENSITY", sparse)
-    monkeypatch.setattr(pmf_descent, "_MULTIPLICATIONS_PER_BLOCK", 40)
+    monkeypatch.setattr(measured_pairs, "_SPARSE_DENSITY", sparse)
+    monkeypatch.setattr(measured_pairs, "_MULTIPLICATIONS_PER_BLOCK", 40)
     matrix, factors = random_matrix(6, 9), np.random.default_rng(1).random((15, 2))
 
     def loss(factors):

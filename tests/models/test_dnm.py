@@ -10,8 +10,9 @@ from jqsp_jax.core.splits import split
 from jqsp_jax.datasets.simulator import simulate
 from jqsp_jax.errors import InputError
 from jqsp_jax.evaluation.scoring import evaluate
-from jqsp_jax.models.dnm.inputs import encode_nodes, learn_vocabularies, table_rows
 from jqsp_jax.models.dnm.predictor import Dnm
+from jqsp_jax.models.minibatch.fields import encode_nodes, learn_vocabularies, table_rows
+from jqsp_jax.models.minibatch.task import batch_size
 from jqsp_jax.models.model import fit
 from jqsp_jax.nn.dnm.network import DnmNetwork
 from jqsp_jax.reading import read
@@ -98,17 +99,26 @@ def test_two_devices_train_as_one_does(data):
         fit(train, SMALL, batch=33, devices=2)
 
 
+@pytest.mark.slow
+def test_without_context_it_is_the_fit_on_the_ids_alone(data):
+    ids_only = replace(SMALL, context=False, loss="squared", epochs=2)
+    assert (SMALL.uses_context, ids_only.uses_context) == (True, False)
+    bare = data.without_context()
+    expected = fit(bare, ids_only, context=True).score(data.user, data.service)
+    np.testing.assert_array_equal(fit(data, ids_only).score(data.user, data.service), expected)
+
+
 def test_each_field_has_its_own_rows_and_the_first_is_for_a_blank_or_new_value():
     context = pd.DataFrame({"user": ["a", "b", "c"], "country": ["SE", None, "DE"]})
     users = read(context[["user"]].assign(service="s", rt=1.0), users=context).users
-    vocabularies = learn_vocabularies(users, "user")
+    vocabularies = learn_vocabularies(users, ["id", "country"])
     assert vocabularies == {"id": ["a", "b", "c"], "country": ["SE", "DE"]}
     assert table_rows(vocabularies) == 7
-    codes = encode_nodes(users.extended(["new"]), "user", vocabularies)
+    codes = encode_nodes(users.extended(["new"]), vocabularies)
     assert codes.tolist() == [[1, 5], [2, 4], [3, 6], [0, 4]]
 
 
-@pytest.mark.parametrize("setting", [{"loss": "huber"}, {"dropout": 1.0}, {"validation": 0}, {"batch": 0}])
+@pytest.mark.parametrize("setting", [{"loss": "hinge"}, {"dropout": 1.0}, {"validation": 0}, {"batch": 0}])
 def test_bad_settings_are_refused(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         Dnm(**setting)
@@ -124,4 +134,4 @@ def test_it_is_a_fair_rival_on_the_sample(real_data):
 
 
 def test_a_batch_that_small_data_cuts_down_still_divides_among_the_devices():
-    assert Dnm(batch=510)._batch_size(1024, devices=3) == 255
+    assert batch_size(510, 1024, devices=3, least_steps=4) == 255

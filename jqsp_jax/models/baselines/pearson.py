@@ -69,7 +69,12 @@ def similarities(
 
 
 def neighbour_scorer(
-    node: Rows, item: Rows, value: _PerPair, shape: tuple[int, int], neighbours: int
+    node: Rows,
+    item: Rows,
+    value: _PerPair,
+    shape: tuple[int, int],
+    neighbours: int,
+    factors: Float[np.ndarray, "node rank"] | None = None,
 ) -> Callable[[Rows, Rows], _PerPair]:
     """Prepares the prediction of one attribute.
 
@@ -79,6 +84,7 @@ def neighbour_scorer(
         value: Each pair's value, or NaN.
         shape: The number of nodes and the number of items.
         neighbours: How many neighbours a prediction uses.
+        factors: If given, nodes are compared by their positive factors, and not by their values.
 
     Returns:
         A function from nodes and items to predictions. Where there is no neighbour, or the result would not
@@ -92,10 +98,11 @@ def neighbour_scorer(
     node_count, item_count = shape
     item_starts = np.searchsorted(item, np.arange(item_count + 1))
 
-    means = np.nan_to_num(node_means(node, value[:, None], node_count)[:, 0])
-    # A node with constant values deviates only by rounding, which must not pass for a correlation.
-    deviation = np.where(np.isclose(value, means[node], rtol=_ROUNDING, atol=0), 0, value - means[node])
-    flat_similarity = similarities(node, item, deviation, shape).ravel()
+    means, deviation = _centred(node, value, node_count)
+    if factors is None:
+        flat_similarity = similarities(node, item, deviation, shape).ravel()
+    else:
+        flat_similarity = _factor_similarities(factors).ravel()
 
     def score(asked_node: Rows, asked_item: Rows) -> _PerPair:
         shift = np.zeros(len(asked_node))
@@ -115,6 +122,20 @@ def neighbour_scorer(
         return predicted
 
     return score
+
+
+def _centred(node: Rows, value: _PerPair, node_count: int) -> tuple[Float[np.ndarray, " node"], _PerPair]:
+    """Returns each node's mean, and each value's deviation from the mean of its node."""
+    means = np.nan_to_num(node_means(node, value[:, None], node_count)[:, 0])
+    # A node with constant values deviates only by rounding, which must not pass for a correlation.
+    return means, np.where(np.isclose(value, means[node], rtol=_ROUNDING, atol=0), 0, value - means[node])
+
+
+def _factor_similarities(factors: Float[np.ndarray, "node rank"]) -> UInt32[np.ndarray, "node node"]:
+    """Treats each factor as an item. A factor of 0 counts as unmeasured, as in the official code."""
+    node, factor = np.nonzero(factors > 0)
+    _, deviation = _centred(node, factors[node, factor], len(factors))
+    return similarities(node, factor, deviation, (len(factors), factors.shape[1]))
 
 
 def _group_by_item(item: Rows) -> Iterator[tuple[int, Rows]]:

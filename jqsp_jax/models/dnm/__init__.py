@@ -3,6 +3,5 @@
 Its network is in `jqsp_jax.nn.dnm`. Read the files in this order:
 
 1. `predictor`: the settings, `fit` and the scorer.
-2. `inputs`: from context tables to the codes that the network reads.
-3. `task`: the batches, the loss and the optimiser that the training loop gets.
+2. `task`: what it adds to `jqsp_jax.models.minibatch`, which is dropout, batch statistics and Adagrad.
 """

@@ -2,42 +2,36 @@
 
 The state has three keys:
 
-- "vocabulary": the values of each field of each side; see `inputs`.
+- "vocabulary": the values of each field of each side; see `jqsp_jax.models.minibatch.fields`.
 - "scale": the `Scale` of the attributes.
 - "variables": the network's Flax variables.
 """
 
-import math
 from dataclasses import dataclass
-from functools import partial
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 from annotated_types import Gt
-from jaxtyping import Array, Float, Int
 
-from jqsp_jax.core.column_names import SIDES
+from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.core.scale import Scale
-from jqsp_jax.core.splits import hold_out
-from jqsp_jax.errors import InputError
-from jqsp_jax.graph import in_chunks
-from jqsp_jax.models.dnm.inputs import encode_nodes, learn_vocabularies, table_rows
-from jqsp_jax.models.dnm.task import DnmData, DnmPairs, DnmTask
-from jqsp_jax.models.interface import Rows, Scorer, Values
+from jqsp_jax.models.dnm.task import DnmTask
+from jqsp_jax.models.interface import Scorer
+from jqsp_jax.models.minibatch.fields import Codes, FieldName, ValuesByField, learn_vocabularies, table_rows
+from jqsp_jax.models.minibatch.scoring import network_scorer
+from jqsp_jax.models.minibatch.task import batch_size, prepare
 from jqsp_jax.nn.dnm.network import DnmNetwork
+from jqsp_jax.nn.losses import LossName
 from jqsp_jax.settings import Fraction, Positive, Settings, Size
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.limits import require_width
 from jqsp_jax.training.loop import train
 from jqsp_jax.training.run import Fit, Run
-from jqsp_jax.training.schedule import TrainingSchedule
 
-_DEFAULT_BATCH = 512  # chosen by validation error, with the default number of epochs
-_MIN_STEPS_PER_EPOCH = 4  # so that a small table still gets enough steps
-_MAX_STEPS_PER_EPOCH = 200  # by default, because each step updates the whole embedding tables
+_MIN_STEPS_PER_EPOCH = 4
+_AUTHORS_FIELDS: dict[Side, tuple[FieldName, ...]] = {
+    "user": ("id", "country", "system", "subnet", "position"),
+    "service": ("id", "country", "system", "subnet", "ip", "position"),
+}
 
 
 @dataclass(frozen=True)
@@ -58,93 +52,58 @@ class Dnm(Settings):
             It is never more than about a quarter of the pairs.
         epochs: The number of passes over the training pairs.
         validation: The fraction of the pairs that is held out to choose the epoch.
+        context: Whether to read the context. Without it, the network gets only the ids, as JQSP does.
     """
 
     width: Size = 64
     shared: Size = 128
     head: Size = 64
     dropout: Fraction = 0.2
-    loss: Literal["absolute", "squared"] = "absolute"
+    loss: LossName = "absolute"
     rate: Positive = 0.05
     decay: bool = True
     batch: Annotated[int, Gt(0)] | None = None
     epochs: Size = 60
     validation: Annotated[Fraction, Gt(0)] = 0.05
+    context: bool = True
 
-    uses_context: ClassVar[bool] = True
+    @property
+    def uses_context(self) -> bool:
+        """Tells the benchmark whether to give this model the context tables."""
+        return self.context
 
     def fit(self, data: Measurements, run: Run) -> Fit:
         """Trains the network, and keeps the weights of the epoch with the lowest validation error."""
         require_width(width=self.width, shared=self.shared, head=self.head)
-        held_out = hold_out(data, self.validation, run.seed)
-        vocabulary: Tree = {side: learn_vocabularies(data.nodes(side), side) for side in SIDES}
-        scale = _scale_by_mean(data.values)
-        task_data = DnmData(
-            users=encode_nodes(data.users, "user", vocabulary["user"]),
-            services=encode_nodes(data.services, "service", vocabulary["service"]),
-            training=DnmPairs.of(data.take(~held_out), scale),
-            validation=DnmPairs.of(data.take(held_out), scale),
-            pair_count=int((~held_out).sum()),
-        )
-        padded_count = len(task_data.training.user)
+        vocabulary: Tree = {side: self._vocabularies(data, side) for side in SIDES}
+        pairs, scale = prepare(data, self.validation, run.seed, lambda _: Codes.of(data, vocabulary))
         task = DnmTask(
-            network=self._network(vocabulary, scale),
-            batch_size=self._batch_size(padded_count, run.devices),
-            dropout=self.dropout,
-            squared_error=self.loss == "squared",
+            network=self._network(vocabulary, len(data.attributes)),
+            batch_size=batch_size(self.batch, len(pairs.training.user), run.devices, _MIN_STEPS_PER_EPOCH),
+            error=self.loss,
             learning_rate=self.rate,
             cosine_decay=self.decay,
+            dropout=self.dropout,
         )
-        steps = padded_count // task.batch_size
-        schedule = TrainingSchedule(self.epochs, validations=self.epochs, steps_per_round=steps)
-
-        fit = train(task, task_data, schedule, run)
+        fit = train(task, pairs, task.schedule(pairs, self.epochs), run)
         return Fit({"vocabulary": vocabulary, "scale": scale._asdict(), "variables": fit.state}, fit.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
         """Returns the function that predicts pairs, within the range of the training values."""
-        vocabulary = state["vocabulary"]
-        scale = Scale(**state["scale"])
-        users = encode_nodes(data.users, "user", vocabulary["user"])
-        services = encode_nodes(data.services, "service", vocabulary["service"])
-        apply = partial(_apply_network, self._network(vocabulary, scale), jax.device_put(state["variables"]))
+        network = self._network(state["vocabulary"], len(data.attributes))
+        return network_scorer(network, state, Codes.of(data, state["vocabulary"]))
 
-        def score(user: Rows, service: Rows) -> Values:
-            scaled = in_chunks(apply, users[user], services[service])
-            return scale.clip(scale.inverse(scaled))
+    def _vocabularies(self, data: Measurements, side: Side) -> ValuesByField:
+        """A field that is blank for every node is left out."""
+        vocabularies = learn_vocabularies(data.nodes(side), _AUTHORS_FIELDS[side] if self.context else ["id"])
+        return {field: values for field, values in vocabularies.items() if values}
 
-        return score
-
-    def _network(self, vocabulary: Tree, scale: Scale) -> DnmNetwork:
+    def _network(self, vocabulary: Tree, attributes: int) -> DnmNetwork:
         return DnmNetwork(
             user_codes=table_rows(vocabulary["user"]),
             service_codes=table_rows(vocabulary["service"]),
-            attributes=len(scale.unit),
+            attributes=attributes,
             width=self.width,
             shared=self.shared,
             head=self.head,
         )
-
-    def _batch_size(self, pair_count: int, devices: int) -> int:
-        default = _DEFAULT_BATCH * math.ceil(pair_count / (_DEFAULT_BATCH * _MAX_STEPS_PER_EPOCH))
-        largest = pair_count // _MIN_STEPS_PER_EPOCH
-        size = min(self.batch or default, max(devices, largest - largest % devices))
-        if size % devices:
-            raise InputError(f"a batch of {size} does not divide among {devices} devices; set `batch`")
-        return size
-
-
-def _scale_by_mean(values: Values) -> Scale:
-    """Divides each attribute by its mean, so that all count equally in the loss, whatever their units."""
-    mean = np.nanmean(values, axis=0)
-    return Scale.of(values, unit=np.where(mean > 0, mean, 1.0))
-
-
-@partial(jax.jit, static_argnames="network")
-def _apply_network(
-    network: DnmNetwork,
-    variables: Tree,
-    user: Int[Array, "pair user_field"],
-    service: Int[Array, "pair service_field"],
-) -> Float[Array, "pair attribute"]:
-    return jnp.asarray(network.apply(variables, user, service))

@@ -1,1 +1,1 @@
-"""The network of DNM, the neural baseline. It is all in `network`; `jqsp_jax.models.dnm` trains it."""
+"""The network of DNM, a neural baseline. It is all in `network`; `jqsp_jax.models.dnm` trains it."""
