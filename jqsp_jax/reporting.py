@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 
 @overload
 def report(
-    source: PathLike, output: None = None, *, all_runs: bool = False, gains_over: str | None = None
+    source: PathLike,
+    output: None = None,
+    *,
+    all_runs: bool = False,
+    gains_over: str | None = None,
+    against: str | None = None,
 ) -> Results: ...
 
 
@@ -48,6 +53,7 @@ def report(  # type: ignore[misc]  # the overloads give the result's type, and d
     predictor: str | Predictor | type[Predictor] | None = None,
     all_runs: bool = False,
     gains_over: str | None = None,
+    against: str | None = None,
 ) -> Results | Path:
     """Writes the status page of a model, or gives the results that a benchmark has stored.
 
@@ -72,6 +78,7 @@ def report(  # type: ignore[misc]  # the overloads give the result's type, and d
         all_runs: Cover every stored run of a benchmark. Runs of other settings or code get rows of their
             own, and labels, outside predictions and published figures are left out.
         gains_over: The model that a benchmark's Gains are measured against; by default the benchmark's.
+        against: The model that a benchmark's p-values refer to; by default the benchmark's.
 
     Returns:
         For a model, the path of the page. For a benchmark, its results, in which `missing` counts the jobs
@@ -108,13 +115,14 @@ def report(  # type: ignore[misc]  # the overloads give the result's type, and d
         _refuse(
             for_page | {"predictor": predictor}, f"is for the page of a model, and {source} is no model file"
         )
-        return report_folder(source, output, all_runs=all_runs, gains_over=gains_over)
+        return report_folder(source, output, all_runs=all_runs, gains_over=gains_over, against=against)
 
     from jqsp_jax.models.model import Model, load
     from jqsp_jax.selection.page.main import write_page
 
     _refuse(
-        {"all_runs": all_runs or None, "gains_over": gains_over}, "is for a benchmark's folder, not a model"
+        {"all_runs": all_runs or None, "gains_over": gains_over, "against": against},
+        "is for a benchmark's folder, not a model",
     )
     if isinstance(source, Model):
         _refuse({"predictor": predictor}, "is for a model file, and this model is already loaded")

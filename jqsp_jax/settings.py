@@ -105,6 +105,9 @@ def _converted(owner: type, name: str, value: Any) -> Any:
     if value is default or (isinstance(value, str | int | float) and repr(value) == repr(default)):
         return value  # which spares a baseline with its defaults the import of pydantic
     hint = _hint(owner, name)
+    if isinstance(value, str) and get_origin(hint) in (Union, UnionType):
+        # Text cannot be code, so of a choice between a name and a function only the name is left.
+        hint = next(filter(_is_plain, [hint, *get_args(hint)]), hint)
     if not _is_plain(hint):
         if isinstance(value, str) and hint is not Any:
             raise InputError(

@@ -39,28 +39,48 @@ def elu(x):
     return np.where(x > 0, x, np.expm1(x))
 
 
+def bounded(x):
+    return x / np.sqrt(1 + np.mean(x**2, axis=-1, keepdims=True))
+
+
+def gather(a, own, others, links):
+    """Equations 3-5."""
+    g = np.zeros(own.shape)
+    for j, m in np.ndindex(own.shape[:2]):
+        if len(h := others[links[j], m]):
+            scores = leaky_relu(np.array([a[m] @ np.r_[own[j, m], row] for row in h]))
+            g[j, m] = elu(softmax(scores) @ h)
+    return g
+
+
 def encode(params, matrix, linked, sum_keys, context=None):
     """Equations 1-9, one node and one component at a time."""
     sides = {"user": (matrix, linked, "service"), "service": (matrix.T, linked.T, "user")}
     features = {}
     vectors = []
-    for side, (rows, _, _) in sides.items():
+    for side, (rows, links, _) in sides.items():
         p = params[f"{side}_decomposer"]
         gates = np.clip(1.2 / (1 + np.exp(-p["gates"]["log_alpha"])) - 0.1, 0, 1)
         features[side] = np.einsum("ni,im,imd->nmd", rows, gates, p["kernel"])
+        if "log_gain" in p:
+            degree = links.sum(axis=1).clip(min=1)[:, None, None]
+            features[side] = bounded(np.exp(p["log_gain"]) * features[side] / degree)
     if context is not None:
         terms = np.einsum("nf,fmd->nmd", context, params["context"]["kernel"])
         features["user"] += terms[: len(matrix)]
         features["service"] += terms[len(matrix) : -1]
-    for side, (_, links, far) in sides.items():
-        own = features[side]
-        a = params[f"{side}_attention"]["kernel"]
+
+    def gathered(side, suffix=""):
+        _, links, far = sides[side]
+        return gather(params[f"{side}_attention{suffix}"]["kernel"], features[side], features[far], links)
+
+    for layer in range(1, sum(name.startswith("user_attention") for name in params)):
+        features = {side: bounded(features[side] + gathered(side, f"_{layer}")) for side in sides}
+    for side in sides:
+        own, g = features[side], gathered(side)
         combiner = params[f"{side}_combiner"]
-        g, k = np.zeros((2, *own.shape))
+        k = np.zeros(own.shape)
         for j, m in np.ndindex(own.shape[:2]):
-            if len(h := features[far][links[j], m]):
-                scores = leaky_relu(np.array([a[m] @ np.r_[own[j, m], row] for row in h]))
-                g[j, m] = elu(softmax(scores) @ h)
             k[j, m] = elu(np.r_[g[j, m], own[j, m]] @ combiner["kernel"][m] + combiner["bias"][m])
         beta = softmax(leaky_relu(k @ params["score"]["kernel"] + params["score"]["bias"]), axis=1)
         vectors.append((beta * (k if sum_keys else g)).sum(axis=1))

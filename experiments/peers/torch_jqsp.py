@@ -21,7 +21,7 @@ import jqsp_jax as jq
 from jqsp_jax.graph import edge_ends
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.nn.jqsp.gates import MAX_LOG_ALPHA, STRETCH_HIGH, STRETCH_LOW, TEMPERATURE, l0_penalty
-from jqsp_jax.nn.jqsp.loss import draw_edges, squared_error, take_targets
+from jqsp_jax.nn.jqsp.loss import draw_edges, mean_loss, take_targets
 from jqsp_jax.nn.jqsp.segment_ops import NEGATIVE_SLOPE
 from jqsp_jax.training.loop import train
 from jqsp_jax.training.schedule import TrainingSchedule
@@ -49,11 +49,7 @@ class TorchJqsp:
                 self.params |= {f"{a}/{path}": tensor(part) for a, part in enumerate(array)}
             else:
                 self.params[name] = tensor(array)
-        rates = {
-            "log_alpha": settings.gate_rate,
-            "decomposer/kernel": settings.feature_rate,
-            "": settings.rate,
-        }
+        rates = {"log_alpha": settings.gate_rate, "": settings.rate}
         groups = {ending: {"params": [], "lr": rate} for ending, rate in rates.items()}
         for name, param in self.params.items():
             groups[next(filter(name.endswith, rates))]["params"].append(param.requires_grad_())
@@ -73,7 +69,7 @@ class TorchJqsp:
 
     def loss(self, targets, *, noisy):
         visible = self.mask.index_fill(0, targets, False)
-        value = self.value * visible * (self.mask.sum() / visible.sum())
+        value = self.value * visible
         parts = [self._encode(a, value[:, a], visible[:, a], noisy) for a in range(len(self.views))]
         weights = self.params["fusion/logits"].softmax(0)
         nodes = sum(weight * part for weight, part in zip(weights, parts, strict=True))
@@ -104,7 +100,7 @@ class TorchJqsp:
             return self.params[f"{a}/{('user', 'service')[side]}_{name}"]
 
         features = []
-        for side, (edge, _, neighbour, starts) in enumerate(self.views[a]):
+        for side, (edge, node, neighbour, starts) in enumerate(self.views[a]):
             kernel = param(side, "decomposer/kernel")
             logit = param(side, "decomposer/gates/log_alpha")
             if noisy:
@@ -113,7 +109,11 @@ class TorchJqsp:
                 kernel * (logit.sigmoid() * (STRETCH_HIGH - STRETCH_LOW) + STRETCH_LOW).clamp(0, 1)[..., None]
             )
             sums = _bag(neighbour, table.flatten(1), starts, value[edge])
-            features.append(sums.unflatten(1, kernel.shape[1:]).transpose(0, 1).contiguous())
+            degree = sums.new_zeros(len(sums)).index_add(0, node, visible[edge].float()).clamp(min=1)
+            gain = param(side, "decomposer/log_gain").exp() / degree
+            means = (sums * gain[:, None]).unflatten(1, kernel.shape[1:])
+            means = means * (1 + means.square().mean(2, keepdim=True)).rsqrt()
+            features.append(means.transpose(0, 1).contiguous())
 
         vectors = []
         for side, (edge, node, neighbour, starts) in enumerate(self.views[a]):
@@ -190,7 +190,7 @@ def compare_steps(data, steps=20, clock=time.perf_counter, **settings):
     @jax.jit
     def our_loss(variables, graph, edges):
         visible, targets = take_targets(graph, edges)
-        error = squared_error(task.network.apply(variables, visible, targets.user, targets.service), targets)
+        error = mean_loss(task.network.apply(variables, visible, targets.user, targets.service), targets)
         return error + predictor.l0 * l0_penalty(variables["params"])
 
     edges = np.asarray(draw_edges(jax.random.key(0), graph, task.folds))

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 @predictor_option
 @click.option("--all-runs", is_flag=True, help="Cover every stored run, not only the latest benchmark's.")
 @click.option("--gains-over", metavar="MODEL", help="The model that a benchmark's Gains refer to.")
+@click.option("--against", metavar="MODEL", help="The model that a benchmark's p-values refer to.")
 def report(source: str, output: str | None, user: tuple[str, ...], **options: Any) -> None:
     """Write a model's status page, or print a benchmark's tables.
 

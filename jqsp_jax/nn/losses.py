@@ -9,6 +9,8 @@ from jaxtyping import Array, Float
 
 Residuals = Float[Array, "*value"]
 Loss = Callable[[Array], Array]
+OwnLoss = Callable[[Array, Array], Array]
+"""From predictions and targets to the loss of each, as the losses of optax are called."""
 LossName = Literal["squared", "absolute", "huber", "cauchy"]
 
 

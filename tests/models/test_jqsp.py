@@ -7,6 +7,7 @@ from pathlib import Path
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from jqsp_cases import predict
@@ -18,7 +19,7 @@ from jqsp_jax.graph.build import build_graph
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.models.registry import find_predictor
 from jqsp_jax.nn.jqsp.gates import l0_penalty
-from jqsp_jax.nn.jqsp.loss import squared_error, take_targets
+from jqsp_jax.nn.jqsp.loss import mean_loss, take_targets
 from jqsp_jax.nn.shard import ONE_DEVICE
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -107,12 +108,12 @@ def test_a_fitted_model_has_the_loss_of_the_dense_equations(model):
     def error_and_penalty(variables, graph, edges):
         visible, targets = take_targets(graph, edges)
         predicted = model.predictor.network(2).apply(variables, visible, targets.user, targets.service)
-        return squared_error(predicted, targets), l0_penalty(variables["params"])
+        return mean_loss(predicted, targets), l0_penalty(variables["params"])
 
     value, mask = graph.edges["value"], graph.edges["mask"]
     seen = mask.copy()
     seen[edges] = False
-    visible = graph.plain._replace(edges={"value": value * mask.sum() / seen.sum(), "mask": seen})
+    visible = graph.plain._replace(edges={"value": value, "mask": seen})
     predicted = predict(variables["params"], visible, model.data.user[edges], model.data.service[edges])
     error = np.mean((predicted - value[edges])[mask[edges]] ** 2)
     encoder = variables["params"]["encoder"]
@@ -206,7 +207,19 @@ def test_the_encoder_may_be_a_class_or_an_instance_with_state(halves):
     assert statistics["mean"].shape == (2, 3)
 
 
-@pytest.mark.parametrize("setting", [{"folds": 1}, {"l0": -1}, {"dropout": 1}, {"width": 0}, {"fusion": sum}])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"folds": 1},
+        {"l0": -1},
+        {"dropout": 1},
+        {"width": 0},
+        {"fusion": sum},
+        {"loss": "hubber"},
+        {"loss": 3},
+        {"scale": "ln"},
+    ],
+)
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(jq.InputError, match=f"setting {next(iter(setting))} cannot be"):
         find_predictor("jqsp", **setting)
@@ -269,32 +282,48 @@ def with_an_outlier_in_validation(train, seed):
     return replace(train, values=values), held_out, outlier
 
 
-def scaled_errors(model):
-    data = model.data
-    span = np.nanmax(data.values, axis=0) - np.nanmin(data.values, axis=0)
-    return np.abs(model.score(data.user, data.service) - data.values) / span
+@pytest.mark.parametrize("seed", range(4))
+def test_an_outlier_that_training_never_saw_spoils_no_other_pair(halves, seed):
+    train, held_out, outlier = with_an_outlier_in_validation(halves[0], seed)
+    fitted = jq.fit(train, "jqsp", seed=seed, **SMALL | {"steps": 600})
+    others = held_out[
+        (train.user[held_out] != train.user[outlier]) & (train.service[held_out] != train.service[outlier])
+    ]
+    pairs = train.user[others], train.service[others]
+    without_it = replace(fitted, data=train.take(np.arange(len(train)) != outlier))
+    assert np.abs(fitted.score(*pairs) - without_it.score(*pairs))[:, 0].mean() < 0.15  # the values span 3
 
 
-def test_validation_pairs_join_the_graph_unless_they_harm_it(model, halves, tmp_path):
-    assert "withheld" not in model.state
+def test_weights_of_format_1_are_a_plain_sum_and_may_withhold_edges(model):
+    params = jax.tree.map(np.array, model.state["variables"]["params"])
+    for side in SIDES:
+        del params["encoder"][f"{side}_decomposer"]["log_gain"]
+    withheld = np.arange(0, len(model.data), 7)
+    old = replace(model, state=model.state | {"variables": {"params": params}, "withheld": withheld})
+    low, high = model.state["low"], model.state["high"]
+    values = (model.data.values - low) / (high - low)
+    kept = np.delete(np.arange(len(values)), withheld)
+    factor = np.isfinite(values).sum() / np.isfinite(values[kept]).sum()
+    pairs = model.data.user[::40], model.data.service[::40]
+    scaled = predict(params, build_graph(model.data.take(kept), factor * values[kept]), *pairs)
+    np.testing.assert_allclose((old.score(*pairs) - low) / (high - low), scaled.clip(0, 1), atol=1e-5)
 
-    # The first seed does the harm here. How much depends on rounding, so another machine may need another.
-    for seed in range(8):
-        train, held_out, outlier = with_an_outlier_in_validation(halves[0], seed)
-        fitted = jq.fit(train, "jqsp", seed=seed, **SMALL | {"steps": 1000})
-        if "withheld" in fitted.state:
-            break
-    fitted.save(tmp_path / "guarded.jqsp")
-    guarded = jq.load(tmp_path / "guarded.jqsp")
-    np.testing.assert_array_equal(guarded.state["withheld"], held_out)
 
-    # It predicts from the graph that was validated, so it has the error that validation found.
-    errors = scaled_errors(guarded)
-    validated = min(entry["validation"] for entry in guarded.history)
-    assert np.nanmean(errors[held_out]) == pytest.approx(validated, rel=1e-3)
+@pytest.mark.slow
+def test_wrapping_the_encoder_does_not_slow_its_learning(halves, model):
+    class Wrapped(nn.Module):
+        @nn.compact
+        def __call__(self, packed, train, shard):
+            return model.predictor.network(2).encoder.clone(parent=self)(packed, train=train, shard=shard)
 
-    # Without the guard, the outlier spoils the predictions of other pairs.
-    state = {key: value for key, value in guarded.state.items() if key != "withheld"}
-    unguarded_errors = scaled_errors(replace(guarded, state=state))
-    others = held_out[held_out != outlier]
-    assert np.nanmean(unguarded_errors[others]) > 1.2 * np.nanmean(errors[others])
+    wrapped = jq.fit(halves[0], "jqsp", **SMALL, encoder=Wrapped)
+    assert (jq.evaluate(wrapped, halves[1]).mae < 1.15 * jq.evaluate(model, halves[1]).mae).all()
+
+
+@pytest.mark.slow
+def test_a_loss_of_ones_own_on_a_log_scale_is_saved_by_name(halves, model, tmp_path):
+    predictor = Jqsp(**SMALL, loss=optax.log_cosh, scale="log", sum_keys=True)
+    fitted = jq.fit(halves[0], predictor)
+    assert (jq.evaluate(fitted, halves[1]).mae < jq.evaluate(model, halves[1]).mae).all()
+    fitted.save(tmp_path / "own.jqsp")
+    np.testing.assert_array_equal(everything(jq.load(tmp_path / "own.jqsp", predictor)), everything(fitted))

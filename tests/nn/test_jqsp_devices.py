@@ -57,3 +57,11 @@ def test_two_gpus_give_the_raw_gradient_of_one(capsys):
         seconds.append((time.perf_counter() - start) / 50)
     with capsys.disabled():
         print(f"\none GPU {seconds[0]:.2g} s a step, two {seconds[1]:.2g} s: {seconds[0] / seconds[1]:.2f}x")
+
+
+@pytest.mark.slow
+def test_two_devices_agree_with_one_under_the_other_settings():
+    with jax.default_matmul_precision("highest"):
+        sizes = {"components": 2, "width": 4, "attention_width": 2, "hidden": (4,)}
+        predictor = Jqsp(**sizes, layers=2, loss="huber", scale="log", sum_keys=True, context=True)
+        assert_same_gradients(steps_on_one_and_two(predictor, simulate(21, 30, 0.9), scale=0.5))

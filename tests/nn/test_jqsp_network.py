@@ -3,6 +3,7 @@
 import jax
 import jraph
 import numpy as np
+import optax
 import pytest
 from gradients import as_float64, check_gradients
 from jqsp_cases import predict, random_variables, small_graph
@@ -10,7 +11,7 @@ from jqsp_cases import predict, random_variables, small_graph
 from jqsp_jax.graph.build import with_edges
 from jqsp_jax.graph.packed_adjacency import with_rows
 from jqsp_jax.models.jqsp.predictor import Jqsp
-from jqsp_jax.nn.jqsp.loss import draw_edges, jqsp_objective, take_targets
+from jqsp_jax.nn.jqsp.loss import Targets, draw_edges, jqsp_objective, mean_loss, take_targets
 
 NETWORK = Jqsp(components=2, width=3, attention_width=2, hidden=(6, 5)).network(2)
 PAIRS = np.divmod(np.arange(72), 12)
@@ -28,7 +29,7 @@ def graph():
 
 @pytest.fixture(scope="module")
 def variables(graph):
-    return random_variables(NETWORK, graph, *jax.device_put(PAIRS), scale=0.7)
+    return random_variables(NETWORK, graph, *jax.device_put(PAIRS), scale=0.9)
 
 
 def test_it_equals_the_equations_written_densely(graph, variables):
@@ -76,8 +77,7 @@ def test_withheld_edges_are_neither_inputs_nor_targets(graph):
     assert targets.mask.any(axis=1).tolist() == [True, False, True, True, True, False, False]
     assert not visible.edges["mask"][[7, 20]].any()
     kept = visible.edges["mask"]
-    share = kept.sum() / graph.edges["mask"].sum()
-    np.testing.assert_allclose(visible.edges["value"] * share, graph.edges["value"] * kept, rtol=1e-6)
+    np.testing.assert_array_equal(visible.edges["value"], graph.edges["value"] * kept)
 
 
 def test_every_edge_is_drawn_equally_often(graph):
@@ -112,3 +112,47 @@ def test_the_objective_is_the_mean_squared_error_plus_the_penalty(graph, variabl
     error = (predict(params, visible, targets.user, targets.service) - targets.value)[targets.mask]
     assert terms.error == pytest.approx(np.mean(error**2), rel=1e-4)
     assert loss == pytest.approx(terms.error + 0.3, rel=1e-5)
+
+
+def test_a_huge_value_leaves_the_embeddings_bounded(graph, variables):
+    encode = jax.jit(lambda graph: NETWORK.apply(variables, graph, method="encode"))
+    value = graph.edges["value"].copy()
+    value[0] = 1e9
+    for embeddings in encode(with_edges(graph, value=value)):
+        assert np.abs(embeddings).max() <= np.sqrt(3)  # a root mean square of 1, in one of three elements
+
+
+@pytest.mark.slow
+def test_two_layers_equal_their_equations_and_have_the_right_gradient(graph):
+    network = NETWORK.clone(encoder=NETWORK.encoder.clone(layers=2))
+    variables = random_variables(network, graph, *jax.device_put(PAIRS), scale=0.9)
+    assert "user_attention_1" in variables["params"]["encoder"]
+    found = jax.jit(network.apply)(variables, graph, *PAIRS)
+    np.testing.assert_allclose(found, predict(variables["params"], graph, *PAIRS), rtol=1e-4, atol=1e-4)
+    inputs = as_float64(jax.device_get(take(graph, TARGETS)))
+    check_gradients(
+        lambda variables: jqsp_objective(variables, network, *jax.device_put(inputs), KEY, loss="cauchy")[0],
+        variables,
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "by_hand"),
+    [
+        ("squared", [0.25, 36]),
+        ("absolute", [2 * 0.5, 2 * 6]),
+        ("huber", [0.25 / 2, 2 * 6 - 4 / 2]),
+        ("cauchy", [4 * np.log(1 + 1 / 16), 4 * np.log(10)]),
+        (optax.log_cosh, np.log(np.cosh([0.5, 6]))),
+    ],
+)
+def test_each_loss_and_its_gradient(loss, by_hand):
+    rows = np.zeros(3, int)
+
+    def of(predicted):
+        targets = Targets(rows, rows, np.array([[1.0], [8.0], [0.0]]), np.array([[True], [True], [False]]))
+        return mean_loss(predicted["value"], jax.device_put(targets), loss=loss, width=2.0)
+
+    predicted = {"value": np.array([[1.5], [2.0], [99.0]], np.float32)}
+    assert jax.jit(of)(predicted) == pytest.approx(np.mean(by_hand), rel=1e-5)
+    check_gradients(of, predicted)

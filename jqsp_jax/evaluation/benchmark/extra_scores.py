@@ -159,7 +159,7 @@ def _imported(path: str) -> Any:
     if ":" not in path:
         raise InputError(f"write the metric {path!r} as package:name, such as sklearn.metrics:r2_score")
     try:
-        return registry._import(path)
+        return registry.import_named(path)
     except InputError as error:
         raise InputError(f"cannot import the metric {path}: {error.__cause__}") from error
 

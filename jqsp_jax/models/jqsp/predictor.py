@@ -1,6 +1,5 @@
 """JQSP, as published by Liu, Ding, Kang, Cao and Xiao (2022), doi:10.11959/j.issn.1000-436x.2022107."""
 
-import math
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Annotated, Any
@@ -20,13 +19,15 @@ from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.graph.padding import in_chunks, padded
 from jqsp_jax.models.fallback import with_cold_fallback
 from jqsp_jax.models.interface import Rows, Scorer, Values
-from jqsp_jax.models.jqsp.inputs import scale_of, scaled_graph, untrained_state
+from jqsp_jax.models.jqsp.inputs import ScaleName, scale_of, scaled_graph, untrained_state
 from jqsp_jax.models.jqsp.inspection import inspect_network
 from jqsp_jax.models.jqsp.task import JqspData, JqspTask
 from jqsp_jax.nn.jqsp.anfm import Anfm
 from jqsp_jax.nn.jqsp.fusion import WeightedFusion
+from jqsp_jax.nn.jqsp.loss import L0
 from jqsp_jax.nn.jqsp.mgcn import Mgcn
 from jqsp_jax.nn.jqsp.network import JqspNetwork
+from jqsp_jax.nn.losses import LossName, OwnLoss
 from jqsp_jax.settings import LARGEST_SIZE, Fraction, NonNegative, Positive, Settings, Size, settings_of
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.limits import require_depth, require_width
@@ -36,21 +37,15 @@ from jqsp_jax.training.schedule import TrainingSchedule
 
 ModuleOrClass = type[nn.Module] | nn.Module
 
-# The default length of training is `10 * sqrt(pairs)` steps, within two bounds. These values were tuned on
-# validation pairs of WS-DREAM, except for the upper bound, which limits the time of a fit.
+# By default, training is planned to take `10 * sqrt(pairs)` steps, within two bounds. The plan grows while
+# the validation error still falls. All of these values are tuned choices.
 _STEPS_PER_ROOT_OF_PAIRS = 10
-_MIN_DEFAULT_STEPS = 600
-_MAX_DEFAULT_STEPS = 2200
-# Tuned choices: how often to validate, and the decay of the moving average of the weights.
+_MIN_PLANNED_STEPS = 600
+_MAX_PLANNED_STEPS = 1200
+_STRETCH = 3.0
+_LEAST_GAIN = 0.02  # of the error that the median makes
 _VALIDATIONS = 10
-_AVERAGING = 0.95
-
-# Two guards against one instability. The decoder multiplies features with each other, so features that grow
-# too large make the predictions blow up. Both values are tuned choices.
-_EDGES_AT_FULL_RATE = 160
-"""With more edges per node than this, the first layer's learning rate is lowered."""
-_MAX_ERROR_RATIO = 1.2
-"""The validation edges stay out of the final graph if adding them multiplies their error by more."""
+_AVERAGING = 0.95  # the decay of the moving average of the weights
 
 
 @dataclass(frozen=True)
@@ -73,23 +68,28 @@ class Jqsp(Settings):
         self_attention: Whether the decoder's attention weights are learned. Otherwise they are uniform.
         sum_keys: Whether a node's own features enter its embedding directly, as in MCCF. In the paper they
             act only through the attention weights.
-        l0: The weight of the penalty on open gates. `jqsp_objective` has a different default, 3e-4, which
-            applies only when you call that function yourself.
+        l0: The weight of the penalty on open gates.
         dropout: The dropout rate on the fused embeddings.
-        rate: Adam's peak learning rate, for all weights that have no rate of their own.
+        rate: Adam's peak learning rate, for all weights.
         gate_rate: Adam's constant learning rate for the gates.
-        steps: The number of training steps. By default it grows with the number of pairs.
+        steps: The number of training steps. By default, training goes on while validation improves.
         folds: The inverse of the mask ratio: each step hides one pair in this many, and predicts those pairs
             from the rest. It is not cross-validation.
         validation: The fraction of pairs that is held out to choose the weights to keep.
         encoder: The module that embeds the nodes of one attribute's graph.
         fusion: The module that combines the attributes' embeddings.
         decoder: The module that predicts a pair from its two embeddings.
-        feature_rate: The peak learning rate for the encoder's first layer. The inputs of that layer are
-            mostly near 0, so its weights must grow more than the others. The rate is lowered for a side
-            that has many edges per node.
+        feature_rate: The learning rate that the built-in encoders' first layer has in effect. They scale its
+            output by `feature_rate / rate`, which an encoder's field `feature_gain` receives.
         context: Whether the encoder gets the context of the users and the services, as numbers in
             `graph.nodes["context"]`. The paper uses none.
+        loss: "squared", as in the paper, "absolute", "huber" or "cauchy". Or a function of the scaled
+            predictions and targets that gives the loss of each, such as `optax.log_cosh`.
+        loss_width: The residual, in standard deviations of the scaled values, at which Huber's and Cauchy's
+            loss stop being quadratic.
+        scale: "min-max", as in the paper; "standard", for a mean of 0 and a deviation of 1; or "log", which
+            first takes the logarithm of times and rates.
+        layers: The number of graph layers. The paper has one.
 
     Raises:
         InputError: If a setting is out of its range.
@@ -109,7 +109,7 @@ class Jqsp(Settings):
     hidden: tuple[Size, ...] = (64, 32)
     self_attention: bool = True
     sum_keys: bool = False
-    l0: NonNegative = 1e-3
+    l0: NonNegative = L0
     dropout: Fraction = 0.1
     rate: Positive = 1e-2
     gate_rate: Positive = 5e-2
@@ -119,8 +119,12 @@ class Jqsp(Settings):
     encoder: ModuleOrClass = Mgcn
     fusion: ModuleOrClass = WeightedFusion
     decoder: ModuleOrClass = Anfm
-    feature_rate: Positive = 5e-2  # later settings stand last, so that the others keep their positions
+    feature_rate: Positive = 3e-2  # later settings stand last, so that the others keep their positions
     context: bool = False
+    loss: LossName | OwnLoss = "squared"
+    loss_width: Positive = 0.5
+    scale: ScaleName = "min-max"
+    layers: Size = 1
 
     @property
     def uses_context(self) -> bool:
@@ -132,6 +136,8 @@ class Jqsp(Settings):
         for name, part in {"encoder": self.encoder, "fusion": self.fusion, "decoder": self.decoder}.items():
             if not issubclass(part if isinstance(part, type) else type(part), nn.Module):
                 raise InputError(f"setting {name} cannot be {part!r}: it takes a flax.linen module")
+        if not (isinstance(self.loss, str) or callable(self.loss)):
+            raise InputError(f"setting loss cannot be {self.loss!r}: it takes a name or a function")
 
     def fit(self, data: Measurements, run: Run) -> Fit:
         """Trains the network. `jq.fit` calls this for you.
@@ -151,20 +157,17 @@ class Jqsp(Settings):
         require_width(
             width=self.width, attention_width=self.attention_width, hidden=max(self.hidden, default=0)
         )
-        steps = self.steps or _default_steps(len(data))
-        schedule = TrainingSchedule(steps, validations=_VALIDATIONS, averaging=_AVERAGING)
-        prepared = self.prepare(data, run.seed)
-        trained = train(self.task(data), prepared, schedule, run)
-        state = untrained_state(data, self.context) | {"variables": trained.state}
-
-        # The validation edges now join the graph, although training never saw them. Rarely, one of them
-        # captures the attention of all its node's neighbours. Then the model must go on without them.
-        held_out = np.asarray(prepared.validation[prepared.validation < len(data)])
-        error_without_them = min(entry["validation"] for entry in trained.history)
-        error_with_them = self._scaled_mae(state, data, held_out)
-        if error_with_them > _MAX_ERROR_RATIO * error_without_them:
-            state["withheld"] = held_out
-        return Fit(state, trained.history)
+        require_depth(self.layers, "layers")
+        schedule = TrainingSchedule(
+            self.steps or _planned_steps(len(data)),
+            validations=_VALIDATIONS,
+            averaging=_AVERAGING,
+            stretch=1.0 if self.steps else _STRETCH,
+            least_gain=_LEAST_GAIN,
+        )
+        trained = train(self.task(data), self.prepare(data, run.seed), schedule, run)
+        state = untrained_state(data, self.scale, self.context)
+        return Fit(state | {"variables": trained.state}, trained.history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
         """Embeds all nodes once, so that pairs can then be predicted cheaply.
@@ -229,7 +232,7 @@ class Jqsp(Settings):
         Returns:
             The network, with no parameters yet.
         """
-        offered = settings_of(self) | {"outputs": attributes}
+        offered = settings_of(self) | {"outputs": attributes, "feature_gain": self.feature_rate / self.rate}
         return JqspNetwork(
             encoder=_instantiate(self.encoder, offered),
             fusion=_instantiate(self.fusion, offered),
@@ -241,20 +244,12 @@ class Jqsp(Settings):
         """Builds the task that `fit` gives to the training loop.
 
         Args:
-            data: The training measurements, whose size sets the first layer's learning rates.
+            data: The training measurements.
 
         Returns:
             The initialiser, sampler, loss, validation error and optimiser, as one value.
         """
-        n_edges = np.count_nonzero(~np.isnan(data.values), axis=0).max()
-        return JqspTask(
-            network=self.network(len(data.attributes)),
-            rate=self.rate,
-            user_feature_rate=self._first_layer_rate(n_edges / len(data.users)),
-            service_feature_rate=self._first_layer_rate(n_edges / len(data.services)),
-            gate_rate=self.gate_rate,
-            folds=self.folds,
-        )
+        return JqspTask(self.network(len(data.attributes)), self.rate, self.gate_rate, self.folds, self.loss)
 
     def prepare(self, data: Measurements, seed: int) -> JqspData:
         """Builds the arrays that the task trains on.
@@ -264,34 +259,32 @@ class Jqsp(Settings):
             seed: The seed that chooses the validation pairs.
 
         Returns:
-            The graph of min-max scaled values, its validation edges, and the weight of the penalty.
+            The graph of scaled values, its validation edges, and the numbers that the objective needs.
 
         Raises:
             InputError: If there are too few pairs to hold some out.
         """
-        graph = scaled_graph(untrained_state(data, self.context), data)
+        state = untrained_state(data, self.scale, self.context)
+        graph = scaled_graph(state, data)
         held_out = np.flatnonzero(hold_out(data, self.validation, seed))
         # The length depends only on the padded graph, so splits of one density share a compiled program.
         n_edges = edge_count(graph)
         length = int(self.validation * n_edges) + 1
-        return JqspData(graph, padded(held_out, length, fill=n_edges), self.l0)
-
-    def _first_layer_rate(self, edges_per_node: float) -> float:
-        """The learning rate for the first layer of one side.
-
-        Adam moves all of a node's weights together, so its features move in proportion to its number of
-        edges. The divisor is a whole number, so that splits of one density share a compiled program.
-        """
-        return self.feature_rate / math.ceil(edges_per_node / _EDGES_AT_FULL_RATE)
-
-    def _scaled_mae(self, state: Tree, data: Measurements, pairs: Rows) -> float:
-        """The fitted model's mean absolute error on these pairs of `data`, in the units of validation."""
-        predicted = self.scorer(state, data)(data.user[pairs], data.service[pairs])
-        return float(np.nanmean(np.abs(predicted - data.values[pairs]) / scale_of(state).spread))
+        scale = scale_of(state)
+        deviation = np.nanstd(scale.transform(data.values), axis=0)
+        error_of_median = np.nanmean(np.abs(data.values - np.nanmedian(data.values, axis=0)), axis=0)
+        return JqspData(
+            graph,
+            padded(held_out, length, fill=n_edges),
+            self.l0,
+            scale,
+            loss_width=self.loss_width * np.where(deviation > 0, deviation, 1),
+            error_of_median=np.where(error_of_median > 0, error_of_median / scale.unit, 1),
+        )
 
 
-def _default_steps(pairs: int) -> int:
-    return int(np.clip(_STEPS_PER_ROOT_OF_PAIRS * pairs**0.5, _MIN_DEFAULT_STEPS, _MAX_DEFAULT_STEPS))
+def _planned_steps(pairs: int) -> int:
+    return int(np.clip(_STEPS_PER_ROOT_OF_PAIRS * pairs**0.5, _MIN_PLANNED_STEPS, _MAX_PLANNED_STEPS))
 
 
 def _instantiate(part: ModuleOrClass, offered: dict[str, Any]) -> nn.Module:

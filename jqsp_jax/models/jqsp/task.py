@@ -1,8 +1,7 @@
 """What the training loop needs to train JQSP: its data, loss, validation error and optimiser."""
 
-import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,17 +9,15 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jqsp_jax.core.scale import Scale
 from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.nn.jqsp.gates import MAX_LOG_ALPHA, is_gate
 from jqsp_jax.nn.jqsp.loss import draw_edges, jqsp_objective, take_targets
 from jqsp_jax.nn.jqsp.network import JqspNetwork
+from jqsp_jax.nn.losses import LossName, OwnLoss
 from jqsp_jax.nn.shard import Shard
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.schedule import cosine
-
-# The paths of the first layer in `Mgcn` and in `MlpEncoder`. In another encoder, a parameter gets the first
-# layer's learning rate only if it has such a path, for example by being named "user_kernel".
-_FIRST_LAYER = re.compile(r"encoder/(?P<side>user|service)(_decomposer/|_)kernel")
 
 _WARM_UP = 0.05  # the fraction of the steps over which the learning rate rises; a tuned choice
 _ADAM_B2 = 0.99  # a tuned choice
@@ -34,11 +31,17 @@ class JqspData(NamedTuple):
         graph: All training pairs.
         validation: The indices of the held-out edges, padded with an index past the last edge.
         l0: The weight of the penalty. It is data, so that a sweep over it compiles only once.
+        scale: The scale of the graph's values.
+        loss_width: Where each attribute's loss stops being quadratic, in scaled values.
+        error_of_median: Each attribute's MAE if its median is predicted, in multiples of the scale's unit.
     """
 
     graph: PackedGraph
     validation: Int[Array | np.ndarray, " pair"]
     l0: float
+    scale: Scale
+    loss_width: Float[Array | np.ndarray, " attribute"]
+    error_of_median: Float[Array | np.ndarray, " attribute"]
 
 
 @dataclass(frozen=True)
@@ -47,19 +50,17 @@ class JqspTask:
 
     Attributes:
         network: The network to train.
-        rate: The peak learning rate of all weights that have no rate of their own.
-        user_feature_rate: The peak learning rate of the layer that gives the users' features.
-        service_feature_rate: The same for the services' features.
+        rate: The peak learning rate of the weights.
         gate_rate: The constant learning rate of the gates.
         folds: Each step hides one edge in this many.
+        loss_function: The loss of a prediction.
     """
 
     network: JqspNetwork
     rate: float
-    user_feature_rate: float
-    service_feature_rate: float
     gate_rate: float
     folds: int
+    loss_function: LossName | OwnLoss
 
     def initialise(self, key: PRNGKeyArray, data: JqspData) -> Tree:
         """The network's initial variables."""
@@ -78,39 +79,41 @@ class JqspTask:
         """The objective on the edges in `batch`. Validation edges are neither inputs nor targets."""
         graph, targets = take_targets(shared.graph, batch, withheld=shared.validation)
         loss, terms = jqsp_objective(
-            variables, self.network, graph, targets, _fast_prng_key(key), l0=shared.l0, shard=shard
+            variables,
+            self.network,
+            graph,
+            targets,
+            _fast_prng_key(key),
+            l0=shared.l0,
+            shard=shard,
+            loss=self.loss_function,
+            loss_width=shared.loss_width,
         )
         return loss, terms.mutable
 
     def validate(self, variables: Tree, data: JqspData) -> Float[Array, ""]:
-        """The MAE in scaled units. RMSE follows a few outliers, and would stop while MAE still falls."""
+        """The MAE as a fraction of that of the median, averaged over the attributes.
+
+        RMSE follows a few outliers, and would stop while MAE still falls.
+        """
         graph, targets = take_targets(data.graph, data.validation)
         predicted = jnp.asarray(self.network.apply(variables, graph, targets.user, targets.service))
-        return jnp.mean(jnp.abs(jnp.clip(predicted, 0, 1) - targets.value), where=targets.mask)
+        scale = jax.tree.map(lambda column: column[None], data.scale)
+        predicted = scale.unwarp(predicted, jnp).clip(scale.least / scale.unit, scale.most / scale.unit)
+        error = jnp.abs(predicted - scale.unwarp(targets.value, jnp)) / data.error_of_median[None]
+        return jnp.mean(error, where=targets.mask)
 
     def optimiser(self, steps: Int[Array, ""]) -> optax.GradientTransformation:
-        """Adam, with separate learning rates for the gates, each side's first layer, and the rest."""
-
-        def scheduled_adam(rate: float) -> optax.GradientTransformation:
-            return optax.adam(cosine(rate, steps, warm_up=_WARM_UP), b2=_ADAM_B2, eps=_ADAM_EPSILON)
-
-        groups = {
-            "gates": optax.chain(
-                optax.adam(self.gate_rate), optax.stateless_with_tree_map(_clip_gate_update)
-            ),
-            "user": scheduled_adam(self.user_feature_rate),
-            "service": scheduled_adam(self.service_feature_rate),
-            "others": scheduled_adam(self.rate),
-        }
-        return optax.partition(groups, lambda params: jax.tree.map_with_path(_group_of, is_gate(params)))
+        """Adam, with one learning rate for the gates and one for all weights."""
+        gates = optax.chain(optax.adam(self.gate_rate), optax.stateless_with_tree_map(_clip_gate_update))
+        weights = optax.adam(cosine(self.rate, steps, warm_up=_WARM_UP), b2=_ADAM_B2, eps=_ADAM_EPSILON)
+        return optax.partition({"gates": gates, "weights": weights}, _groups)
 
 
-def _group_of(path: jax.tree_util.KeyPath[Any], gate: bool) -> str:
-    """The optimiser's group for the parameter at this path."""
-    if gate:
-        return "gates"
-    first_layer = _FIRST_LAYER.fullmatch(jax.tree_util.keystr(path, simple=True, separator="/"))
-    return first_layer["side"] if first_layer else "others"
+def _groups(params: Tree) -> Tree:
+    """The optimiser's group for each parameter."""
+    groups: Tree = jax.tree.map(lambda gate: "gates" if gate else "weights", is_gate(params))
+    return groups
 
 
 def _fast_prng_key(key: PRNGKeyArray) -> PRNGKeyArray:

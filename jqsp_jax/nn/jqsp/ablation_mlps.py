@@ -6,7 +6,8 @@ from jaxtyping import Array, Float, Int
 
 from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.nn.jqsp.encoders import all_nodes, context_terms
-from jqsp_jax.nn.jqsp.segment_ops import EdgeView, edge_views, value_sum
+from jqsp_jax.nn.jqsp.features import FEATURE_GAIN, kernel_initialiser, node_features
+from jqsp_jax.nn.jqsp.segment_ops import EdgeView, edge_views
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
 _glorot = nn.initializers.glorot_uniform()
@@ -20,10 +21,12 @@ class MlpEncoder(nn.Module):
     ```
 
     `X` is the matrix of scaled values. A user's input is its row, and a service's is its column. Each side
-    has its own weights. If the graph has `nodes["context"]`, a dense map of it is added in the first layer.
+    has its own weights. The product is normalised as in `Decomposer`.
+    If the graph has `nodes["context"]`, a dense map of it is added in the first layer.
 
     Attributes:
         width: The embedding dimension.
+        feature_gain: How many times as fast as the other layers the first one learns.
 
     Examples:
         >>> import jax
@@ -37,6 +40,7 @@ class MlpEncoder(nn.Module):
     """
 
     width: int = 64
+    feature_gain: float = FEATURE_GAIN
 
     @nn.compact
     def __call__(
@@ -54,10 +58,15 @@ class MlpEncoder(nn.Module):
         """
 
         def embed(side: str, near: EdgeView, far: EdgeView, context: Array | float) -> Array:
-            kernel = self.param(f"{side}_kernel", _glorot, (far.n_nodes, self.width))
+            kernel = self.param(
+                f"{side}_kernel", kernel_initialiser(self.feature_gain), (far.n_nodes, self.width)
+            )
             bias = self.param(f"{side}_bias", nn.initializers.zeros, (self.width,))
-            projected = value_sum(shard, near, far, kernel[:, None])[:, 0]  # as a single component
-            hidden = nn.relu(projected + context + bias[None])
+            as_one_component = kernel[:, None]
+            projected = node_features(
+                self, f"{side}_log_gain", self.feature_gain, (near, far), as_one_component, shard
+            )
+            hidden = nn.relu(projected[:, 0] + context + bias[None])
             return nn.Dense(self.width, kernel_init=_glorot, name=f"{side}_output")(hidden)
 
         by_user, by_service = edge_views(packed, shard)

@@ -11,11 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, ScalarLike
 
-from jqsp_jax.graph.build import AnyGraph, GraphT, edge_count, edge_ends, hide_edges, with_edges
+from jqsp_jax.errors import InputError
+from jqsp_jax.graph.build import AnyGraph, GraphT, edge_count, edge_ends, hide_edges
 from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.nn.jqsp.gates import l0_penalty
 from jqsp_jax.nn.jqsp.network import JqspNetwork
+from jqsp_jax.nn.losses import LOSSES, LossName, OwnLoss
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
+
+L0 = 3e-4
+"""The default weight of the penalty on open gates."""
 
 
 class Targets(NamedTuple):
@@ -50,7 +55,7 @@ class LossTerms(NamedTuple):
     """The parts of the objective.
 
     Attributes:
-        error: The mean squared error.
+        error: The mean loss.
         penalty: The expected fraction of open gates.
         mutable: The new state of Flax collections such as "batch_stats".
     """
@@ -93,8 +98,7 @@ def take_targets(
 ) -> tuple[GraphT, Targets]:
     """Moves some edges out of the graph and into targets, so that no label is also an input.
 
-    The remaining values are divided by the fraction of values that remain, as in dropout. That keeps a
-    node's features as large as they are in the whole graph.
+    The other edges keep their values, so an encoder sees the same scale in training and in prediction.
 
     Args:
         graph: A graph of scaled values, from `build_graph` or from `with_rows`.
@@ -114,10 +118,9 @@ def take_targets(
         >>> calls = pd.DataFrame({"user": ["a", "b"], "service": ["x", "x"], "rt": [1, 3]})
         >>> visible, targets = jax.jit(take_targets)(build_graph(jq.read(calls)), np.array([0]))
         >>> targets.value.tolist(), visible.edges["value"].tolist()[:2]
-        ([[1.0]], [[0.0], [6.0]])
+        ([[1.0]], [[0.0], [3.0]])
     """
     graph = jax.tree.map(jnp.asarray, graph)
-    count_before = graph.edges["mask"].sum()
     if withheld is not None:
         graph = hide_edges(graph, withheld)
 
@@ -131,18 +134,28 @@ def take_targets(
         value=at_edges(graph.edges["value"]),
         mask=at_edges(graph.edges["mask"]),
     )
-    graph = hide_edges(graph, edges)
-    count_after = jnp.maximum(graph.edges["mask"].sum(), 1)
-    values = graph.edges["value"] * (count_before / count_after)
-    return with_edges(graph, value=values), targets
+    return hide_edges(graph, edges), targets
 
 
-def squared_error(
-    predicted: Float[Array, "pair attribute"], targets: Targets, shard: Shard = ONE_DEVICE
+def mean_loss(
+    predicted: Float[Array, "pair attribute"],
+    targets: Targets,
+    shard: Shard = ONE_DEVICE,
+    loss: LossName | OwnLoss = "squared",
+    width: Float[Array | np.ndarray, " attribute"] | float = 1.0,
 ) -> Float[Array, ""]:
-    """The mean squared error over the measured targets of all devices (equation 27)."""
-    total = jnp.sum(jnp.square(predicted - targets.value) * targets.mask)
-    return shard.sum(total) / jnp.maximum(shard.sum(targets.mask.sum()), 1)
+    """The mean loss over the measured targets of all devices (equation 27)."""
+    # A user's loss may not be finite at a blank, so each blank becomes a perfect prediction of 1.
+    predicted, value = (jnp.where(targets.mask, each, 1) for each in (predicted, targets.value))
+    if callable(loss):
+        losses = loss(predicted, value)
+        if jnp.shape(losses) != value.shape:
+            raise InputError(f"a loss must give one number per value, and not the shape {jnp.shape(losses)}")
+    else:
+        # Every loss then has about the size of the squared one, so one weight of the penalty suits all.
+        row = jnp.reshape(width, (1, -1))
+        losses = jnp.square(row) * LOSSES[loss]((predicted - value) / row)
+    return shard.sum(jnp.sum(losses, where=targets.mask)) / jnp.maximum(shard.sum(targets.mask.sum()), 1)
 
 
 def jqsp_objective(
@@ -152,10 +165,12 @@ def jqsp_objective(
     targets: Targets,
     key: PRNGKeyArray,
     *,
-    l0: ScalarLike = 3e-4,
+    l0: ScalarLike = L0,
     shard: Shard = ONE_DEVICE,
+    loss: LossName | OwnLoss = "squared",
+    loss_width: Float[Array | np.ndarray, " attribute"] | float = 1.0,
 ) -> tuple[Float[Array, ""], LossTerms]:
-    """Computes the mean squared error plus `l0` times the expected fraction of open gates (equation 28).
+    """Computes the mean loss plus `l0` times the expected fraction of open gates (equation 28).
 
     Args:
         variables: The network's Flax variables.
@@ -163,9 +178,10 @@ def jqsp_objective(
         graph: The graph that `take_targets` returned.
         targets: The targets that `take_targets` returned.
         key: The random key for the gates and the dropout.
-        l0: The weight of the penalty. This default is not that of the model `Jqsp`, which passes its own
-            setting, 1e-3 by default. Pass `l0=1e-3` to train on the same objective.
+        l0: The weight of the penalty.
         shard: This device's part of the work.
+        loss: "squared", "absolute", "huber", "cauchy", or a function of the predictions and the targets.
+        loss_width: The residual, in scaled values, at which Huber's and Cauchy's loss stop being quadratic.
 
     Returns:
         The objective, and its parts: `error`, `penalty` and `mutable`. Use `jax.grad(..., has_aux=True)`.
@@ -181,7 +197,7 @@ def jqsp_objective(
         ...     init_key, edge_key, noise_key = jax.random.split(key, 3)
         ...     visible, targets = take_targets(graph, draw_edges(edge_key, graph))
         ...     variables = network.init(init_key, visible, targets.user, targets.service)
-        ...     return jqsp_objective(variables, network, visible, targets, noise_key, l0=1e-3)
+        ...     return jqsp_objective(variables, network, visible, targets, noise_key)
         >>> loss, terms = jax.eval_shape(first_loss, jax.random.key(0))
         >>> loss.shape, terms._fields
         ((), ('error', 'penalty', 'mutable'))
@@ -197,6 +213,6 @@ def jqsp_objective(
         rngs={"noise": key},
         mutable=[name for name in variables if name != "params"],
     )
-    error = squared_error(predicted, targets, shard)
+    error = mean_loss(predicted, targets, shard, loss, loss_width)
     penalty = l0_penalty(variables["params"])
     return error + l0 * penalty, LossTerms(error, penalty, dict(mutable))

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jqsp_jax.graph.packed_adjacency import PackedGraph
 from jqsp_jax.nn.jqsp.encoders import all_nodes, context_terms
+from jqsp_jax.nn.jqsp.features import FEATURE_GAIN, bounded, kernel_initialiser, node_features
 from jqsp_jax.nn.jqsp.gates import HardConcrete
 from jqsp_jax.nn.jqsp.segment_ops import (
     NEGATIVE_SLOPE,
@@ -18,7 +19,6 @@ from jqsp_jax.nn.jqsp.segment_ops import (
     attention_sum,
     attention_weights,
     edge_views,
-    value_sum,
 )
 from jqsp_jax.nn.shard import ONE_DEVICE, Shard
 
@@ -42,6 +42,9 @@ class Mgcn(nn.Module):
         components: The number of components, the paper's `M`.
         width: The embedding dimension, the paper's `d`.
         sum_keys: See `Combiner`.
+        layers: The number of graph layers; the paper has one. Each one before the last adds what a node
+            gathers from its neighbours to its features.
+        feature_gain: See `Decomposer`.
 
     Examples:
         >>> import jax
@@ -57,6 +60,8 @@ class Mgcn(nn.Module):
     components: int = 3
     width: int = 64
     sum_keys: bool = False
+    layers: int = 1
+    feature_gain: float = FEATURE_GAIN
 
     @nn.compact
     def __call__(
@@ -75,23 +80,30 @@ class Mgcn(nn.Module):
         by_user, by_service = edge_views(packed, shard)
 
         # Decompose (1-2).
-        user_features = Decomposer(self.components, self.width, name="user_decomposer")(
+        user_features = Decomposer(self.components, self.width, self.feature_gain, name="user_decomposer")(
             by_user, by_service, train=train, shard=shard
         )
-        service_features = Decomposer(self.components, self.width, name="service_decomposer")(
-            by_service, by_user, train=train, shard=shard
-        )
+        service_features = Decomposer(
+            self.components, self.width, self.feature_gain, name="service_decomposer"
+        )(by_service, by_user, train=train, shard=shard)
         user_context, service_context = context_terms(packed, (self.components, self.width))
         user_features += user_context
         service_features += service_context
 
         # Attend to the neighbours (3-5).
-        user_gathered = NeighbourAttention(name="user_attention")(
-            by_user, by_service, user_features, service_features, shard=shard
-        )
-        service_gathered = NeighbourAttention(name="service_attention")(
-            by_service, by_user, service_features, user_features, shard=shard
-        )
+        def gather(suffix: str, users: Array, services: Array) -> tuple[Array, Array]:
+            of_users = NeighbourAttention(name=f"user_attention{suffix}")
+            of_services = NeighbourAttention(name=f"service_attention{suffix}")
+            return (
+                of_users(by_user, by_service, users, services, shard=shard),
+                of_services(by_service, by_user, services, users, shard=shard),
+            )
+
+        for layer in range(1, self.layers):
+            user_gathered, service_gathered = gather(f"_{layer}", user_features, service_features)
+            user_features = bounded(user_features + user_gathered)
+            service_features = bounded(service_features + service_gathered)
+        user_gathered, service_gathered = gather("", user_features, service_features)
 
         # Combine the components (6-9).
         score = nn.Dense(1, kernel_init=_glorot(), name="score")
@@ -107,11 +119,13 @@ class Decomposer(nn.Module):
     s_m(j) = X[j, :] @ (gate * W_m)      W: [neighbour, component, width]
     ```
 
-    Each row of each `W_m` has one `HardConcrete` gate.
+    Each row of each `W_m` has one `HardConcrete` gate. The result is then divided by the node's number of
+    edges, and its size is bounded; `features.py` says how and why.
 
     Attributes:
         components: The number of components.
         width: The dimension of each component.
+        feature_gain: How many times as fast as the other layers this one learns.
 
     Examples:
         >>> import jax
@@ -129,6 +143,7 @@ class Decomposer(nn.Module):
 
     components: int
     width: int
+    feature_gain: float = FEATURE_GAIN
 
     @nn.compact
     def __call__(
@@ -145,11 +160,10 @@ class Decomposer(nn.Module):
         Returns:
             The features `s` of each node.
         """
-        n_neighbours = far.n_nodes
-        he_normal = nn.initializers.normal((2 / n_neighbours) ** 0.5)
-        kernel = self.param("kernel", he_normal, (n_neighbours, self.components, self.width))
+        shape = far.n_nodes, self.components, self.width
+        kernel = self.param("kernel", kernel_initialiser(self.feature_gain), shape)
         gated_kernel = HardConcrete(name="gates")(kernel, train=train)
-        return value_sum(shard, near, far, gated_kernel)
+        return node_features(self, "log_gain", self.feature_gain, (near, far), gated_kernel, shard)
 
 
 class NeighbourAttention(nn.Module):
