@@ -48,6 +48,7 @@ nav:
       - jqsp-plus.md
       - gp.md
       - jqsp.md
+      - graph.md
       - two-tower.md
       - baselines.md
   - Choosing and explaining:

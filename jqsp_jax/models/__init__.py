@@ -6,9 +6,9 @@ Read it in this order:
 2. `baselines/`: the simplest predictors. `fallback` is their answer to cold start.
 3. `model`: `fit`, `load` and `Model`. It uses `prediction_table`, `batches`, `availability`,
    `newcomers` and `trust`, and `next_period` joins a predictor with the timeline of its log.
-4. `jqsp_plus/` (the default), `gp/`, `coordinates/`, `jqsp/`, `two_tower/` and `dnm/`. In each, `predictor`
-   has the settings and the methods. The Flax module is in `nn/`, under the same name. `pool/` has what the
-   first three share.
+4. `jqsp_plus/` (the default), `gp/`, `coordinates/`, `jqsp/`, `two_tower/`, `dnm/`, `ldcf/` and `lightgcn/`.
+   In each, `predictor` has the settings and the methods. The Flax module is in `nn/`, under the same name.
+   `pool/` has what the first three share, and `minibatch/` what the last three do.
 5. `registry`: the predictors by name.
 6. `file`, `own_code` and `migrations/`: the model file. `summary` is what `jqsp info` prints.
 """
