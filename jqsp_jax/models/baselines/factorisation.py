@@ -5,6 +5,7 @@ model with biases adds two columns: the user's bias and 1 for a user, and 1 and 
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from typing import ClassVar, NamedTuple
@@ -16,8 +17,8 @@ from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.memory import require_memory
 from jqsp_jax.models.baselines.dot_products import DotProducts, stacked
 from jqsp_jax.models.baselines.measured_pairs import Factors, Iterate, PerPair
-from jqsp_jax.models.baselines.separately import fit_separately
 from jqsp_jax.models.fallback import node_means
+from jqsp_jax.models.separately import fit_separately
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.run import Fit, History, Run
 
@@ -68,7 +69,7 @@ class Factorisation(DotProducts, ABC):
         """Factorises each attribute in turn. The history holds the sum of their losses."""
         self._require_memory(data)
         states, history = fit_separately(self._fit_attribute, data, run)
-        return Fit(stacked(states, data, clip=self.penalty is None), history)
+        return Fit(stacked(states, data, clip=self.penalty is None), _summed(history))
 
     def _factor_columns(self) -> slice:
         return slice(self.rank)
@@ -128,6 +129,14 @@ def random_start(data: Measurements, rank: int, random: np.random.Generator) -> 
 def pairs_per_node(data: Measurements) -> list[float]:
     """Returns the mean number of pairs of a measured user, and of a measured service."""
     return [len(data) / np.count_nonzero(~data.cold(side)) for side in SIDES]
+
+
+def _summed(history: History) -> History:
+    """Adds up the attributes' losses at each step. Every attribute has the same steps."""
+    losses: defaultdict[float, float] = defaultdict(float)
+    for entry in history:
+        losses[entry["step"]] += entry["loss"]
+    return [{"step": step, "loss": loss} for step, loss in losses.items()]
 
 
 def _unit(data: Measurements, tuning: Tuning) -> float:

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.models.interface import Scorer
 from jqsp_jax.models.jqsp.predictor import Jqsp, ModuleOrClass
+from jqsp_jax.models.separately import fit_separately
 from jqsp_jax.nn.jqsp.ablation_mlps import MlpDecoder, MlpEncoder
 from jqsp_jax.settings import NonNegative, settings_of
 from jqsp_jax.storage import Tree
@@ -50,17 +51,9 @@ class SingleMgcn(Jqsp):
     joint = False
 
     def fit(self, data: Measurements, run: Run) -> Fit:
-        """Fits the models in turn. Their histories are averaged, as the joint loss averages attributes."""
-        names = data.attribute_names
-        fits = [
-            self._single_model.fit(data.select(name), run.part(number, len(names)))
-            for number, name in enumerate(names)
-        ]
-        history = [
-            {key: float(np.mean([entry[key] for entry in entries])) for key in entries[0]}
-            for entries in zip(*(fit.history for fit in fits), strict=True)
-        ]
-        return Fit({"models": [fit.state for fit in fits]}, history)
+        """Fits the models in turn. Each trains for as long as its own validation error falls."""
+        states, history = fit_separately(self._single_model.fit, data, run)
+        return Fit({"models": states}, history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
         """Predicts each attribute with its own model."""

@@ -15,11 +15,11 @@ from annotated_types import Gt
 
 from jqsp_jax.core.column_names import SIDES
 from jqsp_jax.core.measurements import Measurements
-from jqsp_jax.models.baselines.separately import fit_separately
 from jqsp_jax.models.interface import Scorer
 from jqsp_jax.models.minibatch.fields import Codes, FieldName, learn_vocabularies, table_rows
 from jqsp_jax.models.minibatch.scoring import network_scorer
 from jqsp_jax.models.minibatch.task import PairTask, batch_size, prepare
+from jqsp_jax.models.separately import fit_separately
 from jqsp_jax.nn.ldcf.network import LdcfNetwork
 from jqsp_jax.nn.losses import LossName
 from jqsp_jax.settings import Fraction, Positive, Settings, Size

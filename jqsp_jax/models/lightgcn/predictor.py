@@ -18,9 +18,9 @@ from jaxtyping import Array, Float
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.graph import build_graph
 from jqsp_jax.models.baselines.dot_products import DotProducts, stacked
-from jqsp_jax.models.baselines.separately import fit_separately
 from jqsp_jax.models.lightgcn.task import GraphInputs, LightGcnTask
 from jqsp_jax.models.minibatch.task import prepare
+from jqsp_jax.models.separately import fit_separately
 from jqsp_jax.nn.lightgcn.network import LightGcnNetwork
 from jqsp_jax.nn.losses import LossName
 from jqsp_jax.settings import Count, Fraction, NonNegative, Positive, Size

@@ -28,6 +28,7 @@ from jqsp_jax.core.scale import Scale
 from jqsp_jax.core.splits import hold_out
 from jqsp_jax.graph import in_chunks
 from jqsp_jax.models.interface import Rows, Scorer, Values
+from jqsp_jax.models.separately import fit_separately
 from jqsp_jax.models.two_tower.batches import TowerPairs, shuffled_batches
 from jqsp_jax.models.two_tower.inputs import encode_fields, learn_fields, tower_field
 from jqsp_jax.models.two_tower.presets import Preset, PresetName, choose_preset
@@ -37,7 +38,7 @@ from jqsp_jax.settings import Fraction, NonNegative, Positive, Settings, Size, s
 from jqsp_jax.storage import Tree
 from jqsp_jax.training.limits import require_width
 from jqsp_jax.training.loop import train
-from jqsp_jax.training.run import Fit, History, Run
+from jqsp_jax.training.run import Fit, Run
 from jqsp_jax.training.schedule import TrainingSchedule
 
 _NODES_PER_CHUNK = 1024  # bounds the memory that a tower takes at prediction
@@ -87,15 +88,9 @@ class TwoTower(Settings):
 
     def fit(self, data: Measurements, run: Run) -> Fit:
         """Trains the towers of each attribute in turn."""
-        count = len(data.attributes)
-        towers = []
-        history = History()
-        for number, attribute in enumerate(data.attributes):
-            fit = _fit_attribute(
-                data.select(attribute.name), self._preset(attribute), run.part(number, count)
-            )
-            towers.append(fit.state)
-            history += [entry | {"attribute": number} if count > 1 else entry for entry in fit.history]
+        towers, history = fit_separately(
+            lambda one, part: _fit_attribute(one, self._preset(one.attributes[0]), part), data, run
+        )
         return Fit({"towers": towers}, history)
 
     def scorer(self, state: Tree, data: Measurements) -> Scorer:
