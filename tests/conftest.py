@@ -41,6 +41,15 @@ def pytest_runtest_setup(item):
         pytest.skip("needs two GPUs, and runs with -m gpus")
 
 
+@pytest.fixture
+def quick_compiler():
+    """Turns the compiler's optimisations off, for a slow test whose programs serve no other test."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     return Path(os.environ["JQSP_DATA"])

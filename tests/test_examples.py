@@ -66,6 +66,7 @@ def script(name):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiler")
 def test_an_encoder_of_stock_layers_learns_from_both_sides():
     data = jq.simulate(30, 60)
     random = np.random.default_rng(0)
@@ -78,6 +79,7 @@ def test_an_encoder_of_stock_layers_learns_from_both_sides():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiler")
 def test_a_pmap_loop_on_two_devices_trains_as_on_one():
     data = jq.simulate(12, 20)
     (one, one_norms), (two, two_norms) = (script("own_pmap_loop")(data, count, 10, 4) for count in (1, 2))

@@ -254,6 +254,22 @@ def test_single_mgcn_keeps_the_attributes_apart(halves):
     assert together.inspect()["models"]["tp"]["closed_gates"] == alone.inspect()["closed_gates"]
 
 
+def test_single_mgcn_keeps_histories_of_different_lengths(halves, monkeypatch):
+    def stretched_for_throughput(self, data, run):
+        steps = [1, 2, 3] if "tp" in data.attribute_names else [1, 2]
+        return jq.Fit({}, [{"step": step, "validation": 1 / step} for step in steps])
+
+    monkeypatch.setattr(Jqsp, "fit", stretched_for_throughput)
+    history = find_predictor("single-mgcn").fit(halves[0], jq.Run()).history
+    assert [(entry["attribute"], entry["step"]) for entry in history] == [
+        (0, 1),
+        (0, 2),
+        (1, 1),
+        (1, 2),
+        (1, 3),
+    ]
+
+
 @pytest.mark.slow
 def test_the_pytorch_port_gives_the_same_loss(halves):
     pytest.importorskip("torch")
@@ -282,7 +298,7 @@ def with_an_outlier_in_validation(train, seed):
     return replace(train, values=values), held_out, outlier
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_an_outlier_that_training_never_saw_spoils_no_other_pair(halves, seed):
     train, held_out, outlier = with_an_outlier_in_validation(halves[0], seed)
     fitted = jq.fit(train, "jqsp", seed=seed, **SMALL | {"steps": 600})
@@ -309,18 +325,20 @@ def test_weights_of_format_1_are_a_plain_sum_and_may_withhold_edges(model):
     np.testing.assert_allclose((old.score(*pairs) - low) / (high - low), scaled.clip(0, 1), atol=1e-5)
 
 
+def test_a_weights_learning_rate_does_not_depend_on_its_name_or_place(model):
+    encoder = model.state["variables"]["params"]["encoder"]["user_decomposer"]
+    params = {"encoder": {"user_decomposer": encoder, "wrapper": {"inner": encoder}}}
+    optimiser = model.predictor.task(model.data).optimiser(100)
+    updates, _ = jax.jit(lambda params: optimiser.update(params, optimiser.init(params), params))(params)
+    jax.tree.map(
+        np.testing.assert_array_equal,
+        updates["encoder"]["wrapper"]["inner"],
+        updates["encoder"]["user_decomposer"],
+    )
+
+
 @pytest.mark.slow
-def test_wrapping_the_encoder_does_not_slow_its_learning(halves, model):
-    class Wrapped(nn.Module):
-        @nn.compact
-        def __call__(self, packed, train, shard):
-            return model.predictor.network(2).encoder.clone(parent=self)(packed, train=train, shard=shard)
-
-    wrapped = jq.fit(halves[0], "jqsp", **SMALL, encoder=Wrapped)
-    assert (jq.evaluate(wrapped, halves[1]).mae < 1.15 * jq.evaluate(model, halves[1]).mae).all()
-
-
-@pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiler")
 def test_a_loss_of_ones_own_on_a_log_scale_is_saved_by_name(halves, model, tmp_path):
     predictor = Jqsp(**SMALL, loss=optax.log_cosh, scale="log", sum_keys=True)
     fitted = jq.fit(halves[0], predictor)

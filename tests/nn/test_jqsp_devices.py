@@ -60,6 +60,7 @@ def test_two_gpus_give_the_raw_gradient_of_one(capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiler")
 def test_two_devices_agree_with_one_under_the_other_settings():
     with jax.default_matmul_precision("highest"):
         sizes = {"components": 2, "width": 4, "attention_width": 2, "hidden": (4,)}

@@ -97,6 +97,7 @@ def test_the_context_enters_as_in_the_dense_equations(described):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("encoder", [Mgcn, MlpEncoder])
+@pytest.mark.usefixtures("quick_compiler")
 def test_gradients_with_context(encoder, described):
     variables = initialise(encoder, described)
     assert "context" in variables["params"]["encoder"]
@@ -110,6 +111,7 @@ def test_the_benchmark_gives_context_only_when_the_setting_asks():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiler")
 def test_a_model_with_context_is_saved_and_takes_newcomers(tmp_path):
     train, test = jq.split(jq.simulate(12, 20), density=0.5, seed=0)
     model = jq.fit(train, "jqsp", context=True, steps=30, **TINY)

@@ -123,6 +123,7 @@ def test_a_huge_value_leaves_the_embeddings_bounded(graph, variables):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiler")
 def test_two_layers_equal_their_equations_and_have_the_right_gradient(graph):
     network = NETWORK.clone(encoder=NETWORK.encoder.clone(layers=2))
     variables = random_variables(network, graph, *jax.device_put(PAIRS), scale=0.9)

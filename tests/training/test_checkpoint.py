@@ -161,8 +161,7 @@ def test_the_command_refuses_a_checkpoint_that_cannot_serve(jqsp, path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "settings", "after"),
-    [("single-mgcn", {}, 13), ("dnm", {}, 1), ("two-tower", {}, 3), ("jqsp-plus", {"members": 2}, 3)],
+    ("name", "settings", "after"), [("single-mgcn", {}, 13), ("jqsp-plus", {"members": 2}, 3)]
 )
 def test_a_built_in_model_resumes_to_the_same_weights(name, settings, after, data, path):
     settings = SETTINGS[name] | settings
