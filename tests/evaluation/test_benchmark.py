@@ -231,7 +231,7 @@ def test_an_outside_rival_joins_through_files(bench, tmp_path):
         ({"densities": [0.4, 1.5]}, "density"),
         ({"runs": 0}, "runs must be 1 or more"),
         ({"shard": (3, 2)}, "no shard 3 of 2"),
-        ({"gains_over": "dnm"}, "Gains need a model"),
+        ({"gains_over": "dnm"}, "reference must be a model"),
         ({"test": []}, "not both"),
         ({"test": [], "densities": None}, "test tables is empty"),
     ],

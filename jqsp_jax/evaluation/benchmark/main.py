@@ -306,7 +306,7 @@ def _labels(models: list[str], outside: Mapping[str, PathLike], references: list
         raise InputError(f"{taken.pop()} names both a model and outside predictions; rename the latter")
     for name in references:
         if name is not None and name not in labels:
-            raise unknown("model", name, labels, "Gains need a model of this benchmark.")
+            raise unknown("model", name, labels, "The reference must be a model of this benchmark.")
     return labels
 
 

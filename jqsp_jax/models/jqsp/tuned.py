@@ -1,4 +1,4 @@
-"""JQSP's architecture, with the best of the choices that its paper leaves open or makes badly."""
+"""JQSP's architecture, with the settings that did best on validation pairs."""
 
 from dataclasses import dataclass
 

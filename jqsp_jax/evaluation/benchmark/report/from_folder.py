@@ -35,7 +35,7 @@ def report_folder(
     labels = results.runs["model"].unique().tolist()
     for name in (gains_over, against):
         if name is not None and name not in labels:
-            raise unknown("model", name, labels, "Gains need a model of this report.")
+            raise unknown("model", name, labels, "The reference must be a model of this report.")
     results = replace(
         results, gains_over=gains_over or against or results.gains_over, against=against or results.against
     )

@@ -112,7 +112,9 @@ def settings_table(results: Results) -> ReportTable:
             rows.append(["" if number else name, line.replace("\N{NBSP}", " ")])
     note = "Models that are not listed have no settings, or ran elsewhere."
     if len(results.sweeps):
-        note += " Where a sweep chose different values for different runs, a slash separates them."
+        note += (
+            " Where a sweep chose different values for different runs or attributes, a slash separates them."
+        )
     return ReportTable("Settings", ["Model", "Settings"], rows, label_columns=2, note=note)
 
 
