@@ -41,8 +41,9 @@ ModuleOrClass = type[nn.Module] | nn.Module
 # the validation error still falls. All of these values are tuned choices.
 _STEPS_PER_ROOT_OF_PAIRS = 10
 _MIN_PLANNED_STEPS = 600
-_MAX_PLANNED_STEPS = 1200
+_MAX_PLANNED_STEPS = 2000
 _STRETCH = 3.0
+_MAX_STEPS = 3000
 _LEAST_GAIN = 0.02  # of the error that the median makes
 _VALIDATIONS = 10
 _AVERAGING = 0.95  # the decay of the moving average of the weights
@@ -110,7 +111,7 @@ class Jqsp(Settings):
     self_attention: bool = True
     sum_keys: bool = False
     l0: NonNegative = L0
-    dropout: Fraction = 0.1
+    dropout: Fraction = 0.02
     rate: Positive = 1e-2
     gate_rate: Positive = 5e-2
     steps: Size | None = None
@@ -158,11 +159,12 @@ class Jqsp(Settings):
             width=self.width, attention_width=self.attention_width, hidden=max(self.hidden, default=0)
         )
         require_depth(self.layers, "layers")
+        steps = self.steps or _planned_steps(len(data))
         schedule = TrainingSchedule(
-            self.steps or _planned_steps(len(data)),
+            steps,
             validations=_VALIDATIONS,
             averaging=_AVERAGING,
-            stretch=1.0 if self.steps else _STRETCH,
+            stretch=1.0 if self.steps else min(_STRETCH, _MAX_STEPS / steps),
             least_gain=_LEAST_GAIN,
         )
         trained = train(self.task(data), self.prepare(data, run.seed), schedule, run)
