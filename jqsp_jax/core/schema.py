@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from jqsp_jax.core.attributes import Attribute, Kind
 from jqsp_jax.core.column_names import Side
 from jqsp_jax.core.fields import FieldKind, Role
+from jqsp_jax.core.file_format import FileFormat, SchemaPart
 from jqsp_jax.core.units import UNITS
 from jqsp_jax.errors import InputError, unknown
 
@@ -18,43 +19,7 @@ TIME_FORMATS = ("date", "day-first", "month-first", *TICKS_PER_SECOND, "spreadsh
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Part:
-    """A table of the schema's TOML form, in which a misspelt key is an error."""
-
-    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
-
-
-@dataclass(frozen=True, kw_only=True)
-class FileFormat(_Part):
-    """How the log is written. Whatever is None is detected.
-
-    Attributes:
-        encoding: That of text files which are not in Unicode, such as "cp1251".
-        separator: The character between cells.
-        decimal: The decimal mark. It settles numbers such as `1.250`.
-        header_row: The number of the row that names the columns, from 1.
-        sheet: The name of a workbook's sheet.
-    """
-
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: Literal[".", ","] | None = None
-    header_row: int | None = None
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.separator is not None and not (len(self.separator) == 1 and self.separator.isascii()):
-            raise InputError(f'the separator is one character, such as ";" or "\\t", not {self.separator!r}')
-        if self.header_row is not None and self.header_row < 1:
-            raise InputError(f"rows are numbered from 1, so the header cannot be in row {self.header_row}")
-
-    def for_other_tables(self) -> "FileFormat":
-        """The part that also holds for the user's other tables, such as context and pairs."""
-        return FileFormat(encoding=self.encoding, decimal=self.decimal)
-
-
-@dataclass(frozen=True, kw_only=True)
-class TimeColumn(_Part):
+class TimeColumn(SchemaPart):
     """The column that says when each call was made.
 
     Attributes:
@@ -80,7 +45,7 @@ class TimeColumn(_Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttributeColumn(_Part):
+class AttributeColumn(SchemaPart):
     """A column of measured values.
 
     Attributes:
@@ -109,7 +74,7 @@ class AttributeColumn(_Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OutcomeColumn(_Part):
+class OutcomeColumn(SchemaPart):
     """A column that tells whether calls succeeded.
 
     Attributes:
@@ -130,7 +95,7 @@ class OutcomeColumn(_Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Schema(_Part):
+class Schema(SchemaPart):
     """What the columns of a log mean.
 
     `read` guesses whatever a schema leaves out. The complete schema stays with the measurements and with

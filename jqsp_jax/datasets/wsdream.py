@@ -12,9 +12,10 @@ from jaxtyping import Float
 
 from jqsp_jax.core.attributes import Attribute
 from jqsp_jax.core.column_names import Side
+from jqsp_jax.core.file_format import FileFormat
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.nodes import Nodes
-from jqsp_jax.core.schema import FileFormat, Schema
+from jqsp_jax.core.schema import Schema
 from jqsp_jax.errors import InputError, listing
 from jqsp_jax.ingest.context import join_context
 from jqsp_jax.io.csv import read_text_table

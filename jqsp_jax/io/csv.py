@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from jqsp_jax.core.schema import FileFormat
+from jqsp_jax.core.file_format import FileFormat
 from jqsp_jax.errors import InputError
 from jqsp_jax.io.encoding import to_utf8
 from jqsp_jax.io.header import HEADER_WITHIN, RULE, Row, filled_width, header_row, ragged, spans, under_header

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from jqsp_jax.core.schema import FileFormat
+from jqsp_jax.core.file_format import FileFormat
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.io.csv import read_text_table

@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from jqsp_jax.core.schema import FileFormat
+from jqsp_jax.core.file_format import FileFormat
 from jqsp_jax.errors import InputError, unknown
 from jqsp_jax.io.header import HEADER_WITHIN, Row, filled_width, header_row, ragged, under_header
 
