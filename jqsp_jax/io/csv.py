@@ -15,8 +15,20 @@ import pyarrow.csv
 
 from jqsp_jax.core.file_format import FileFormat
 from jqsp_jax.errors import InputError
+from jqsp_jax.io.annotated import is_annotated, read_annotated
 from jqsp_jax.io.encoding import to_utf8
-from jqsp_jax.io.header import HEADER_WITHIN, RULE, Row, filled_width, header_row, ragged, spans, under_header
+from jqsp_jax.io.header import (
+    HEADER_WITHIN,
+    RULE,
+    Row,
+    filled_width,
+    header_row,
+    ragged,
+    spans,
+    under_header,
+    with_header,
+)
+from jqsp_jax.io.lines import is_spaced, leading_comments, single_spaced, without_comments
 from jqsp_jax.io.table import Table
 
 _SAMPLE = 1 << 18  # bytes
@@ -34,36 +46,54 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(limit)
 
 
-@_long_cells()
 def read_text_table(raw: bytes, name: str, encoding: str | None, stated: FileFormat) -> Table:
     """Reads delimited text. `name` is for messages, and `encoding` overrides what is stated or detected."""
     text, code_page = to_utf8(raw, name, encoding, stated.encoding)
-    skipped = (stated.header_row or 1) - 1
-    lines = text[:_SAMPLE].splitlines(keepends=True)
-    if len(text) > _SAMPLE and len(lines) > 1:
+    if is_annotated(text):
+        table = read_annotated(text, name, _read_block)
+    else:
+        table = _read_block(without_comments(text, stated.comment), name, stated)
+    return replace(table, encoding=code_page)
+
+
+@_long_cells()
+def _read_block(text: bytes, name: str, stated: FileFormat) -> Table:
+    """Reads UTF-8 text that holds one table."""
+    blank = re.match(rb"[\r\n]*", text).end()  # type: ignore[union-attr]  # it always matches
+    start, skipped = (0, 0) if stated.header_row else (blank, len(text[:blank].splitlines()))
+    lines = text[start : start + _SAMPLE].splitlines(keepends=True)
+    if len(text) > start + _SAMPLE and len(lines) > 1:
         lines.pop()  # it is cut short
-    start = sum(map(len, lines[:skipped]))
-    lines = lines[skipped : skipped + 3 * HEADER_WITHIN]
-    decoded = [line.decode(errors="ignore") for line in lines]  # the sample may end inside a character
-    candidates = range(min(len(decoded), 1 if stated.header_row else HEADER_WITHIN))
+    above = stated.header_row - 1 if stated.header_row else leading_comments(lines)
+    decoded = [line.decode(errors="ignore") for line in lines[above : above + 3 * HEADER_WITHIN]]
+    candidates = range(min(len(decoded), 1 if stated.header_row or stated.header else HEADER_WITHIN))
     separators = [stated.separator or _separator(decoded[at:]) for at in candidates]
     views = [_rows(decoded[at:], separator) for at, separator in enumerate(separators)]
     at = header_row(views, name)
-    header, *sample = views[at]
+    if not stated.separator and filled_width(views[at][0]) == 1:
+        spaced = [_rows(decoded[at:], " ") for at in candidates]
+        if is_spaced(spaced[spaced_at := header_row(spaced, name)], stated.header):
+            views, at, separators = spaced, spaced_at, [" "] * len(spaced)
+    header, *sample = [list(stated.header), *views[at]] if stated.header else views[at]
     usual = Counter(len(row) for row in sample if len(row) >= filled_width(header)).most_common(1)
-    body = pa.py_buffer(text).slice(start + sum(map(len, lines[:at])))
+    start += sum(map(len, lines[: above + at]))
+    skipped += above + at
+    body = pa.py_buffer(text).slice(start)
+    if separators[at] == " ":
+        body = pa.py_buffer(single_spaced(text[start:]))
     grid = _parse(
-        body, separators[at], usual[0][0] if usual else len(header), filled_width(header), name, skipped + at
+        body, separators[at], usual[0][0] if usual else len(header), filled_width(header), name, skipped
     )
     if b'"' in text and any(cells.str.contains("[\r\n]").any() for _, cells in grid.items()):
-        _check_quotes(body, separators[at], name, skipped + at)
+        _check_quotes(body, separators[at], name, skipped)
     # Arrow keeps quotation marks that follow a space, as in `"a", "b"`.
     if b' "' in text:
         grid = grid.apply(lambda cells: cells.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
     # `write_table` puts an apostrophe before what a spreadsheet would run as a formula.
     if re.search(rb"'[=+@-]", text):
         grid = grid.apply(lambda cells: cells.str.replace(r"^'('*[=+@-])", r"\1", regex=True))
-    return replace(Table.of(name, under_header(grid, name)), separator=separators[at], encoding=code_page)
+    cells = under_header(with_header(grid, stated.header) if stated.header else grid, name)
+    return replace(Table.of(name, cells), separator=separators[at])
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -79,6 +109,8 @@ def _separator(lines: Sequence[str]) -> str:
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[Row]:
+    if separator == " ":
+        lines = [single_spaced(line.encode()).decode() for line in lines]
     return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)] or [[]]
 
 

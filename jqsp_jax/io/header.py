@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jqsp_jax.core.column_names import names_an_id
+from jqsp_jax.core.column_names import names_an_id, normalise
 from jqsp_jax.errors import InputError
 from jqsp_jax.io.numbers import share_of_numbers
 
@@ -46,6 +46,15 @@ def spans(rows: Sequence[Row]) -> bool:
     width = filled_width(rows[0])
     below = [row for row in rows[1:] if any(row)]
     return 2 * sum(filled_width(row) <= width <= len(row) for row in below) >= len(below)
+
+
+def with_header(grid: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
+    """A grid of text under the names that a schema gives. A first row that repeats them is dropped."""
+    names = [*header, *[""] * (grid.shape[1] - len(header))]
+    grid = grid.set_axis(range(grid.shape[1]), axis=1).reindex(columns=range(len(names)), fill_value="")
+    if len(grid) and list(map(normalise, grid.iloc[0].str.strip())) == list(map(normalise, names)):
+        grid = grid.iloc[1:]
+    return pd.concat([pd.DataFrame([names], dtype="str"), grid.astype("str")])
 
 
 def under_header(grid: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Named columns of cells, whatever file they came from."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,6 +29,8 @@ class Table:
         encoding: That of a text file, unless it is in Unicode.
         decimal: The decimal mark, if the user has stated it.
         readers: Who may read the file.
+        lists: The columns of a JSON file that hold lists of objects or of numbers, as text.
+        parts: For files that were joined, each one's name and what was added to its row numbers.
     """
 
     name: str
@@ -37,6 +40,8 @@ class Table:
     encoding: str | None = None
     decimal: str | None = None
     readers: Readers = EVERYONE
+    lists: tuple[str, ...] = ()
+    parts: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def of(cls, name: str, cells: pd.DataFrame) -> "Table":
@@ -56,7 +61,10 @@ class Table:
 
     def where(self, row: int, column: str | None = None) -> str:
         """The place of a row, counted from 0, or of a cell, for a message."""
-        return f"{self.name}, row {self.row_numbers[row]}" + (f", column {column!r}" if column else "")
+        number = self.row_numbers[row]
+        parts = self.parts or ((self.name, 0),)
+        name, added = parts[max(bisect_left(parts, number, key=lambda part: part[1]) - 1, 0)]
+        return f"{name}, row {number - added}" + (f", column {column!r}" if column else "")
 
     def find(self, name: str | None) -> str | None:
         """The column with this name, or else the only one that differs in case and punctuation."""

@@ -15,10 +15,11 @@ import pandas as pd
 
 from jqsp_jax.core.file_format import FileFormat
 from jqsp_jax.errors import InputError, unknown
-from jqsp_jax.io.header import HEADER_WITHIN, Row, filled_width, header_row, ragged, under_header
+from jqsp_jax.io.header import HEADER_WITHIN, Row, filled_width, header_row, ragged, under_header, with_header
 
 logger = logging.getLogger(__name__)
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 MAX_WORKBOOK_BYTES = 1 << 29
 MAX_WORKBOOK_CELLS = 50_000_000  # with the blank ones to the left of a filled one
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # in a number format, where % would not scale the number
@@ -43,16 +44,16 @@ def workbook_cells(path: Path, stated: FileFormat) -> pd.DataFrame:
     top = list(islice(rows.values(), 3 * HEADER_WITHIN))
     widest = max(map(len, top), default=0)
     top = [row + [""] * (widest - len(row)) for row in top]
-    at = header_row(
-        [top[at:] for at in range(min(len(top), 1 if stated.header_row else HEADER_WITHIN))], str(path)
-    )
-    width = filled_width(top[at])
+    within = 1 if stated.header_row or stated.header else HEADER_WITHIN
+    at = header_row([top[at:] for at in range(min(len(top), within))], str(path))
+    width = len(stated.header) if stated.header else filled_width(top[at])
     _check_size(path, width * len(rows))
     table = dict(islice(rows.items(), at, None))
     for number, row in table.items():
         if len(row) > width:
             raise ragged(str(path), number, len(row), width)
-    return under_header(pd.DataFrame(table.values(), index=list(table), dtype="str").fillna(""), str(path))
+    grid = pd.DataFrame(table.values(), index=list(table), dtype="str").fillna("")
+    return under_header(with_header(grid, stated.header) if stated.header else grid, str(path))
 
 
 def _filled_rows(path: Path, name: str | None) -> Iterator[tuple[int, Row]]:
