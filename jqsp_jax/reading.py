@@ -1,7 +1,8 @@
 """From a user's files to measurements.
 
-A file goes this way: `io` reads it as a `Table`, `ingest.infer` completes its `Schema`, `ingest.apply` makes
-`Calls` of it, and `Measurements` is their snapshot. A known data set needs none of that.
+A file goes this way: `io` reads it as a `Table`, `ingest.opening` gives that a row per call, `ingest.infer`
+completes its `Schema`, `ingest.apply` makes `Calls` of it, and `Measurements` is their snapshot. A known data
+set needs none of that.
 """
 
 import logging
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jqsp_jax.core.column_names import SIDES, Side
 from jqsp_jax.core.measurements import Measurements
@@ -26,17 +26,17 @@ from jqsp_jax.ingest.arguments import SchemaArguments, listed
 from jqsp_jax.ingest.context import with_context
 from jqsp_jax.ingest.logs import measure_first_log, measure_later_log, renumbered
 from jqsp_jax.ingest.notes import note_context
-from jqsp_jax.ingest.schema_file import load_schema, schema_text
+from jqsp_jax.ingest.opening import Sources, open_later_log, stated_schema
+from jqsp_jax.ingest.schema_file import schema_text
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.io.header import EmptyTableError
-from jqsp_jax.io.parquet import parquet_parts
 from jqsp_jax.io.table import Table
 
 logger = logging.getLogger(__name__)
 
 
 def read(
-    source: Source,
+    source: Sources,
     *,
     users: Source | None = None,
     services: Source | None = None,
@@ -63,14 +63,14 @@ def read(
     what was read.
 
     Args:
-        source: A table with a row per call (a path or a DataFrame), a WS-DREAM folder or zip, or a MovieLens
-            folder.
+        source: A log: a path, `-` for standard input, a DataFrame, a list of these, or a folder of files.
+            Or a WS-DREAM folder or zip, or a MovieLens folder.
         users: A context table with a row per user. An id without measurements becomes a cold node.
         services: The same for the services.
         nodes: One context table in place of those two. It says that the log is a mesh: its users and its
             services are the same nodes.
-        schema: What the columns mean: a `Schema`, or a TOML file such as `schema` writes. The next
-            arguments win over it.
+        schema: What the columns mean: a `Schema`, a TOML file such as `schema` writes, or the name of a
+            preset. The next arguments win over it.
         attributes: The measured columns. By default, those named like a measure of quality. Where a name
             does not tell the kind, add it: "total:time", or likewise ":rate", ":share" or ":rating".
         user_column: The column of user ids.
@@ -116,24 +116,25 @@ def read(
         is_for_a_log = replace(arguments, attributes=None, aggregate=None) != SchemaArguments()
         if is_for_a_log or any(given is not None for given in (nodes, schema, since, until, weight)):
             raise InputError(
-                f"{source} is a data set with no columns and no times, so only its attributes can be chosen"
+                f"{path} is a data set with no columns and no times, so only its attributes can be chosen"
             )
         data = with_context(_read_data_set(path, arguments, encoding), users, services, encoding, first=True)
         note_context(data)
+        name = str(path)
     else:
-        stated = _stated(schema, is_mesh=nodes is not None)
-        table = _read_first_log(source, stated, encoding)
-        complete = arguments.infer(table.without([weight] if weight else []), stated).settled()
+        log = arguments.open(source, _stated(schema, is_mesh=nodes is not None), encoding)
+        table, stated, name = log.table, log.stated, log.table.name
+        complete = arguments.infer(log, weight).settled()
         context = _context_tables(*both_sides(users, services, nodes), stated, encoding)
         data = measure_first_log(
             table, complete, stated, context, (since, until), weight and table.column(weight)
         )
-    _check_values(data, "the DataFrame" if isinstance(source, pd.DataFrame) else str(source))
+    _check_values(data, name)
     return data
 
 
 def read_more(
-    source: Source | Measurements,
+    source: Sources | Measurements,
     like: Measurements,
     *,
     users: Source | None = None,
@@ -175,18 +176,15 @@ def read_more(
     if isinstance(source, Measurements):
         check_already_read(source, schema=schema, since=since, until=until, weight=weight)
         return with_context(renumbered(source, like), users, services, encoding)
-    stated = _stated(schema)
     try:
-        table = read_table(
-            source, encoding=encoding, stated=like.schema.file if schema is None else stated.file
-        )
+        log = open_later_log(source, like, _stated(schema), encoding)
     except EmptyTableError:
-        table = None
-    if table is None or not len(table):
+        log = None
+    if log is None or not len(log.table):
         logger.info("The log has no rows.")
         data = Measurements.of(like.calls.take(np.empty(0, int)), like.attributes, like.schema)
     else:
-        data = measure_later_log(table, like, stated, (since, until), weight and table.column(weight))
+        data = measure_later_log(log, like, (since, until), weight and log.table.column(weight))
     return with_context(data, users, services, encoding)
 
 
@@ -206,7 +204,7 @@ def check_already_read(
 
 
 def schema(
-    source: Source,
+    source: Sources,
     *,
     users: Source | None = None,
     services: Source | None = None,
@@ -243,11 +241,12 @@ def schema(
         >>> "[outcomes.success]" in jq.schema("data/probes.csv")
         True
     """
-    if _data_set_path(source) is not None:
-        raise InputError(f"{source} is a data set whose layout is known, so it has no schema; give a log")
-    stated = _stated(schema, is_mesh=nodes is not None)
-    table = _read_first_log(source, stated, encoding)
-    complete, questions = SchemaArguments(**arguments).infer(table, stated)
+    if (path := _data_set_path(source)) is not None:
+        raise InputError(f"{path} is a data set whose layout is known, so it has no schema; give a log")
+    given = SchemaArguments(**arguments)
+    log = given.open(source, _stated(schema, is_mesh=nodes is not None), encoding)
+    table, stated = log.table, log.stated
+    complete, questions = given.infer(log)
     context = _context_tables(*both_sides(users, services, nodes), stated, encoding)
     for question in questions:
         logger.warning(f"{question.text} {question.advice}".strip())
@@ -279,17 +278,8 @@ def both_sides(
 
 
 def _stated(schema: Schema | PathLike | None, *, is_mesh: bool = False) -> Schema:
-    stated = Schema() if schema is None else schema if isinstance(schema, Schema) else load_schema(schema)
+    stated = stated_schema(schema)
     return replace(stated, mesh=True) if is_mesh else stated
-
-
-def _read_first_log(source: Source, stated: Schema, encoding: str | None) -> Table:
-    table = read_table(source, encoding=encoding, stated=stated.file)
-    if not len(table):
-        raise InputError(
-            f"{table.name} has no rows below its header ({listing(table.columns)}); add measurements"
-        )
-    return table
 
 
 def _context_tables(
@@ -302,13 +292,13 @@ def _context_tables(
     }
 
 
-def _data_set_path(source: Source) -> Path | None:
-    """A folder with no table in it counts too, so that the message says what a folder may hold."""
+def _data_set_path(source: Sources) -> Path | None:
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
     if not isinstance(source, str | os.PathLike):
         return None
     path = as_path(source)
-    is_data_set = is_wsdream(path) or is_movielens(path) or (path.is_dir() and not any(parquet_parts(path)))
-    return path if is_data_set else None
+    return path if is_wsdream(path) or is_movielens(path) else None
 
 
 def _read_data_set(path: Path, arguments: SchemaArguments, encoding: str | None) -> Measurements:

@@ -10,7 +10,7 @@ import click
 
 from jqsp_jax.cli.options import chosen_predictor, level_option, model_options, report_devices
 from jqsp_jax.cli.output import print_table, progress_bar
-from jqsp_jax.cli.reading import reading_options, side_files
+from jqsp_jax.cli.reading import data_argument, reading_options, side_files
 from jqsp_jax.files import check_output
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _METRICS = {
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @click.option(
     "--periods", type=int, metavar="N", help="How many periods to replay.  [default: a fifth, at most 20]"
 )
@@ -40,7 +40,7 @@ _METRICS = {
 @level_option
 @reading_options
 def backtest(
-    data: str,
+    data: tuple[str, ...],
     periods: int | None,
     hide: float,
     as_json: bool,
@@ -66,7 +66,7 @@ def backtest(
         from jqsp_jax.explanation.plot import PLOT_FILE, check_plot_path
 
         check_plot_path(plot)
-        check_output(plot, [data, *side_files(reading)], PLOT_FILE)
+        check_output(plot, [*data, *side_files(reading)], PLOT_FILE)
     measurements = jq.read(data, **reading)
     if uses_jax:
         report_devices(1)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from jqsp_jax.cli.options import parse_settings
-from jqsp_jax.cli.reading import reading_options, side_files
+from jqsp_jax.cli.reading import data_argument, reading_options, side_files
 from jqsp_jax.cli.report import print_results
 
 
@@ -34,7 +34,7 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @click.option("-o", "--output", required=True, metavar="DIR", help="Where the runs and the report go.")
 @click.option(
     "--models",
@@ -96,7 +96,7 @@ def _parse_outside(ctx: click.Context, option: click.Parameter, texts: tuple[str
 @click.option("--reuse-stale", is_flag=True, help="Keep stored runs although the code has changed since.")
 @reading_options
 def benchmark(
-    data: str,
+    data: tuple[str, ...],
     output: str,
     models: str | None,
     densities: list[float] | None,
@@ -134,7 +134,7 @@ def benchmark(
     from jqsp_jax.evaluation.benchmark.main import DEFAULT_MODELS
     from jqsp_jax.evaluation.benchmark.report.writing import check_inputs
 
-    check_inputs(output, [data, *tests, *side_files(reading)], export_splits=export_splits)
+    check_inputs(output, [*data, *tests, *side_files(reading)], export_splits=export_splits)
     measurements = jq.read(data, weight=None if tests else weight, **reading)
     test_data = [
         jq.read_more(test, measurements, weight=weight, encoding=reading["encoding"]) for test in tests

@@ -106,13 +106,15 @@ def _with_interval(values: Sequence[float]) -> str:
 
 @click.command()
 @model_argument
-@click.argument("test")
+@click.argument("test", nargs=-1, required=True)
 @click.option("--weight", metavar="COLUMN", help="The column that says how much each pair counts.")
 @batch_options
 @level_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, keyed by attribute.")
 @predictor_option
-def evaluate(model_path: str, test: str, as_json: bool, predictor: str | None, **options: Any) -> None:
+def evaluate(
+    model_path: str, test: tuple[str, ...], as_json: bool, predictor: str | None, **options: Any
+) -> None:
     """Score a model on held-out measurements."""
     import jqsp_jax as jq
 

@@ -7,6 +7,9 @@ import click
 
 from jqsp_jax.cli.options import Command, with_options
 
+data_argument = click.argument("data", nargs=-1, required=True)
+"""One log: files, a folder of them, or `-` for standard input."""
+
 _CONTEXT = (
     click.option("--users", metavar="TABLE", help="A table that describes the users, one row per id."),
     click.option("--services", metavar="TABLE", help="A table that describes the services, one row per id."),
@@ -14,7 +17,9 @@ _CONTEXT = (
     click.option("--encoding", metavar="NAME", help="Of the text files, if it is detected wrongly."),
 )
 _BATCH = (
-    click.option("--schema", metavar="FILE", help="What the columns mean, as `jqsp schema` prints it."),
+    click.option(
+        "--schema", metavar="FILE|PRESET", help="What the columns mean, as `jqsp schema` prints it."
+    ),
     click.option("--since", metavar="TIME", help="Leave out the calls before this time."),
     click.option("--until", metavar="TIME", help="Leave out the calls at or after this time."),
 )

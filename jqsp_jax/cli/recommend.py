@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
     from jqsp_jax.selection.ranking import GoodEnd
 
+_WHOM = "give either --user ID or --all-users"
+
 _voters_option = click.option(
     "--voters", type=click.IntRange(min=1), default=20, show_default=True, help="How many users vote."
 )
@@ -85,12 +87,12 @@ def recommend(
 ) -> None:
     """List the best services for a user.
 
-    A new user needs only a row in a table given with --users. The exit code is 1 if no service meets the
-    requirements.
+    A model with one user needs no --user. A new user needs only a row in a table given with --users. The
+    exit code is 1 if no service meets the requirements.
     """
-    if bool(user) == all_users:
-        raise click.UsageError("give either --user ID or --all-users")
-    if (vote or prefer) and len(user) != 1:
+    if user and all_users:
+        raise click.UsageError(_WHOM)
+    if (vote or prefer) and (all_users or len(user) > 1):
         raise click.UsageError("--prefer and --vote take exactly one --user")
     if vote:
         _refuse_options(["prefer"], "with --vote")
@@ -106,6 +108,10 @@ def recommend(
     check_table_output(output, [model_path, options["among"], prefer, users, services], as_json)
 
     model = jq.load(model_path, predictor).described(users, services, encoding=options["encoding"])
+    if not user and not all_users:
+        if len(model.data.users) != 1:
+            raise click.UsageError(_WHOM)
+        user = (str(model.data.users.ids[0]),)
     options |= {} if k is None else {"k": k}
     tables: Iterator[pd.DataFrame]
     if vote:

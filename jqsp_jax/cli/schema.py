@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from jqsp_jax.cli.reading import reading_options, side_files
+from jqsp_jax.cli.reading import data_argument, reading_options, side_files
 from jqsp_jax.files import check_output, replacing
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @click.option("-o", "--output", metavar="FILE", help="Write to this file; by default, to standard output.")
 @reading_options
-def schema(data: str, output: str | None, **reading: Any) -> None:
+def schema(data: tuple[str, ...], output: str | None, **reading: Any) -> None:
     """Show what the columns of a log are taken to mean.
 
     The result is TOML. Correct it where a guess is wrong, and give it to `fit` as --schema.
@@ -23,7 +23,7 @@ def schema(data: str, output: str | None, **reading: Any) -> None:
     if output in (None, "-"):
         click.echo(jq.schema(data, **reading), nl=False)
         return
-    check_output(str(output), [data, *side_files(reading)], SCHEMA_FILE)
+    check_output(str(output), [*data, *side_files(reading)], SCHEMA_FILE)
     text = jq.schema(data, **reading)
     with replacing(str(output), SCHEMA_FILE) as draft:
         draft.write_text(text, encoding="utf-8")

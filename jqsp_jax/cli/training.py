@@ -13,7 +13,7 @@ from jqsp_jax.cli.options import (
     report_devices,
 )
 from jqsp_jax.cli.output import printable, progress_bar
-from jqsp_jax.cli.reading import batch_options, reading_options, side_files
+from jqsp_jax.cli.reading import batch_options, data_argument, reading_options, side_files
 from jqsp_jax.errors import InputError
 from jqsp_jax.files import as_path, check_output, exclusive
 
@@ -23,7 +23,7 @@ _output_option = click.option(
 
 
 @click.command()
-@click.argument("data")
+@data_argument
 @_output_option
 @reading_options
 @model_options
@@ -40,7 +40,7 @@ _output_option = click.option(
     help="Save a network's training here after each validation. The same command then resumes from it.",
 )
 def fit(
-    data: str,
+    data: tuple[str, ...],
     output: str,
     model: str,
     effort: str | None,
@@ -53,14 +53,15 @@ def fit(
 ) -> None:
     """Fit a model to measurements.
 
-    DATA is a table with a row per call, or a WS-DREAM or MovieLens folder.
+    DATA is a log: one file or several, a folder of them, or - for standard input. What well-known tools
+    write is recognised. DATA may also be a WS-DREAM or MovieLens folder.
     """
     import jqsp_jax as jq
     from jqsp_jax.storage import file_kind
 
     writes = cluster is None or cluster[2] == 0
     if writes:
-        check_output(output, [data, *side_files(reading)], file_kind("model"))
+        check_output(output, [*data, *side_files(reading)], file_kind("model"))
     if checkpoint is not None:
         _check_checkpoint(checkpoint, output, processes=cluster[1] if cluster else 1)
     if cluster:
@@ -95,16 +96,18 @@ def _check_checkpoint(checkpoint: str, output: str, processes: int) -> None:
 
 @click.command()
 @model_argument
-@click.argument("data")
+@data_argument
 @_output_option
 @batch_options
 @predictor_option
-def update(model_path: str, data: str, output: str, predictor: str | None, **context: Any) -> None:
+def update(
+    model_path: str, data: tuple[str, ...], output: str, predictor: str | None, **context: Any
+) -> None:
     """Add calls, users and services with no retraining."""
     import jqsp_jax as jq
     from jqsp_jax.storage import file_kind
 
-    check_output(output, [data, context["users"], context["services"]], file_kind("model"))
+    check_output(output, [*data, context["users"], context["services"]], file_kind("model"))
     with exclusive(output):  # overlapping updates take turns, so that each builds on the one before
         model = jq.load(model_path, predictor).update(data, **context)
         model.save(output)

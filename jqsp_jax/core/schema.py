@@ -9,6 +9,7 @@ from jqsp_jax.core.attributes import Attribute, Kind
 from jqsp_jax.core.column_names import Side
 from jqsp_jax.core.fields import FieldKind, Role
 from jqsp_jax.core.file_format import FileFormat, SchemaPart
+from jqsp_jax.core.layout import Layout, fits, with_tuples
 from jqsp_jax.core.units import UNITS
 from jqsp_jax.errors import InputError, unknown
 
@@ -54,6 +55,7 @@ class AttributeColumn(SchemaPart):
         unit_column: A column that gives each row's own unit. Values are then converted to `unit`.
         timeout: A value of this or more is no measurement, but marks a call that failed.
         from_outcomes: Whether this is the fraction of calls that succeeded, and not a column of the log.
+        unit_in_cells: Whether each cell has its own unit, as in `40 ms`. Values are then converted to `unit`.
     """
 
     kind: Kind | None = None
@@ -61,6 +63,7 @@ class AttributeColumn(SchemaPart):
     unit_column: str | None = None
     timeout: float | None = None
     from_outcomes: bool = False
+    unit_in_cells: bool = False
 
     def __post_init__(self) -> None:
         if self.kind is not None and self.unit is not None and self.unit not in UNITS[self.kind]:
@@ -117,6 +120,10 @@ class Schema(SchemaPart):
         ignore: Columns that play no part, whatever else the schema says of them.
         file: How the log is written.
         mesh: Whether an id that is both a user and a service names one node.
+        layout: How the log's table is rearranged first. The other fields name the columns of the result.
+        preset: The name of the preset that this schema is, or builds on; "none" if none may be recognised.
+        signature: For a preset, the fields that a file must have to be recognised.
+        file_names: For a preset, patterns of which such a file's name must fit one.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -140,6 +147,10 @@ class Schema(SchemaPart):
     ignore: tuple[str, ...] = ()
     file: FileFormat = field(default_factory=FileFormat)
     mesh: bool | None = None
+    layout: Layout = field(default_factory=Layout)
+    preset: str | None = None
+    signature: tuple[str, ...] = ()
+    file_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.aggregate not in get_args(Aggregate):
@@ -154,6 +165,22 @@ class Schema(SchemaPart):
         if self.time is not None:
             named += [self.time.column, self.time.time_of_day]
         return {name for name in named if name is not None}
+
+    @property
+    def is_preset(self) -> bool:
+        """Whether it says how to recognise its files. It may then name columns that one of them lacks."""
+        return bool(self.signature or self.file_names)
+
+    def is_unused(self, column: str) -> bool:
+        """Tells whether no part may be guessed for a column.
+
+        Args:
+            column: Its name.
+
+        Returns:
+            True if it fits a pattern of the layout's `unused`.
+        """
+        return fits(column, self.layout.unused)
 
     def id_column(self, side: Side) -> str:
         """Names the column of ids.
@@ -198,15 +225,10 @@ class Schema(SchemaPart):
         Returns:
             The schema.
         """
-        parts = _with_tuples(tree)
-        parts["time"] = tree["time"] and TimeColumn(**tree["time"])
-        parts["attributes"] = {name: AttributeColumn(**part) for name, part in tree["attributes"].items()}
-        parts["outcomes"] = {
-            name: OutcomeColumn(**_with_tuples(part)) for name, part in tree["outcomes"].items()
-        }
-        parts["file"] = FileFormat(**tree["file"])
+        parts = with_tuples(tree)
+        parts["time"] = parts["time"] and TimeColumn(**parts["time"])
+        parts["attributes"] = {name: AttributeColumn(**part) for name, part in parts["attributes"].items()}
+        parts["outcomes"] = {name: OutcomeColumn(**part) for name, part in parts["outcomes"].items()}
+        parts["file"] = FileFormat(**parts["file"])
+        parts["layout"] = Layout.from_tree(parts.get("layout", {}))
         return cls(**parts)
-
-
-def _with_tuples(tree: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in tree.items()}

@@ -15,6 +15,7 @@ from jqsp_jax.evaluation.held_out import HeldOutPairs
 from jqsp_jax.evaluation.protocol import score_predictions
 from jqsp_jax.files import PathLike
 from jqsp_jax.ingest.context import with_nodes
+from jqsp_jax.ingest.opening import Sources
 from jqsp_jax.io.formats import Source
 from jqsp_jax.models.interface import HasDistribution
 from jqsp_jax.models.model import Model, check_level
@@ -26,7 +27,7 @@ _WARM_AND_COLD = ["warm_mae", "warm_rmse", "cold_mae", "cold_rmse"]
 
 def evaluate(
     model: Model,
-    test: Source | Measurements,
+    test: Sources | Measurements,
     *,
     weight: str | None = None,
     level: float = 0.9,

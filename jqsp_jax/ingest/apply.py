@@ -12,6 +12,7 @@ from jqsp_jax.core.nodes import Nodes
 from jqsp_jax.core.schema import AttributeColumn, Schema
 from jqsp_jax.core.units import UNITS, convert, parse_unit
 from jqsp_jax.errors import InputError, listing
+from jqsp_jax.ingest.cell_units import read_in_one_unit
 from jqsp_jax.ingest.ids import read_ids
 from jqsp_jax.ingest.outcomes import Success, read_outcome
 from jqsp_jax.io.table import Table
@@ -93,7 +94,12 @@ def _read_counts(table: Table, column: str) -> Column:
 def _read_values(
     table: Table, column: str, rule: AttributeColumn, has_failed: Bool[np.ndarray, " row"]
 ) -> Column:
-    if rule.kind == "share" or not has_failed.any():
+    if rule.unit_in_cells:
+        values = np.full(len(table), np.nan)
+        values[~has_failed] = read_in_one_unit(
+            table.take(~has_failed), column, rule.kind or "other", rule.unit
+        )
+    elif rule.kind == "share" or not has_failed.any():
         values = table.numbers(column)
     else:
         # The cell of a failed call is not even parsed: it often says "timeout".

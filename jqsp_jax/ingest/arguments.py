@@ -9,6 +9,8 @@ from jqsp_jax.core.column_names import normalise
 from jqsp_jax.core.schema import Aggregate, AttributeColumn, OutcomeColumn, Schema, TimeColumn
 from jqsp_jax.errors import InputError, argument, unknown
 from jqsp_jax.ingest.infer.schema import Inference, infer_schema
+from jqsp_jax.ingest.infer.users import doubt_about_one_user, possible_user_columns
+from jqsp_jax.ingest.opening import Log, Sources, open_first_log
 from jqsp_jax.io.table import Table
 
 
@@ -27,19 +29,25 @@ class SchemaArguments:
     ignore: str | Sequence[str] | None = None
     aggregate: Aggregate | None = None
 
-    def infer(self, table: Table, stated: Schema) -> Inference:
-        """Completes `stated` by these arguments, and then by guessing."""
+    def open(self, sources: Sources, stated: Schema, encoding: str | None) -> Log:
+        """Reads and reshapes a first log, with those of these arguments that bear on its layout."""
+        given = Schema(user=self.user_column, service=self.service_column, ignore=tuple(listed(self.ignore)))
+        measured = [entry.rpartition(":")[0] or entry for entry in listed(self.attributes)]
+        return open_first_log(sources, stated, given, measured, encoding)
+
+    def infer(self, log: Log, weight: str | None = None) -> Inference:
+        """Completes the schema of what `open` returned by the other arguments, and then by guessing."""
+        table, stated = log.table.without([weight] if weight else []), log.stated
+        if log.questions:
+            return Inference(stated, log.questions)
         time = stated.time or TimeColumn()
         stated = replace(
             stated,
-            user=self.user_column or stated.user,
-            service=self.service_column or stated.service,
             time=replace(
                 time, column=self.time_column or time.column, format=self.time_format or time.format
             ),
             outcomes={**stated.outcomes, **self._outcomes(table)},
             aggregate=self.aggregate or stated.aggregate,
-            ignore=(*stated.ignore, *listed(self.ignore)),
         )
         if self.attributes is not None:
             named = dict(_with_kind(entry, table) for entry in listed(self.attributes))
@@ -51,6 +59,14 @@ class SchemaArguments:
                 stated, attributes=attributes, availability=AVAILABILITY.name in map(normalise, named)
             )
         schema, questions = infer_schema(table, stated)
+        if schema.layout.one_user and (others := possible_user_columns(table, schema)):
+            if log.is_one_user_in_doubt:
+                questions.append(doubt_about_one_user(table, others))
+                schema = replace(schema, user=None, layout=replace(schema.layout, one_user=None))
+            else:  # so that later logs do not raise the question either
+                schema = replace(
+                    schema, layout=replace(schema.layout, unused=(*schema.layout.unused, *others))
+                )
         return Inference(self._with_timeout(schema), questions)
 
     def _outcomes(self, table: Table) -> dict[str, OutcomeColumn]:

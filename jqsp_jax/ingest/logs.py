@@ -24,8 +24,11 @@ from jqsp_jax.ingest.context import join_context, join_inline, join_nodes, nodes
 from jqsp_jax.ingest.infer.attributes import find_namesake
 from jqsp_jax.ingest.infer.context import find_computed_fields
 from jqsp_jax.ingest.infer.mesh import is_mesh
-from jqsp_jax.ingest.infer.schema import infer_later_schema
+from jqsp_jax.ingest.infer.other_tool import with_the_first_names
+from jqsp_jax.ingest.infer.schema import Inference, infer_later_schema
+from jqsp_jax.ingest.infer.users import doubt_about_one_user, possible_user_columns
 from jqsp_jax.ingest.notes import note_context, note_log, note_mesh, note_twins
+from jqsp_jax.ingest.opening import Log
 from jqsp_jax.ingest.times import read_times
 from jqsp_jax.io.table import Table
 
@@ -75,13 +78,14 @@ def measure_first_log(
     return data
 
 
-def measure_later_log(
-    table: Table, like: Measurements, stated: Schema, window: Window, weight: str | None
-) -> Measurements:
-    """Reads a log by the schema of `like`. The arguments are those of `measure_first_log`."""
-    schema = infer_later_schema(table.without([weight] if weight else []), like, stated).settled(
-        is_later_log=True
-    )
+def measure_later_log(log: Log, like: Measurements, window: Window, weight: str | None) -> Measurements:
+    """Reads a log by the schema of `like`. The last arguments are those of `measure_first_log`."""
+    Inference(log.stated, log.questions).settled(is_later_log=True)
+    table, stated = with_the_first_names(log.table, log.stated, like)
+    schema, questions = infer_later_schema(table.without([weight] if weight else []), like, stated)
+    if log.is_one_user_in_doubt and (others := possible_user_columns(table.without([weight or ""]), schema)):
+        questions.append(doubt_about_one_user(table, others))
+    Inference(schema, questions).settled(is_later_log=True)
     if not schema.attributes and not schema.outcomes:
         raise InputError(
             f"{table.name} has no measured value of {listing(like.attribute_names)}; "

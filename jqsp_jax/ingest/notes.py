@@ -49,6 +49,8 @@ def note_log(
     for name, rule in schema.attributes.items():
         if rule.unit_column is not None:
             logger.info(f"  {name}: each row's unit is in column {rule.unit_column!r}")
+        if rule.unit_in_cells:
+            logger.info(f"  {name}: each cell has its own unit, and is converted to {rule.unit}")
     for side in SIDES:
         _note_credentials(table, schema.id_column(side))
     used = {*map(table.find, schema.columns), also_used}

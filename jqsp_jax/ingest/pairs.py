@@ -14,7 +14,8 @@ from jqsp_jax.errors import argument
 from jqsp_jax.ingest.context import join_inline, join_nodes
 from jqsp_jax.ingest.ids import read_ids
 from jqsp_jax.ingest.infer.ids import find_remembered_ids
-from jqsp_jax.io.formats import Source, read_table
+from jqsp_jax.ingest.opening import open_pairs
+from jqsp_jax.io.formats import Source
 
 
 class AskedPairs(NamedTuple):
@@ -36,7 +37,7 @@ def read_pairs(
     source: Source, like: Measurements, *, allow_unknown: bool = False, encoding: str | None = None
 ) -> AskedPairs:
     """Reads the columns that `like` remembers. Context in the table describes newcomers only."""
-    table = read_table(source, encoding=encoding, stated=like.schema.file.for_other_tables())
+    table = open_pairs(source, like, encoding)
     user_column, service_column = find_remembered_ids(table, like.schema)
     schema = replace(like.schema, user=user_column, service=service_column)
 

@@ -1,7 +1,8 @@
 """A schema as TOML, with comments that say how to change it."""
 
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import wrap
@@ -40,7 +41,14 @@ _COMMENTS = {
     "ignore": "Columns that play no part, in the log or in a context table.",
     "file": (
         "How the log is written; what is not set is detected. `encoding` is that of files which are not in "
-        'Unicode. The other keys are like separator = ";", decimal = ",", header_row = 3 and sheet = "Log".'
+        'Unicode. The other keys are like separator = ";", decimal = ",", header_row = 3, sheet = "Log", '
+        'header = ["user", "service", "rt"], comment = "//" and, for a list in JSON, rows = "data.result".'
+    ),
+    "preset": "The preset that this file started from, and what it is recognised by.",
+    "layout": (
+        'How the table is rearranged first, to get a row per call. Its keys are like one_user = "berlin", '
+        'user_from = "file", tags = ["extra_tags"], drop = { Name = ["Total*"] }, keep = { type = ["ping"] }, '
+        'pivot = { names = "metric", values = "value" } and matrix = { labels = ["Source"] }.'
     ),
     "time": (
         f"When each call was made. `format` is one of {', '.join(TIME_FORMATS)}, or a pattern such as "
@@ -79,6 +87,11 @@ def load_schema(path: PathLike) -> Schema:
     Raises:
         InputError: If it is not TOML, or a key or a value is not one of a schema.
     """
+    return schema_of(load_document(path), str(path))
+
+
+def load_document(path: PathLike) -> dict[str, Any]:
+    """The keys of a schema file, before they are checked."""
     try:
         text, _ = to_utf8(as_path(path).read_bytes(), str(path), None)
         document = tomllib.loads(text.decode().replace("\r\n", "\n").replace("\r", "\n"))
@@ -92,13 +105,26 @@ def load_schema(path: PathLike) -> Schema:
         raise InputError(
             f"{path} has format {version!r}; this jqsp_jax reads format {FORMAT_VERSION}, so upgrade"
         )
+    return document
+
+
+def schema_of(keys: Mapping[str, Any], name: str) -> Schema:
+    """Checks the keys of the schema file `name`."""
+    document = deepcopy(dict(keys))
+    layout = document.get("layout")
+    for key in ("columns", "keep", "drop") if isinstance(layout, dict) else ():
+        if isinstance(rules := layout.get(key), dict):
+            layout[key] = {column: _as_texts(values) for column, values in rules.items()}
     outcomes = document.get("outcomes")
     for rule in outcomes.values() if isinstance(outcomes, dict) else ():
         if isinstance(rule, dict) and "success" in rule:
-            # People write `success = 1` for `success = ["1"]`.
-            values = rule["success"] if isinstance(rule["success"], list) else [rule["success"]]
-            rule["success"] = list(map(str, values))
-    return validated(Schema, document, str(path))
+            rule["success"] = _as_texts(rule["success"])
+    return validated(Schema, document, name)
+
+
+def _as_texts(values: Any) -> list[str]:
+    """People write `1` for `["1"]`."""
+    return list(map(str, values if isinstance(values, list) else [values]))
 
 
 def schema_text(schema: Schema, questions: Sequence[Question] = (), unused: Iterable[str] = ()) -> str:
@@ -114,6 +140,9 @@ def schema_text(schema: Schema, questions: Sequence[Question] = (), unused: Iter
     for question in questions:
         lines += ["", *_comment(f"QUESTION: {question.text} Answer it in this file, with:")]
         lines += [f"#     {spell_out_controls(line)}" for line in question.answer.splitlines()]
+    if schema.preset is not None:
+        lines += _explanation("preset")
+        lines += _assignments({key: parts[key] or None for key in ("preset", "signature", "file_names")})
     for key in (
         "user",
         "service",
@@ -129,15 +158,26 @@ def schema_text(schema: Schema, questions: Sequence[Question] = (), unused: Iter
         lines += _assignments({key: parts[key]}) or [f"# {key} = " + _EXAMPLES.get(key, '"COLUMN"')]
     if unused := list(unused):
         lines += _comment(f"Not used: {', '.join(unused)}")
-    for key in ("file", "time", "attributes", "outcomes", *(f"{side}_fields" for side in SIDES)):
+    for key in ("file", "layout", "time", "attributes", "outcomes", *(f"{side}_fields" for side in SIDES)):
         lines += _explanation(key)
         if key in ("attributes", "outcomes"):
             for column, rule in parts[key].items():
                 settings = {name: value for name, value in rule.items() if value}
                 lines += [f"[{key}.{toml_key(column)}]", *_assignments(settings)]
+        elif key == "layout":
+            steps = _without_blanks(parts[key])
+            lines += tomlkit.dumps({key: steps}).strip().split("\n") if steps else ["[layout]"]
         elif parts[key] is not None:
             lines += [f"[{key}]", *_assignments(parts[key])]
     return "\n".join(lines) + "\n"
+
+
+def _without_blanks(tree: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_blanks(value) if isinstance(value, dict) else value
+        for key, value in tree.items()
+        if value
+    }
 
 
 def _explanation(key: str) -> list[str]:

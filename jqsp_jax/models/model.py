@@ -19,6 +19,7 @@ from jqsp_jax.core.times import Moment
 from jqsp_jax.errors import InputError, argument, listing
 from jqsp_jax.files import PathLike
 from jqsp_jax.ingest.context import with_context
+from jqsp_jax.ingest.opening import Sources
 from jqsp_jax.ingest.pairs import AskedPairs, read_pairs
 from jqsp_jax.io.formats import Source
 from jqsp_jax.models.availability import forecaster_with_availability, scorer_with_availability
@@ -183,7 +184,7 @@ class Model:
 
     def update(
         self,
-        more: Source | Measurements,
+        more: Sources | Measurements,
         *,
         users: Source | None = None,
         services: Source | None = None,
@@ -199,7 +200,8 @@ class Model:
         the model already holds counts once. A log without times is a later period.
 
         Args:
-            more: A later log, which is read by the model's schema, or measurements. It may be empty.
+            more: A later log, which is read by the model's schema, or measurements. It may be empty,
+                and may be several files or a folder.
             users: A context table that describes new users.
             services: A context table that describes new services.
             nodes: One table in place of those two, for a mesh.

@@ -10,6 +10,7 @@ from jqsp_jax.core.attributes import Attribute, Kind
 from jqsp_jax.core.column_names import SIDES, normalise, words
 from jqsp_jax.core.schema import AttributeColumn
 from jqsp_jax.core.units import UNITS, parse_unit
+from jqsp_jax.ingest.cell_units import NUMBER_AND_UNIT, split_units
 from jqsp_jax.io.table import Table
 
 _NAMES: dict[Kind, str] = {
@@ -22,6 +23,8 @@ _NAMES: dict[Kind, str] = {
 _UNIT_WORD = r"[mnuμ]?s|[mnuμ]?secs?|(milli|micro|nano)?seconds?|millis|[kmg]?(bps|b|bits?)|in|pct|percent"
 _STATISTIC = r"avg|mean|median|p\d+"
 _ROWS_TO_SHOW_A_CONSTANT = 10
+_KINDS_IN_CELLS: tuple[Kind, ...] = ("time", "rate")
+_SAMPLE = 200  # rows
 
 
 def kind_of(name: str) -> Kind:
@@ -55,6 +58,7 @@ def without_unit(name: str) -> str:
 def find_attribute_columns(table: Table, free: Sequence[str]) -> list[str]:
     """Those of the `free` columns that are named like a measure of quality."""
     found = [column for column in free if kind_of(column) != "other" and not _sums_up_a_node(column)]
+    found = found or [column for column in free if _kind_in_cells(table, column)]
     times = [column for column in found if kind_of(column) == "time"]
     if len(times) > 1 and len(table) >= _ROWS_TO_SHOW_A_CONSTANT:
         # Beside a time that varies, one that never does is a setting, such as the interval between checks.
@@ -68,7 +72,12 @@ def complete_attribute(
     table: Table, column: str, stated: AttributeColumn, free: Iterable[str]
 ) -> AttributeColumn:
     """`stated` with the kind, the unit and the column of units that the table shows."""
-    kind = stated.kind or kind_of(column)
+    in_cells = _kind_in_cells(table, column)
+    kind = stated.kind or in_cells or kind_of(column)
+    if in_cells == kind or stated.unit_in_cells:
+        usual = split_units(table, column, kind)[1].mode()
+        unit = stated.unit or unit_of(column, kind) or next(iter(usual), None)
+        return replace(stated, kind=kind, unit=unit, unit_in_cells=True)
     unit_column = table.column(stated.unit_column) if stated.unit_column else None
     unit_column = unit_column or _find_unit_column(table, column, kind, free)
     is_duration = kind == "time" and table.frame[column].dtype.kind == "m"  # which is read in seconds
@@ -89,6 +98,21 @@ def unit_of_shares(values: np.ndarray) -> str | None:
 def has_percent_signs(table: Table, column: str) -> bool:
     """Whether a column's cells are written like `99.5%`."""
     return table.frame[column].dtype.kind == "O" and bool(table.codes(column)[1].str.endswith("%").any())
+
+
+def _kind_in_cells(table: Table, column: str) -> Kind | None:
+    """The kind whose units stand in most of a column's first cells, as in `40 ms`."""
+    cells = table.frame[column]
+    if cells.dtype.kind != "O":
+        return None
+    first = cells.head(_SAMPLE).dropna()
+    texts = (cells.dropna().head(_SAMPLE) if first.empty else first).astype("str").str.strip()
+    texts = texts[texts.str.match(r"[-+.,]?\d")]
+    units = texts.str.extract(NUMBER_AND_UNIT)["unit"].value_counts()
+    for kind in _KINDS_IN_CELLS:
+        if 2 * sum(count for unit, count in units.items() if parse_unit(str(unit), kind)) > len(texts):
+            return kind
+    return None
 
 
 def _sums_up_a_node(column: str) -> bool:

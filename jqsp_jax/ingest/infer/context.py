@@ -42,7 +42,7 @@ def find_context_columns(table: Table, schema: Schema, free: Sequence[str]) -> S
     something other than a quantity and show that value again and again.
     """
     open_sides = schema.user_context is None or schema.service_context is None
-    candidates = [column for column in free if open_sides and _may_be_context(column)]
+    candidates = [column for column in free if open_sides and may_be_context(column)]
     nodes = {side: read_ids(table, schema.id_column(side))[0] for side in SIDES if candidates}
     sides = {column: _described_side(table, schema, column, nodes) for column in candidates}
 
@@ -73,7 +73,8 @@ def find_computed_fields(data: Measurements, side: Side) -> list[str]:
     return computed
 
 
-def _may_be_context(column: str) -> bool:
+def may_be_context(column: str) -> bool:
+    """Whether a column is not named like a measure, a time, a credential or what a call returned."""
     is_other = kind_of(column) != "other" or is_timestamp_name(column) or names_a_secret(column)
     return not is_other and not re.fullmatch(_RETURNED, normalise(column))
 

@@ -35,13 +35,7 @@ def find_id_column(
     stems = {column: id_stem(column) for column in table.columns}
     if set(stems.values()).isdisjoint(ID_NAMES[side]) and (generic := first_named(table, generic_names)):
         return generic
-    found = (
-        [column for column, stem in stems.items() if stem == side]
-        or [column for column, stem in stems.items() if stem in ID_NAMES[side]]
-        or [column for column, stem in stems.items() if re.fullmatch(_RARER_ID_NAMES[side], stem)]
-    )
-    # Beside `user_id`, `user_name` only describes the user.
-    found = [column for column in found if not normalise(column).endswith("name")] or found
+    found = named_like_ids(table, side)
     if len(found) == 1:
         return found[0]
     problem = f"several {side} columns ({listing(found)})" if found else f"no {side} column"
@@ -49,6 +43,18 @@ def find_id_column(
         f"{table.name} has {problem}; its columns are {listing(map(repr, table.columns))}. "
         f"Name one {side!r} in the header row, or choose it with {argument(f'{side}_column')} when fitting"
     )
+
+
+def named_like_ids(table: Table, side: Side) -> list[str]:
+    """The columns with the likeliest name for the ids of `side`."""
+    stems = {column: id_stem(column) for column in table.columns}
+    found = (
+        [column for column, stem in stems.items() if stem == side]
+        or [column for column, stem in stems.items() if stem in ID_NAMES[side]]
+        or [column for column, stem in stems.items() if re.fullmatch(_RARER_ID_NAMES[side], stem)]
+    )
+    # Beside `user_id`, `user_name` only describes the user.
+    return [column for column in found if not normalise(column).endswith("name")] or found
 
 
 def first_named(table: Table, names: Sequence[str]) -> str | None:

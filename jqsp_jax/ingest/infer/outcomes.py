@@ -47,7 +47,7 @@ _NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)? ?%?"
 
 def find_count_column(table: Table, free: Sequence[str]) -> str | None:
     """The column that says how many calls each row sums up, if there is one."""
-    kinds = {_kind_by_name(column) for column in free}
+    kinds = {outcome_kind_by_name(column) for column in free}
     has_parts = bool(kinds & {"failures", "successes"}) or any(words(name) == ["failed"] for name in free)
     patterns = [_COUNT_NAMES, _TOTAL_NAMES] if has_parts else [_COUNT_NAMES]
     named = (column for pattern in patterns for column in free if _is_named(column, pattern))
@@ -73,7 +73,7 @@ def guess_outcome(
         return None
     if not is_named and _is_named(column, _FAILURE_FLAGS) and _holds(table, column, _BOOLEAN):
         return OutcomeColumn(kind="error")
-    kind = stated.kind or _kind_by_name(column)
+    kind = stated.kind or outcome_kind_by_name(column)
     if kind == "loss":
         return _guess_loss(table, column)
     if kind in ("failures", "successes") or (kind == "error" and not is_named):
@@ -181,7 +181,8 @@ def _question(table: Table, column: str, doubt: str, answer: str, advice: str) -
     )
 
 
-def _kind_by_name(column: str) -> OutcomeKind | None:
+def outcome_kind_by_name(column: str) -> OutcomeKind | None:
+    """The kind of outcome that a column is named like, if any."""
     return next((kind for kind, pattern in _NAMES.items() if _is_named(column, pattern)), None)
 
 

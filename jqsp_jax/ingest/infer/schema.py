@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jqsp_jax.core.attributes import AVAILABILITY
 from jqsp_jax.core.column_names import SIDES, Side, normalise
 from jqsp_jax.core.credentials import names_a_secret
+from jqsp_jax.core.layout import Layout
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.schema import AttributeColumn, OutcomeColumn, Schema, TimeColumn
 from jqsp_jax.core.units import convert
@@ -17,7 +18,7 @@ from jqsp_jax.ingest.infer.attributes import (
     unit_of_shares,
 )
 from jqsp_jax.ingest.infer.context import find_context_columns
-from jqsp_jax.ingest.infer.ids import find_id_column, find_remembered_ids
+from jqsp_jax.ingest.infer.ids import find_id_column, find_remembered_ids, named_like_ids
 from jqsp_jax.ingest.infer.outcomes import find_count_column, guess_outcome
 from jqsp_jax.ingest.infer.questions import Question
 from jqsp_jax.ingest.infer.times import complete_time, find_time_column
@@ -102,6 +103,7 @@ def infer_later_schema(table: Table, like: Measurements, stated: Schema) -> Infe
         attributes={},
         outcomes={**outcomes, **stated.outcomes},
         ignore=stated.ignore,
+        layout=stated.layout,
     )
     schema = _with_later_attributes(table, schema, like, stated)
     schema = _with_outcomes(table, schema, questions)
@@ -131,7 +133,7 @@ def _without_ignored(schema: Schema, table: Table) -> Schema:
 
 def _free_columns(table: Table, schema: Schema) -> list[str]:
     taken = set(map(table.find, schema.columns))
-    return [column for column in table.columns if column not in taken]
+    return [column for column in table.columns if column not in taken and not schema.is_unused(column)]
 
 
 def _with_ids(table: Table, schema: Schema, questions: list[Question]) -> Schema:
@@ -149,6 +151,17 @@ def _with_ids(table: Table, schema: Schema, questions: list[Question]) -> Schema
             )
         return table.column(name)
 
+    if not any(getattr(schema, side) or named_like_ids(table, side) for side in SIDES):
+        questions.append(
+            Question(
+                f"{table.name} has no user column and no service column; its columns are "
+                f"{listing(map(repr, table.columns))}. Which one names the services?",
+                'service = "COLUMN"\nuser = "COLUMN"  # unless all calls come from one machine',
+                f"Choose it with {argument('service_column')}, and the users' with {argument('user_column')} "
+                "unless all calls come from one machine.",
+            )
+        )
+        return schema
     user = find("user", schema.user)
     service = find("service", schema.service)
     if user is not None and user == service:
@@ -168,7 +181,9 @@ def _with_attributes(table: Table, schema: Schema) -> Schema:
             attributes[AVAILABILITY.name] = _FROM_OUTCOMES
             continue
         if column is None or column in (schema.user, schema.service):
-            raise unknown("attribute", name, free, f"{table.name} has: {listing(table.columns)}")
+            raise unknown(
+                "attribute", name, free or table.columns, f"{table.name} has: {listing(table.columns)}"
+            )
         if column in SIDES:
             raise InputError(f"{table.name}, column {column!r}: results keep that name for ids; rename it")
         rule = complete_attribute(table, column, rule, free)
@@ -179,7 +194,7 @@ def _with_attributes(table: Table, schema: Schema) -> Schema:
 
 
 def _with_later_attributes(table: Table, schema: Schema, like: Measurements, stated: Schema) -> Schema:
-    free = _free_columns(table, schema)
+    free = _free_columns(table, replace(schema, layout=Layout()))
     own_rules = {
         table.column(name): rule for name, rule in stated.attributes.items() if not rule.from_outcomes
     }
