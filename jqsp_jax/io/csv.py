@@ -28,7 +28,13 @@ from jqsp_jax.io.header import (
     under_header,
     with_header,
 )
-from jqsp_jax.io.lines import is_spaced, leading_comments, single_spaced, without_comments
+from jqsp_jax.io.lines import (
+    is_plainly_delimited,
+    is_spaced,
+    single_spaced,
+    without_comments,
+    without_leading_comments,
+)
 from jqsp_jax.io.table import Table
 
 _SAMPLE = 1 << 18  # bytes
@@ -52,7 +58,11 @@ def read_text_table(raw: bytes, name: str, encoding: str | None, stated: FileFor
     if is_annotated(text):
         table = read_annotated(text, name, _read_block)
     else:
-        table = _read_block(without_comments(text, stated.comment), name, stated)
+        if stated.comment:
+            text = without_comments(text, stated.comment)
+        elif not stated.header_row:
+            text = without_leading_comments(text, has_header=stated.header is None)
+        table = _read_block(text, name, stated)
     return replace(table, encoding=code_page)
 
 
@@ -64,15 +74,16 @@ def _read_block(text: bytes, name: str, stated: FileFormat) -> Table:
     lines = text[start : start + _SAMPLE].splitlines(keepends=True)
     if len(text) > start + _SAMPLE and len(lines) > 1:
         lines.pop()  # it is cut short
-    above = stated.header_row - 1 if stated.header_row else leading_comments(lines)
+    above = (stated.header_row or 1) - 1
+    # The sample may end inside a character.
     decoded = [line.decode(errors="ignore") for line in lines[above : above + 3 * HEADER_WITHIN]]
     candidates = range(min(len(decoded), 1 if stated.header_row or stated.header else HEADER_WITHIN))
     separators = [stated.separator or _separator(decoded[at:]) for at in candidates]
     views = [_rows(decoded[at:], separator) for at, separator in enumerate(separators)]
     at = header_row(views, name)
-    if not stated.separator and filled_width(views[at][0]) == 1:
+    if not stated.separator and not is_plainly_delimited(views[at]):
         spaced = [_rows(decoded[at:], " ") for at in candidates]
-        if is_spaced(spaced[spaced_at := header_row(spaced, name)], stated.header):
+        if is_spaced(spaced[spaced_at := header_row(spaced, name)], views[at], stated.header):
             views, at, separators = spaced, spaced_at, [" "] * len(spaced)
     header, *sample = [list(stated.header), *views[at]] if stated.header else views[at]
     usual = Counter(len(row) for row in sample if len(row) >= filled_width(header)).most_common(1)

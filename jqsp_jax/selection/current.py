@@ -11,6 +11,7 @@ from jqsp_jax.core.column_names import Side, unused_name
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.errors import argument, listing
 from jqsp_jax.io.formats import Source, read_table
+from jqsp_jax.io.json.main import NoRecordsError
 from jqsp_jax.io.table import Table
 from jqsp_jax.models.interface import Rows
 from jqsp_jax.selection.failures import Severity
@@ -37,7 +38,10 @@ def read_current(
         is no candidate now. A table with no users has the user -1, which stands for all.
     """
     data = ranker.model.data
-    table = read_table(source, encoding=encoding, stated=data.schema.file.for_other_tables())
+    try:
+        table = read_table(source, encoding=encoding, stated=data.schema.file.for_other_tables())
+    except NoRecordsError:  # JSON has no header to show when nothing was chosen
+        table = read_table(pd.DataFrame(columns=["user", "service"]))
     ids = read_id_column(ranker.model, table, "service")
     candidate = pd.Index(services).get_indexer(_find(data, "service", ids))
     rows = pd.DataFrame({"user": -1, "group": 0, "service": ids, "candidate": candidate})

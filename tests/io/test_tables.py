@@ -24,15 +24,6 @@ SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 HEADER, BODY = CLEAN.split("\n", 1)
 
 
-@pytest.fixture
-def table_of(tmp_path):
-    def read(content, name="calls.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / name, **options)
-
-    return read
-
-
 def assert_clean(table):
     assert table.columns == ["user", "service", "rt"]
     assert table.text("user").tolist() == USERS
@@ -66,6 +57,8 @@ FORMS = {
     "quoted after spaces": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
     "total": CLEAN + "Total,,1.734\n",
     "several totals": SEMICOLONS + "\nAverage;;0,867\n;Grand Total:;$1,734\n",
+    "comments": "# user, service\n#\n" * 40 + CLEAN,
+    "spaces between cells": '  user  service\trt\nMünchen 007   0.5 \nNA 9007199254740993 1.234\n"São Paulo" =1+1 ""',
     "joined logs": CLEAN.replace("NA,", f"{HEADER}\nNA,"),
 }
 

@@ -246,7 +246,12 @@ def test_the_command_keeps_its_own_output_and_exits_with_one_if_nothing_fits(mod
         jqsp(*command, "--current", now, "-o", now)
         rows = json.loads(jqsp(*command, "--current", now, "--json").stdout)
         assert [(row["previous"], row["changed"]) for row in rows[:2]] == [("a1", False), ("a3", False)]
-    assert json.loads(jqsp(*command, "--require", "rt_ms<1", "--json", code=1).stdout) == []
+    now = tmp_path / "now.json"
+    now.write_text(jqsp(*command, "--require", "rt_ms<1", "--json", code=1).stdout)
+    assert json.loads(now.read_text()) == []
+    for previous in [None, None], ["a1", "a3"]:
+        now.write_text(jqsp(*command, "--current", now, "--json").stdout)
+        assert [row["previous"] for row in json.loads(now.read_text())[:2]] == previous
     assert "cannot be used without --require" in jqsp(*command, "--min-chance", "0.9", code=2).stderr
 
 

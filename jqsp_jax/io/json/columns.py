@@ -95,8 +95,8 @@ def has_long_numbers(numbers: pa.Array) -> bool:
 def _text_series(column: pa.ChunkedArray) -> pd.Series:
     """Categories keep each id once, but are slow for texts that all differ, such as times."""
     distinct = sum(len(chunk.dictionary) for chunk in column.chunks)
-    longest = max((pc.max(pc.binary_length(c.dictionary)).as_py() or 0 for c in column.chunks), default=0)
-    if distinct > _MOST_DISTINCT * len(column) and longest <= _MOST_REPEATED:
+    lengths = (pc.max(pc.binary_length(chunk.dictionary)).as_py() or 0 for chunk in column.chunks)
+    if distinct > _MOST_DISTINCT * len(column) and max(lengths) <= _MOST_REPEATED:
         texts = pd.Series(column.cast(pa.large_string()), dtype="str")
         return texts.where(texts != "")
     whole = column.unify_dictionaries().combine_chunks()

@@ -5,6 +5,7 @@ build a column for every key however many there are.
 """
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,19 @@ from jqsp_jax.io.json.columns import has_long_numbers
 from jqsp_jax.io.json.flattening import Field
 from jqsp_jax.io.json.limits import MAX_CELLS
 
+_PER_THREAD = 1 << 20  # bytes
 
-def read_known_lines(
-    block: bytes, root: Field, kinds: Mapping[str, pa.DataType]
-) -> tuple[dict[str, pa.Array], np.ndarray] | None:
-    """The columns, and the line of each row from 0. It is None if the block needs a closer look."""
+
+class KnownLines(NamedTuple):
+    """The columns of a block, the line of each row from 0, and the number of its lines."""
+
+    columns: dict[str, pa.Array]
+    lines: np.ndarray
+    length: int
+
+
+def read_known_lines(block: bytes, root: Field, kinds: Mapping[str, pa.DataType]) -> KnownLines | None:
+    """Reads a block, unless it needs a closer look."""
     letters = np.frombuffer(block, np.uint8)
     firsts = letters[np.append(0, np.flatnonzero(letters[:-1] == ord("\n")) + 1)]
     lines = np.flatnonzero(firsts == ord("{"))
@@ -27,17 +36,17 @@ def read_known_lines(
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(block),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            pyarrow.json.ReadOptions(block_size=_PER_THREAD),
             pyarrow.json.ParseOptions(pa.schema(_fields(root, kinds)), unexpected_field_behavior="error"),
         )
     except (pa.ArrowException, UnicodeError):
         return None
-    found = list(_leaves(root, [column.chunk(0) for column in table.columns])) if len(table) else []
+    found = list(_leaves(root, [column.combine_chunks() for column in table.columns])) if len(table) else []
     arrays = {path: array for path, array in found if path in kinds}
     is_rounded = any(array.type == pa.float64() and has_long_numbers(array) for array in arrays.values())
     if len(table) != len(lines) or len(dict(found)) < len(found) or is_rounded:
         return None
-    return arrays, lines
+    return KnownLines(arrays, lines, len(firsts))
 
 
 def _fields(place: Field, kinds: Mapping[str, pa.DataType]) -> list[pa.Field]:

@@ -75,14 +75,15 @@ def read_json(file: IO[bytes], name: str, stated: FileFormat) -> Table:
         raise UnicodeError("the text is in UTF-16 or UTF-32")
     while block:
         following = _next_block(file, max(size, len(rest)), name)
-        while following and not following.strip():
+        while following.isspace():
             block, following = _checked(block + following, name), _next_block(file, len(block), name)
         block = _checked(rest + block, name)
         # The last line may be cut short inside a character.
         text = None if block.isascii() else codecs.utf_8_decode(block, "strict", bool(following))[0]
         known = None if stated.rows else read_known_lines(block, flattener.root, columns.kinds)
         if known is not None:
-            columns.add(known[0], known[1] + line)
+            columns.add(known.columns, known.lines + line)
+            line += known.length
             rest, size = b"", min(2 * size, _LARGEST_BLOCK)
         else:
             text = block.decode() if text is None else text
@@ -90,7 +91,7 @@ def read_json(file: IO[bytes], name: str, stated: FileFormat) -> Table:
             _add(_records(decoded, is_first and not following, name, stated), flattener, columns)
             is_first = is_first and not decoded.values
             rest, size = decoded.rest.encode(), max(size // 2, SMALLEST_BLOCK)
-        line += block.count(b"\n") - rest.count(b"\n")
+            line += block.count(b"\n") - rest.count(b"\n")
         block = following
     return _table(name, stated, flattener, columns)
 
