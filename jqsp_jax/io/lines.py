@@ -103,4 +103,6 @@ def is_spaced(spaced: Sequence[Row], delimited: Sequence[Row], header: Sequence[
         return False
     filled = [row for row in spaced if not re.fullmatch(RULE, "".join(row))]
     alike = [row for row in filled if len(row) == width]
+    if sum(map(names_an_id, names)) > 1 and any(len(row) > 2 and _has_numbers(row) for row in filled):
+        return True  # even if the rows do not fit the header, which a message will then say
     return 2 * len(alike) > len(filled) and (_names_ids(names) or any(map(_has_numbers, alike)))

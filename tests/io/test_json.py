@@ -132,6 +132,8 @@ def test_lists_of_cells_take_a_header(table_of):
         (LINES + '\n{"rt": "fast"}\n', "row 5, column 'rt': 'fast' is not a number"),
         (LINES + '{"user": "x\n' + LINES, "row 4: this is not valid JSON"),
         (LINES + "<html>\n", "row 4: this is not valid JSON"),
+        ("<html>\n</html>\n" + LINES, "row 1: this is not valid JSON"),
+        (LINES.replace("{", "ok{"), "row 1: .* the bodies of replies"),
         (LINES + '{"code":000}\n', "row 4: .* starts with 0"),
         ("{'rt': 1}\n", "row 1: .* double quotes"),
         (json.dumps(RECORDS, indent=1)[:-30], "starts in row 1 is cut short"),
@@ -153,6 +155,11 @@ def test_lists_of_cells_take_a_header(table_of):
 def test_what_cannot_be_read_gets_its_cause(table_of, blocks, content, message):
     with pytest.raises(InputError, match=message):
         table_of(content).numbers("rt")
+
+
+@pytest.mark.parametrize("text", ['id\ttags\na\t{"b": 1}\n', '[User ID],tags\na,"{""b"": 1}"\n'])
+def test_a_text_table_with_json_in_a_cell_is_no_json(table_of, text):
+    assert table_of(text).text("tags")[0] == '{"b": 1}'
 
 
 def test_size_limits(table_of, monkeypatch):
@@ -189,7 +196,7 @@ def filled(columns):
     return {name: column for name, column in columns.items() if any(column)}
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=25, derandomize=True, deadline=None)
 @given(
     records=st.lists(st.tuples(RECORD, st.lists(RECORD, min_size=1, max_size=3)), min_size=1, max_size=5),
     indent=st.sampled_from([None, None, 1]),

@@ -58,7 +58,7 @@ FORMS = {
     "total": CLEAN + "Total,,1.734\n",
     "several totals": SEMICOLONS + "\nAverage;;0,867\n;Grand Total:;$1,734\n",
     "comments": "# user, service\n#\n" * 40 + CLEAN,
-    "spaces between cells": '  user  service\trt\nMünchen 007   0.5 \nNA 9007199254740993 1.234\n"São Paulo" =1+1 ""',
+    "spaced": ' user  service\trt\nMünchen 007  0.5 \nNA 9007199254740993 1.234\n"São Paulo" =1+1 ""',
     "joined logs": CLEAN.replace("NA,", f"{HEADER}\nNA,"),
 }
 

@@ -69,6 +69,8 @@ def test_comments_and_spaces_are_told_from_data(table_of, content, rows):
 def test_a_space_inside_a_cell_is_no_silent_shift(table_of):
     with pytest.raises(InputError, match=r"row 3: 4 cell\(s\) under a header of 3"):
         table_of("user service rt\na b 1\nNew York b 2\nc d 3\n")
+    with pytest.raises(InputError, match=r"row 2: 3 cell\(s\) under a header of 4"):
+        table_of("user service response time\na b 1\nc d 3\n")
 
 
 @pytest.mark.parametrize("annotations", ["#group,false,false\r\n#datatype,string,long\r\n", ""])

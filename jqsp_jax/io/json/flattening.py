@@ -110,11 +110,11 @@ class Flattener:
 
     def _without_secrets(self, value: Any, depth: int) -> Any:
         """Columns that are named like a credential are left out later, but these fields get no column."""
-        if type(value) is not list and type(value) is not dict:
+        if not isinstance(value, list | dict):
             return value
         if depth >= MAX_DEPTH:
             raise too_deep(self._where)
-        if type(value) is list:
+        if isinstance(value, list):
             return [self._without_secrets(item, depth + 1) for item in value]
         return {
             key: self._without_secrets(part, depth + 1) for key, part in value.items() if not _is_secret(key)

@@ -24,6 +24,7 @@ _LARGEST_BLOCK = 1 << 22
 _PIECE = 1 << 19  # cells
 # `[User ID]` and `{id}` start the headers of text tables.
 _START = re.compile(BETWEEN + r"""(\{\s*(["'}]|$)|\[\s*([\[{"\]]|$|-?\d[\d.]*\s*,))""")
+_AFTER_OTHER_TEXT = re.compile(r'(\A[^\t\n]*?|\n\[?)\{"[^"\n]+": ?["\d\[{tfn-]')
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]')
 
 
@@ -32,8 +33,12 @@ class NoRecordsError(EmptyTableError):
 
 
 def is_json(start: bytes) -> bool:
-    """Whether a file that starts with these bytes holds JSON, whatever its name."""
-    return _START.match(_roughly_decoded(start)) is not None
+    """Whether a file that starts with these bytes holds JSON, whatever its name.
+
+    JSON that is mixed with other output counts too, so that it is refused for what it is.
+    """
+    text = _roughly_decoded(start)
+    return bool(_START.match(text) or (not text.startswith("#") and _AFTER_OTHER_TEXT.search(text)))
 
 
 def field_paths(start: bytes) -> set[str]:

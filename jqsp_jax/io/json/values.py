@@ -87,8 +87,8 @@ def _broken(name: str, line: int, below: int, error: json.JSONDecodeError, is_cu
         return InputError(f"{name}: the JSON that starts in row {line} is cut short; export it again")
     if re.fullmatch(r"\D0\d", error.doc[error.pos - 2 : error.pos + 1]):
         return InputError(
-            f"{name}, row {line + below}: a number starts with 0, as in 000, which JSON does not allow; write it "
-            "as 0, or in quotation marks if it is an id"
+            f"{name}, row {line + below}: a number starts with 0, as in 000, which JSON does not allow; "
+            "write it as 0, or in quotation marks if it is an id"
         )
     near = error.doc[error.pos : error.pos + 20].partition("\n")[0]
     start = f", in the value that starts in row {line}" if below else ""
