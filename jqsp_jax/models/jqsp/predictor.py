@@ -41,9 +41,8 @@ ModuleOrClass = type[nn.Module] | nn.Module
 # the validation error still falls. All of these values are tuned choices.
 _STEPS_PER_ROOT_OF_PAIRS = 10
 _MIN_PLANNED_STEPS = 600
-_MAX_PLANNED_STEPS = 2000
-_STRETCH = 3.0
 _MAX_STEPS = 3000
+_STRETCH = 3.0
 _LEAST_GAIN = 0.02  # of the error that the median makes
 _VALIDATIONS = 10
 _AVERAGING = 0.95  # the decay of the moving average of the weights
@@ -111,7 +110,7 @@ class Jqsp(Settings):
     self_attention: bool = True
     sum_keys: bool = False
     l0: NonNegative = L0
-    dropout: Fraction = 0.02
+    dropout: Fraction = 0.1
     rate: Positive = 1e-2
     gate_rate: Positive = 5e-2
     steps: Size | None = None
@@ -286,7 +285,7 @@ class Jqsp(Settings):
 
 
 def _planned_steps(pairs: int) -> int:
-    return int(np.clip(_STEPS_PER_ROOT_OF_PAIRS * pairs**0.5, _MIN_PLANNED_STEPS, _MAX_PLANNED_STEPS))
+    return int(np.clip(_STEPS_PER_ROOT_OF_PAIRS * pairs**0.5, _MIN_PLANNED_STEPS, _MAX_STEPS))
 
 
 def _instantiate(part: ModuleOrClass, offered: dict[str, Any]) -> nn.Module:

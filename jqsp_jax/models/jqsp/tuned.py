@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from jqsp_jax.models.jqsp.inputs import ScaleName
 from jqsp_jax.models.jqsp.predictor import Jqsp
 from jqsp_jax.nn.losses import LossName, OwnLoss
-from jqsp_jax.settings import Fraction, Size
+from jqsp_jax.settings import Size
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,5 @@ class JqspTuned(Jqsp):
 
     width: Size = 32
     sum_keys: bool = True
-    dropout: Fraction = 0.1
     loss: LossName | OwnLoss = "absolute"
     scale: ScaleName = "log"
