@@ -26,7 +26,7 @@ from jqsp_jax.ingest.arguments import SchemaArguments, listed
 from jqsp_jax.ingest.context import with_context
 from jqsp_jax.ingest.logs import measure_first_log, measure_later_log, renumbered
 from jqsp_jax.ingest.notes import note_context
-from jqsp_jax.ingest.opening import Sources, open_later_log, stated_schema
+from jqsp_jax.ingest.opening import Sources, advised, open_later_log, stated_schema
 from jqsp_jax.ingest.schema_file import schema_text
 from jqsp_jax.io.formats import Source, read_table
 from jqsp_jax.io.header import EmptyTableError
@@ -120,16 +120,15 @@ def read(
             )
         data = with_context(_read_data_set(path, arguments, encoding), users, services, encoding, first=True)
         note_context(data)
-        name = str(path)
-    else:
-        log = arguments.open(source, _stated(schema, is_mesh=nodes is not None), encoding)
-        table, stated, name = log.table, log.stated, log.table.name
+        _check_values(data, str(path))
+        return data
+    log = arguments.open(source, _stated(schema, is_mesh=nodes is not None), encoding)
+    context = _context_tables(*both_sides(users, services, nodes), log.stated, encoding)
+    with advised(log.stated):
         complete = arguments.infer(log, weight).settled()
-        context = _context_tables(*both_sides(users, services, nodes), stated, encoding)
-        data = measure_first_log(
-            table, complete, stated, context, (since, until), weight and table.column(weight)
-        )
-    _check_values(data, name)
+        weight = weight and log.table.column(weight)
+        data = measure_first_log(log.table, complete, log.stated, context, (since, until), weight)
+        _check_values(data, log.table.name)
     return data
 
 
@@ -184,7 +183,8 @@ def read_more(
         logger.info("The log has no rows.")
         data = Measurements.of(like.calls.take(np.empty(0, int)), like.attributes, like.schema)
     else:
-        data = measure_later_log(log, like, (since, until), weight and log.table.column(weight))
+        with advised(log.stated):
+            data = measure_later_log(log, like, (since, until), weight and log.table.column(weight))
     return with_context(data, users, services, encoding)
 
 

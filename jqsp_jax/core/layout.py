@@ -39,12 +39,14 @@ class Matrix(SchemaPart):
     """A table with a measured value in each cell. Each filled cell becomes a row.
 
     Attributes:
-        labels: The columns that describe a row, such as its user. All others hold values.
-        across: What the names of those others say: "{service}", "{user}", or a mix like "{user} - {service}".
+        down: The column that holds each row's user, or its service if the users are across.
+        labels: Other columns that describe a row, such as its time. All the rest hold values.
+        across: What the names of the rest say: "{service}", "{user}", or a mix like "{user} - {service}".
         value: The name that the values get.
     """
 
-    labels: tuple[str, ...]
+    down: str | None = None
+    labels: tuple[str, ...] = ()
     across: str = "{service}"
     value: str = "rt"
 
@@ -54,6 +56,13 @@ class Matrix(SchemaPart):
             raise InputError(
                 f'write `across` like "{{service}}" or "{{user}} - {{service}}", not {self.across!r}'
             )
+        if self.down is not None and ("user" in names) == ("service" in names):
+            raise InputError("`down` holds one side, so `across` must name the other one, and only that")
+
+    @property
+    def row_columns(self) -> tuple[str, ...]:
+        """The columns that hold no values."""
+        return self.labels if self.down is None else (self.down, *self.labels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,25 +72,25 @@ class Layout(SchemaPart):
     Attributes:
         tags: Columns with cells like `a=1&b=2`, or paths of nested objects. Each tag becomes a column.
         columns: New columns. In each row, one takes the first filled cell among the columns that it lists.
-        user_from: Whether the name of each file, or of its folder, is the user of a log with no user column.
-        one_user: Otherwise, the name of the only user of such a log.
         keep: Patterns by column. A row stays only if it fits one in each of these columns.
         drop: Patterns by column. A row is left out if it fits any.
         last_of: A column that counts the steps of a call, such as hops. Only each call's last step stays.
-        pivot: Says that the log has a row per metric.
         matrix: Says that it has a value in each cell.
+        user_from: Whether the name of each file, or of its folder, is the user of a log with no user column.
+        one_user: Otherwise, the name of the only user of such a log.
+        pivot: Says that the log has a row per metric.
         unused: Patterns for columns that play a part only if the schema or an argument names them.
     """
 
     tags: tuple[str, ...] = ()
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    user_from: Literal["file", "folder"] | None = None
-    one_user: str | None = None
     keep: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     drop: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     last_of: str | None = None
-    pivot: Pivot | None = None
     matrix: Matrix | None = None
+    user_from: Literal["file", "folder"] | None = None
+    one_user: str | None = None
+    pivot: Pivot | None = None
     unused: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

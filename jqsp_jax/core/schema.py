@@ -124,6 +124,7 @@ class Schema(SchemaPart):
         preset: The name of the preset that this schema is, or builds on; "none" if none may be recognised.
         signature: For a preset, the fields that a file must have to be recognised.
         file_names: For a preset, patterns of which such a file's name must fit one.
+        advice: For a preset, a sentence that is added whenever one of its files is refused.
 
     Examples:
         >>> import jqsp_jax as jq
@@ -151,6 +152,7 @@ class Schema(SchemaPart):
     preset: str | None = None
     signature: tuple[str, ...] = ()
     file_names: tuple[str, ...] = ()
+    advice: str | None = None
 
     def __post_init__(self) -> None:
         if self.aggregate not in get_args(Aggregate):
@@ -170,6 +172,17 @@ class Schema(SchemaPart):
     def is_preset(self) -> bool:
         """Whether it says how to recognise its files. It may then name columns that one of them lacks."""
         return bool(self.signature or self.file_names)
+
+    def has_the_preset_of(self, other: "Schema") -> bool:
+        """Tells whether two schemas are for the same format of the same tool.
+
+        Args:
+            other: Another schema.
+
+        Returns:
+            True if they come from one preset, or both from none.
+        """
+        return all(getattr(self, key) == getattr(other, key) for key in ("preset", "signature", "file_names"))
 
     def is_unused(self, column: str) -> bool:
         """Tells whether no part may be guessed for a column.

@@ -51,6 +51,9 @@ def read_calls(table: Table, schema: Schema, users: Nodes, services: Nodes, time
         values[:, at] = _read_values(table, name, rule, success == 0)
     success[_failed_by_value(list(rules.values()), values, is_marked)] = 0
     if count is not None:
+        # A negative time marks a failure even where nothing was sent, as when a name does not resolve.
+        was_tried = (count == 0) & (values[:, [one.kind == "time" for one in attributes]] < 0).any(axis=1)
+        count[was_tried], success[was_tried] = 1, 0
         values[count == 0] = np.nan
         success[count == 0] = np.nan
     _blank_unmeasured(attributes, values, success)

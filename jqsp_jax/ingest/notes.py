@@ -17,6 +17,7 @@ from jqsp_jax.core.schema import Schema
 from jqsp_jax.core.times import spell_time
 from jqsp_jax.errors import argument, listing
 from jqsp_jax.io.table import Table
+from jqsp_jax.text import counted
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +35,14 @@ def note_log(
         also_used: A column that was read beside those of the schema.
     """
     users, services = (np.count_nonzero(np.bincount(nodes)) for nodes in (calls.user, calls.service))
-    sizes = f"{len(data):,} pairs of {users:,} users and {services:,} services"
-    logger.info(f"{table.name}: {len(table):,} rows, {sizes}")
-    if (schema.user, schema.service) != SIDES:
-        logger.info(f"  users by column {schema.user!r}, services by {schema.service!r}")
+    sizes = f"{counted(len(data), 'pair')} of {counted(users, 'user')} and {counted(services, 'service')}"
+    logger.info(f"{table.name}: {counted(len(table), 'row')}, {sizes}")
+    # A column that the layout made has had its own note.
+    made = {*schema.layout.columns, *["user"] * bool(schema.layout.one_user or schema.layout.user_from)}
+    sides = [side for side in SIDES if schema.id_column(side) not in made]
+    if any(schema.id_column(side) != side for side in sides):
+        ids = ", ".join(f"{side}s by {schema.id_column(side)!r}" for side in sides)
+        logger.info(f"  {ids.replace(' by ', ' by column ', 1)}")
     _note_times(schema, calls)
     if schema.count is not None:
         logger.info(f"  {calls.count.sum():,.0f} calls, by column {schema.count!r}")

@@ -2,11 +2,13 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from jqsp_jax.core.column_names import SIDES, names_an_id
+from jqsp_jax.core.file_format import FileFormat
 from jqsp_jax.core.layout import Layout
 from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.schema import Schema
@@ -69,6 +71,17 @@ def stated_schema(schema: Schema | PathLike | None) -> Schema:
     return Schema(preset=name.casefold())
 
 
+@contextmanager
+def advised(schema: Schema) -> Iterator[None]:
+    """Adds a preset's advice to a refusal in the block."""
+    try:
+        yield
+    except InputError as error:
+        if not schema.advice or schema.advice in str(error):
+            raise
+        raise type(error)(f"{str(error).rstrip('.')}. {schema.advice}") from error
+
+
 def open_first_log(
     sources: Sources, stated: Schema, given: Schema, measured: Sequence[str], encoding: str | None
 ) -> Log:
@@ -84,61 +97,51 @@ def open_first_log(
     files = _peek(sources, encoding)
     preset, stated = _preset_and_rest(files, stated)
     stated = overlaid(stated, given)
-    table = _read(files, overlaid(preset, stated), encoding)
-    if not len(table):
-        raise InputError(
-            f"{table.name} has no rows below its header ({listing(table.columns)}); add measurements"
+    with advised(preset):
+        table = _read(files, overlaid(preset, stated), encoding)
+        if not len(table):
+            raise InputError(
+                f"{table.name} has no rows below its header ({listing(table.columns)}); add measurements"
+            )
+        return _reshaped(
+            table, preset, stated, measured or list(stated.attributes), is_optional=preset.is_preset
         )
-    return _reshaped(table, preset, stated, measured or list(stated.attributes), is_optional=preset.is_preset)
 
 
 def open_later_log(sources: Sources, like: Measurements, stated: Schema, encoding: str | None) -> Log:
     """Reads and reshapes a later table: as the first log if it has that format, and else by its own."""
-    first = like.schema
     files = _peek(sources, encoding)
-    shape = Schema(preset=first.preset, signature=first.signature, file=first.file, layout=first.layout)
-    if first.preset == NO_PRESET and stated.preset is None:
-        stated = replace(stated, preset=NO_PRESET)
-    preset, stated = _preset_and_rest(files, stated)
-    is_alike = (preset.preset, preset.signature) == (first.preset, first.signature)
-    if preset.is_preset and is_alike and preset.file_names == first.file_names:
-        # What the user made of the preset at first still holds. It only adds outcomes that were missing then.
-        known = (*first.outcomes, *first.ignore)
-        base = replace(
-            shape, outcomes={name: rule for name, rule in preset.outcomes.items() if name not in known}
+    is_chosen = stated.preset is not None or stated.is_preset
+    is_plain = not is_chosen and _needs_no_preset(files[0], like.schema)
+    preset, stated = (Schema(), stated) if is_plain else _preset_and_rest(files, stated)
+    base = _later_base(_telling(files)[0], like.schema, preset, is_chosen=is_chosen)
+    base = replace(base, layout=replace(base.layout, one_user=None, user_from=like.schema.layout.user_from))
+    if stated.file != FileFormat():
+        base = replace(base, file=preset.file)
+    with advised(preset):
+        table = _read(files, overlaid(base, stated), encoding)
+        if not len(table):
+            return Log(table, stated, [])
+        return _reshaped(
+            table,
+            base,
+            stated,
+            [*stated.attributes, *(one.name for one in like.attributes if not one.from_outcomes)],
+            is_optional=True,
+            like=like,
         )
-    elif preset.is_preset:
-        base = preset
-    elif _has_the_format_of(files[0], first):
-        base = shape if stated.file == Schema().file else replace(shape, file=Schema().file)
-    else:
-        base = Schema(file=first.file.for_other_tables())
-
-    # Whoever the first log's user was, a later one with no user column comes from there too.
-    only_user = first.layout.one_user or (str(like.users.ids[0]) if len(like.users) == 1 else None)
-    users = Layout(user_from=first.layout.user_from) if first.layout.user_from else Layout(one_user=only_user)
-    base = replace(base, layout=replace(base.layout, one_user=users.one_user, user_from=users.user_from))
-    table = _read(files, overlaid(base, stated), encoding)
-    if not len(table):
-        return Log(table, stated, [])
-    return _reshaped(
-        table, base, stated, [*stated.attributes, *first.attributes], is_optional=True, first=first
-    )
 
 
 def open_pairs(source: Source, like: Measurements, encoding: str | None) -> Table:
     """Reads a table of pairs: a plain one, or a log, whose calls are then the pairs."""
     first = like.schema
-    file = _peek(source, encoding)[0]
-    is_a_log = first.preset != NO_PRESET and find_preset(file.fields, file.name) is not None
-    if not is_a_log and not (first.file.header and _has_the_format_of(file, first)):
+    if not _is_a_log(_peek(source, encoding)[0], first):
         table = read_table(source, encoding=encoding, stated=first.file.for_other_tables())
         has = {side: table.find(first.id_column(side)) or named_like_ids(table, side) for side in SIDES}
-        is_plain = replace(first.layout, one_user=None, unused=()) == Layout() and first.file.rows is None
-        if all(has.values()) or (is_plain and len(like.users) > 1):
-            return table
-        if has["service"] and len(like.users) == 1:
+        if has["service"] and not has["user"] and len(like.users) == 1:
             return with_columns(table, {"user": like.users.ids[0]})
+        if all(has.values()) or (first.layout == Layout() and first.file.rows is None):
+            return table
     log = open_later_log(source, like, Schema(), encoding)
     if log.questions:
         raise InputError(f"{log.questions[0].text} Give a table with the columns 'user' and 'service'")
@@ -160,23 +163,24 @@ def _reshaped(
     measured: Sequence[str],
     *,
     is_optional: bool,
-    first: Schema | None = None,
+    like: Measurements | None = None,
 ) -> Log:
     how = overlaid(base, stated)
     if base.preset not in (None, NO_PRESET):
         logger.info(f"{table.name}: read by the preset {base.preset!r}")
-    reshaped = reshape(table, stated=how, measured=measured, is_optional=is_optional, first=first)
+    reshaped = reshape(table, stated=how, measured=measured, is_optional=is_optional, like=like)
     present = as_far_as_present(base, reshaped.table)
-    if first is None and base.outcomes and not present.outcomes and not reshaped.questions:
+    if like is None and base.outcomes and not present.outcomes and not reshaped.questions:
         logger.warning(
-            f"{table.name} has none of {listing(base.outcomes)}, so failed calls may pass for fast ones"
+            f"{table.name} has none of {listing(base.outcomes)}, so failed calls may pass for fast ones. "
+            f"{base.advice or ''}".strip()
         )
     complete = replace(overlaid(present, stated), layout=reshaped.layout)
     if not reshaped.has_users and stated.user not in (None, "user"):
         reshaped.table.column(str(stated.user))  # raises, since the log lacks it
     if not reshaped.has_users:
         complete = replace(complete, user="user")
-    is_stated = (stated if first else how).layout.one_user is not None
+    is_stated = how.layout.one_user is not None
     is_in_doubt = not reshaped.has_users and reshaped.layout.one_user is not None and not is_stated
     return Log(reshaped.table, complete, reshaped.questions, is_in_doubt)
 
@@ -204,7 +208,7 @@ def _preset_and_rest(files: Sequence[_File], stated: Schema) -> tuple[Schema, Sc
         return Schema(), stated
     if stated.preset is not None and stated.preset not in (names := preset_names()):
         raise unknown("preset", stated.preset, names, "No file has that name either.")
-    telling = [file for file in files if file.fields] or files[:1]  # an empty file has no format
+    telling = _telling(files)
     found = [find_preset(file.fields, file.name, stated.preset) for file in telling]
     for file, preset in zip(telling, found, strict=True):
         if preset != found[0]:
@@ -217,6 +221,43 @@ def _preset_and_rest(files: Sequence[_File], stated: Schema) -> tuple[Schema, Sc
                 f"{argument('schema')}"
             )
     return (found[0].schema() if found[0] else Schema()), stated
+
+
+def _telling(files: Sequence[_File]) -> Sequence[_File]:
+    """The files that show their format, which an empty one does not."""
+    return [file for file in files if file.fields] or files[:1]
+
+
+def _needs_no_preset(file: _File, first: Schema) -> bool:
+    """A file with the first log's own id columns is read as that was, even if a preset would fit it."""
+    has_the_ids = {first.user, first.service} <= file.fields
+    return first.preset == NO_PRESET or (first.preset is None and has_the_ids)
+
+
+def _is_a_log(file: _File, first: Schema) -> bool:
+    """Whether a file is seen to be a tool's output before it is read."""
+    if file.fits(first) or (first.file.header is not None and _has_the_format_of(file, first)):
+        return True
+    return not _needs_no_preset(file, first) and find_preset(file.fields, file.name) is not None
+
+
+def _later_base(file: _File, first: Schema, preset: Schema, *, is_chosen: bool) -> Schema:
+    """What holds for a later file before its own schema: the first log's format, or its own preset."""
+    stored = Schema(
+        preset=first.preset,
+        signature=first.signature,
+        file_names=first.file_names,
+        file=first.file,
+        layout=first.layout,
+    )
+    if preset.is_preset and preset.has_the_preset_of(first):
+        # What the user made of the preset at first still holds. It only adds outcomes that were missing then.
+        known = (*first.outcomes, *first.ignore)
+        outcomes = {name: rule for name, rule in preset.outcomes.items() if name not in known}
+        return replace(stored, outcomes=outcomes, advice=preset.advice)
+    if preset.is_preset and (is_chosen or not file.fits(first) or preset.preset == first.preset):
+        return preset
+    return stored if _has_the_format_of(file, first) else Schema(file=first.file.for_other_tables())
 
 
 def _has_the_format_of(file: _File, first: Schema) -> bool:

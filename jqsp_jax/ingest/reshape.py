@@ -1,4 +1,7 @@
-"""Rearranging a table by its layout, so that it has a row per call. Nothing here guesses."""
+"""Rearranging a table by its layout, so that it has a row per call. Nothing here guesses.
+
+Each public function that returns a table is one step. `infer.layout.reshape` takes them in their order.
+"""
 
 import logging
 import re
@@ -18,6 +21,7 @@ from jqsp_jax.errors import InputError, listing
 from jqsp_jax.files import as_path
 from jqsp_jax.ingest.file_names import files_of_rows, user_of_file
 from jqsp_jax.io.table import Table
+from jqsp_jax.text import counted
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +31,7 @@ Codes = Int[np.ndarray, " row"]
 
 
 def with_named_columns(table: Table, layout: Layout) -> Table:
-    """The first steps, which only add columns: `tags` and `columns`. They skip what the table lacks."""
+    """The steps `tags` and `columns`, which only add columns. They skip what the table lacks."""
     for name in layout.tags:
         table = _with_tags(table, name)
     new = {}
@@ -38,15 +42,6 @@ def with_named_columns(table: Table, layout: Layout) -> Table:
             if filled != [name]:
                 logger.info(f"  {name}: from column {' or else '.join(map(repr, filled))}")
     return with_columns(table, new)
-
-
-def with_a_row_per_call(table: Table, layout: Layout) -> Table:
-    """The last steps, which change the rows. They follow `kept_rows`."""
-    if layout.last_of is not None:
-        table = _last_steps(table, table.column(layout.last_of))
-    if layout.pivot is not None:
-        table = pivoted(table, layout.pivot)
-    return table if layout.matrix is None else melted(table, layout.matrix)
 
 
 def with_columns(table: Table, columns: Mapping[str, Any]) -> Table:
@@ -92,7 +87,7 @@ def kept_rows(table: Table, layout: Layout) -> Table:
                     f"{table.name}: no row is left, because in each one, {reason}. If such rows hold calls, "
                     f"change `{'keep' if wanted else 'drop'}` in the schema that `jqsp schema` prints"
                 )
-            logger.info(f"  left out {np.count_nonzero(~stays):,} rows whose {reason}")
+            logger.info(f"  left out {counted(int((~stays).sum()), 'row')} whose {reason}")
             table = table.take(stays)
     return table
 
@@ -156,27 +151,26 @@ def pivoted(table: Table, pivot: Pivot) -> Table:
 
 def melted(table: Table, matrix: Matrix) -> Table:
     """A row for each filled cell of a matrix."""
-    labels = list(map(table.column, matrix.labels))
-    cells = table.without(labels)
+    cells = table.without(map(table.column, matrix.row_columns))
     if not cells.columns:
-        raise InputError(f"{table.name} has no column of values beside {listing(map(repr, labels))}")
-    across = _parts_of_names(cells, matrix.across)
-    if clash := next((name for name in [*across, matrix.value] if name in labels), None):
-        raise InputError(f"{table.name}: the matrix would have two columns named {clash!r}; rename one")
+        raise InputError(f"{table.name} has no column of values beside {listing(matrix.row_columns)}")
     row, column = np.nonzero(cells.frame.notna().to_numpy())
     values = pd.concat([part for _, part in cells.frame.items()], ignore_index=True)
-    new = {name: parts.array.take(column) for name, parts in across.items()}
+    new = {str(name): part.array.take(column) for name, part in _parts_of_names(cells, matrix.across).items()}
     new[matrix.value] = values.array.take(column * len(table) + row)
-    long = with_columns(table.only(labels).take(row), new)
+    if matrix.down is not None:
+        new["service" if "user" in new else "user"] = table.text(matrix.down).array.take(row)
+    long = with_columns(table.only(list(map(table.column, matrix.labels))).take(row), new)
     logger.info(
-        f"  a matrix with {matrix.across} across, whose {len(long):,} cells are read as {matrix.value!r}"
+        f"  a matrix with {matrix.across} across, whose cells are read as {matrix.value!r}; to change that, "
+        "see [layout.matrix] in `jqsp schema`"
     )
-    if len(across) > 1 or not labels:
+    if matrix.down is None:
         return long
     # On the diagonal, a 0 or a dash only says that a node does not call itself.
-    is_diagonal = long.text(labels[0]).eq(long.text(str(across.columns[0]))).to_numpy()
-    is_measured = long.take(is_diagonal).text(matrix.value).str.match(r"[\d.,]*[1-9]").to_numpy()
-    return long.take(np.delete(np.arange(len(long)), np.flatnonzero(is_diagonal)[~is_measured]))
+    diagonal = np.flatnonzero(long.text("user") == long.text("service"))
+    is_measured = long.take(diagonal).text(matrix.value).str.match(r"[\d.,]*[1-9]").to_numpy()
+    return long.take(np.delete(np.arange(len(long)), diagonal[~is_measured]))
 
 
 def _parts_of_names(cells: Table, template: str) -> pd.DataFrame:
@@ -194,12 +188,15 @@ def _parts_of_names(cells: Table, template: str) -> pd.DataFrame:
     return pd.DataFrame(parts, columns=pieces[1::2], dtype="str")
 
 
-def _last_steps(table: Table, column: str) -> Table:
+def last_steps(table: Table, column: str) -> Table:
+    """The last row of each call, where `column` counts its steps."""
+    column = table.column(column)
     step = table.numbers(column)
     table.refuse(column, np.isnan(step), "is not the number of a step")
     # One step can have several rows, as when two routers answer. A call ends where the count starts anew.
     is_last = np.append((step[1:] < step[:-1]) | (step[1:] == step.min()), True)
-    logger.info(f"  left out {np.count_nonzero(~is_last):,} rows that are not a call's last {column!r}")
+    if not is_last.all():
+        logger.info(f"  left out {np.count_nonzero(~is_last):,} rows that are not a call's last {column!r}")
     return table.take(is_last)
 
 
@@ -215,7 +212,9 @@ def _with_tags(table: Table, name: str) -> Table:
             raise InputError(
                 f"{table.name}, column {name!r} holds {len(found):,} tags, over {MAX_NEW_COLUMNS}"
             )
-        tags |= {tag: cells.array.take(codes, allow_fill=True) for tag, cells in pd.DataFrame(parsed).items()}
+        tags |= {
+            str(tag): cells.array.take(codes, allow_fill=True) for tag, cells in pd.DataFrame(parsed).items()
+        }
     table = table.without([name, *nested])
     # A tag does not replace a column that holds anything.
     taken = [tag for tag in tags if tag in table.columns and _is_filled(table, tag)]

@@ -47,8 +47,8 @@ _COMMENTS = {
     "preset": "The preset that this file started from, and what it is recognised by.",
     "layout": (
         'How the table is rearranged first, to get a row per call. Its keys are like one_user = "berlin", '
-        'user_from = "file", tags = ["extra_tags"], drop = { Name = ["Total*"] }, keep = { type = ["ping"] }, '
-        'pivot = { names = "metric", values = "value" } and matrix = { labels = ["Source"] }.'
+        'user_from = "file", tags = ["extra_tags"], drop = { Name = ["Total*"] }, '
+        'pivot = { names = "metric", values = "value" } and matrix = { down = "Source" }.'
     ),
     "time": (
         f"When each call was made. `format` is one of {', '.join(TIME_FORMATS)}, or a pattern such as "
@@ -112,9 +112,9 @@ def schema_of(keys: Mapping[str, Any], name: str) -> Schema:
     """Checks the keys of the schema file `name`."""
     document = deepcopy(dict(keys))
     layout = document.get("layout")
-    for key in ("columns", "keep", "drop") if isinstance(layout, dict) else ():
-        if isinstance(rules := layout.get(key), dict):
-            layout[key] = {column: _as_texts(values) for column, values in rules.items()}
+    for rules in map(layout.get, ("columns", "keep", "drop")) if isinstance(layout, dict) else ():
+        if isinstance(rules, dict):
+            rules.update({column: _as_texts(values) for column, values in rules.items()})
     outcomes = document.get("outcomes")
     for rule in outcomes.values() if isinstance(outcomes, dict) else ():
         if isinstance(rule, dict) and "success" in rule:
@@ -142,7 +142,9 @@ def schema_text(schema: Schema, questions: Sequence[Question] = (), unused: Iter
         lines += [f"#     {spell_out_controls(line)}" for line in question.answer.splitlines()]
     if schema.preset is not None:
         lines += _explanation("preset")
-        lines += _assignments({key: parts[key] or None for key in ("preset", "signature", "file_names")})
+        lines += _assignments(
+            {key: parts[key] or None for key in ("preset", "signature", "file_names", "advice")}
+        )
     for key in (
         "user",
         "service",
@@ -164,9 +166,10 @@ def schema_text(schema: Schema, questions: Sequence[Question] = (), unused: Iter
             for column, rule in parts[key].items():
                 settings = {name: value for name, value in rule.items() if value}
                 lines += [f"[{key}.{toml_key(column)}]", *_assignments(settings)]
-        elif key == "layout":
-            steps = _without_blanks(parts[key])
-            lines += tomlkit.dumps({key: steps}).strip().split("\n") if steps else ["[layout]"]
+        elif key in ("file", "layout"):
+            # An empty table is left out, so that the answer to a question can open it.
+            given = _without_blanks(parts[key])
+            lines += tomlkit.dumps({key: given}).strip().split("\n") if given else [f"# [{key}]"]
         elif parts[key] is not None:
             lines += [f"[{key}]", *_assignments(parts[key])]
     return "\n".join(lines) + "\n"

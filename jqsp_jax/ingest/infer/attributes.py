@@ -22,6 +22,7 @@ _NAMES: dict[Kind, str] = {
 }
 _UNIT_WORD = r"[mnuμ]?s|[mnuμ]?secs?|(milli|micro|nano)?seconds?|millis|[kmg]?(bps|b|bits?)|in|pct|percent"
 _STATISTIC = r"avg|mean|median|p\d+"
+_SETTINGS = r"interval|timeout|limit|period|step|every|^age|ttl|window"
 _ROWS_TO_SHOW_A_CONSTANT = 10
 _KINDS_IN_CELLS: tuple[Kind, ...] = ("time", "rate")
 _SAMPLE = 200  # rows
@@ -58,7 +59,11 @@ def without_unit(name: str) -> str:
 def find_attribute_columns(table: Table, free: Sequence[str]) -> list[str]:
     """Those of the `free` columns that are named like a measure of quality."""
     found = [column for column in free if kind_of(column) != "other" and not _sums_up_a_node(column)]
-    found = found or [column for column in free if _kind_in_cells(table, column)]
+    found = found or [
+        column
+        for column in free
+        if not re.search(_SETTINGS, normalise(column)) and _kind_in_cells(table, column)
+    ]
     times = [column for column in found if kind_of(column) == "time"]
     if len(times) > 1 and len(table) >= _ROWS_TO_SHOW_A_CONSTANT:
         # Beside a time that varies, one that never does is a setting, such as the interval between checks.

@@ -3,23 +3,26 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tomlkit
 
 from jqsp_jax.core.column_names import SIDES, Side, normalise
-from jqsp_jax.core.layout import Layout, Matrix
+from jqsp_jax.core.layout import Layout, Matrix, Pivot
+from jqsp_jax.core.measurements import Measurements
 from jqsp_jax.core.schema import Schema
 from jqsp_jax.errors import listing
 from jqsp_jax.ingest.infer.ids import named_like_ids
 from jqsp_jax.ingest.infer.matrix import find_margin_rows, find_matrix
 from jqsp_jax.ingest.infer.metrics import doubt_about_hops, find_pivot
 from jqsp_jax.ingest.infer.questions import Question
-from jqsp_jax.ingest.infer.users import ONE_USER, doubt_about_the_user, guess_users
+from jqsp_jax.ingest.infer.users import ONE_USER, doubt_about_later_users, guess_users
 from jqsp_jax.ingest.reshape import (
     kept_rows,
+    last_steps,
+    melted,
+    pivoted,
     rows_that_fit,
-    with_a_row_per_call,
     with_columns,
     with_named_columns,
     with_users,
@@ -27,6 +30,9 @@ from jqsp_jax.ingest.reshape import (
 from jqsp_jax.io.table import Table
 
 logger = logging.getLogger(__name__)
+
+Ids = dict[Side, list[str]]
+"""For each side, the columns that may hold its ids."""
 
 _TAG_NAMES = ("tags", "extratags", "labels")
 _TAGS = r"[\w.-]+=[^&|]*(&[\w.-]+=[^&|]*)*"
@@ -49,7 +55,12 @@ class Reshaped(NamedTuple):
 
 
 def reshape(
-    table: Table, stated: Schema, measured: Sequence[str], *, is_optional: bool, first: Schema | None = None
+    table: Table,
+    stated: Schema,
+    measured: Sequence[str],
+    *,
+    is_optional: bool,
+    like: Measurements | None = None,
 ) -> Reshaped:
     """Takes a log through the steps of its layout, and through those that it shows a need for.
 
@@ -58,59 +69,109 @@ def reshape(
         stated: What is known of it.
         measured: The columns that the user has named as measured.
         is_optional: Whether steps are skipped if the log lacks their columns, as those of a preset are.
-        first: The schema of the first log, if this is a later one.
+        like: The measurements of the first log, if this is a later one.
     """
-    layout = stated.layout
 
-    def find_ids(table: Table) -> dict[Side, list[str]]:
-        return {side: _id_columns(table, side, stated, first) for side in SIDES}
+    def find_ids(table: Table) -> Ids:
+        return {
+            side: _id_columns(table, side, stated, None if like is None else like.schema) for side in SIDES
+        }
 
+    if like is not None:
+        earlier = [column for column in like.schema.ignore if column not in stated.columns]
+        stated = replace(stated, ignore=(*stated.ignore, *earlier))
+    layout = _without_ignored(stated.layout, stated.ignore)
     if not layout.tags and not all(find_ids(table).values()):
         layout = replace(layout, tags=_find_tag_columns(table))
     if not is_optional:
-        _check_named_columns(table, layout)
+        _check_tags(table, layout)
     table = with_named_columns(table, layout)
-    steps = _possible_steps(table, layout, has_ids=all(find_ids(table).values())) if is_optional else layout
+    ids = find_ids(table)
+    steps = _possible_steps(table, layout, has_ids=all(ids.values())) if is_optional else layout
     table = kept_rows(table, steps)
 
-    ids = find_ids(table)
-    every_id = [*ids["user"], *ids["service"]]
-    if not steps.matrix and not steps.pivot:
-        if doubt := _doubt_about_lists(table, ids["service"]):
-            return Reshaped(table, layout, [doubt])
-        is_known = all(ids.values()) or bool(stated.signature)
-        matrix = None if is_known else find_matrix(table.without(stated.ignore), measured)
-        found = matrix or find_pivot(table, every_id, measured)
-        if isinstance(found, Question):
-            return Reshaped(table, layout, [found])
-        if found is not None:
-            guess = _with_its_margins(table, stated, found) if isinstance(found, Matrix) else {"pivot": found}
-            layout, steps = (
-                replace(one, **{"matrix": None, "pivot": None, **guess}) for one in (layout, steps)
-            )
-            table = kept_rows(table, Layout(drop=steps.drop))
-    if steps.last_of is None and ids["service"] and (doubt := doubt_about_hops(table, every_id)):
+    shape = _guess_shape(table, replace(stated, layout=steps), ids, measured)
+    if isinstance(shape, Question):
+        return Reshaped(table, layout, [shape])
+    if shape is not None:
+        layout = replace(layout, pivot=shape.pivot, matrix=shape.matrix, drop={**layout.drop, **shape.drop})
+        steps = replace(steps, pivot=shape.pivot, matrix=shape.matrix)
+        table = kept_rows(table, shape)
+    if steps.last_of is not None:
+        table = last_steps(table, steps.last_of)
+    elif ids["service"] and (doubt := doubt_about_hops(table, [*ids["user"], *ids["service"]])):
         return Reshaped(table, layout, [doubt])
+    if steps.matrix is not None:
+        table = melted(table, steps.matrix)
+        ids = find_ids(table)
 
     # Users come after a matrix has named its sides, but before a pivot, which must keep machines apart.
-    if steps.matrix:
-        table, steps = with_a_row_per_call(table, steps), Layout()
-        ids = find_ids(table)
-    is_named = stated.user not in (None, "user") and not is_optional  # and missing, which is reported later
-    has_users = bool(ids["user"]) or not ids["service"] or is_named
-    if not has_users and not (layout.one_user or layout.user_from):
-        if first is not None:
-            return Reshaped(table, layout, [doubt_about_the_user(table, first)])
-        users = guess_users(table, ids["service"][0])
+    is_missing = stated.user not in (None, "user") and not is_optional  # which is reported later
+    has_users = bool(ids["user"]) or not ids["service"] or is_missing
+    if has_users:
+        if ids["user"] and (layout.one_user or (layout.user_from and like is None)):
+            logger.warning(
+                "  the log names its users, so `one_user` and `user_from` do not apply; if they should, add "
+                "the users' column to `ignore`"
+            )
+        table = _without_blank_users(table, layout)
+    else:
+        users = _whose_calls(table, steps, ids["service"][0], like)
         if isinstance(users, Question):
             return Reshaped(table, layout, [users])
         layout = replace(layout, one_user=users.one_user, user_from=users.user_from)
-    if not has_users:
         table = with_users(table, layout)
-    elif "user" in layout.columns and "user" in table.columns and table.frame["user"].hasnans:
-        logger.info(f"  rows that name no user count as the user {ONE_USER!r}")
-        table = with_columns(table, {"user": table.text("user").fillna(ONE_USER)})
-    return Reshaped(with_a_row_per_call(table, steps), layout, [], has_users)
+    return Reshaped(pivoted(table, steps.pivot) if steps.pivot else table, layout, [], has_users)
+
+
+def _without_ignored(layout: Layout, ignore: Sequence[str]) -> Layout:
+    """`layout` with no new column made from one that is ignored."""
+    ignored = set(map(normalise, ignore))
+    columns = {
+        name: tuple(column for column in alternatives if normalise(column) not in ignored)
+        for name, alternatives in layout.columns.items()
+    }
+    return replace(layout, columns={name: kept for name, kept in columns.items() if kept})
+
+
+def _guess_shape(table: Table, stated: Schema, ids: Ids, measured: Sequence[str]) -> Layout | Question | None:
+    """A layout with only the matrix or the pivot that the table needs, unless one is stated."""
+    if stated.layout.matrix or stated.layout.pivot:
+        return None
+    if not ids["service"] and (doubt := _doubt_about_lists(table)):
+        return doubt
+    is_known = all(ids.values()) or stated.is_preset
+    matrix = None if is_known else find_matrix(table.without(stated.ignore), measured)
+    if isinstance(matrix, Matrix):
+        margins = find_margin_rows(table, matrix)
+        labels = (*matrix.labels, *filter(None, map(table.find, stated.ignore)))
+        if ids["user"] and stated.user not in (None, "user"):  # that column must keep its name
+            return Layout(matrix=replace(matrix, down=None, labels=(str(matrix.down), *labels)), drop=margins)
+        return Layout(matrix=replace(matrix, labels=labels), drop=margins)
+    pivot = matrix or find_pivot(table, [*ids["user"], *ids["service"]], measured)
+    return Layout(pivot=pivot) if isinstance(pivot, Pivot) else pivot
+
+
+def _whose_calls(table: Table, steps: Layout, service: str, like: Measurements | None) -> Layout | Question:
+    """For a log with no user column, a layout with `one_user` or `user_from`."""
+    if steps.one_user or steps.user_from:
+        return steps
+    guess = guess_users(table, service, table.find(steps.pivot.names) if steps.pivot else None)
+    if like is None:
+        return guess
+    # Where the first log came from one machine, so does a later one.
+    only_user = like.schema.layout.one_user or (str(like.users.ids[0]) if len(like.users) == 1 else None)
+    if only_user is not None and isinstance(guess, Layout) and guess.one_user:
+        return Layout(one_user=only_user)
+    return doubt_about_later_users(table, like.schema)
+
+
+def _without_blank_users(table: Table, layout: Layout) -> Table:
+    """A tool's export may have a label for the user on only some of its series."""
+    if "user" not in layout.columns or "user" not in table.columns or not table.frame["user"].hasnans:
+        return table
+    logger.info(f"  rows that name no user count as the user {ONE_USER!r}")
+    return with_columns(table, {"user": table.text("user").fillna(ONE_USER)})
 
 
 def _id_columns(table: Table, side: Side, stated: Schema, first: Schema | None) -> list[str]:
@@ -125,7 +186,7 @@ def _find_tag_columns(table: Table) -> tuple[str, ...]:
     return tuple(column for column, texts in cells.items() if len(texts) and texts.str.fullmatch(_TAGS).all())
 
 
-def _check_named_columns(table: Table, layout: Layout) -> None:
+def _check_tags(table: Table, layout: Layout) -> None:
     for name in layout.tags:
         if not any(column.startswith(f"{name}.") for column in table.columns):
             table.column(name)
@@ -138,7 +199,7 @@ def _possible_steps(table: Table, layout: Layout, *, has_ids: bool) -> Layout:
         pivot = None
     if pivot and pivot.metrics and not rows_that_fit(table, pivot.names, pivot.metrics).any():
         pivot = replace(pivot, metrics=())
-    if matrix and (has_ids or table.find(matrix.value) or not all(map(table.find, matrix.labels))):
+    if matrix and (has_ids or table.find(matrix.value) or not all(map(table.find, matrix.row_columns))):
         matrix = None
     return replace(
         layout,
@@ -150,20 +211,9 @@ def _possible_steps(table: Table, layout: Layout, *, has_ids: bool) -> Layout:
     )
 
 
-def _with_its_margins(table: Table, stated: Schema, matrix: Matrix) -> dict[str, Any]:
-    ignored = [column for column in map(table.find, stated.ignore) if column]
-    margins = find_margin_rows(table, matrix)
-    drop = {matrix.labels[0]: margins} if margins else {}
-    return {
-        "matrix": replace(matrix, labels=(*matrix.labels, *ignored)),
-        "drop": drop | dict(stated.layout.drop),
-    }
-
-
-def _doubt_about_lists(table: Table, services: Sequence[str]) -> Question | None:
+def _doubt_about_lists(table: Table) -> Question | None:
     """In JSON, the calls may be the items of a list inside each record."""
-    lists = [column for column in table.lists if column in table.columns]
-    if services or not lists:
+    if not (lists := [column for column in table.lists if column in table.columns]):
         return None
     return Question(
         f"{table.name} has no service column, but holds lists ({listing(lists)}). Are the items of one of "

@@ -4,25 +4,28 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 import tomlkit
 
-from jqsp_jax.core.column_names import is_timestamp_name, normalise
+from jqsp_jax.core.column_names import is_timestamp_name, normalise, words
 from jqsp_jax.core.layout import Pivot
-from jqsp_jax.errors import listing
+from jqsp_jax.errors import argument, listing
 from jqsp_jax.ingest.infer.attributes import kind_of
+from jqsp_jax.ingest.infer.context import may_be_context
 from jqsp_jax.ingest.infer.outcomes import outcome_kind_by_name
-from jqsp_jax.ingest.infer.questions import Question
+from jqsp_jax.ingest.infer.questions import Question, toml_key
 from jqsp_jax.ingest.reshape import MAX_NEW_COLUMNS, cell_codes, groups
-from jqsp_jax.io.numbers import share_of_numbers
 from jqsp_jax.io.table import Table
 
-# Each pattern is for a normalised name. The first that fits a column counts.
+# These three patterns are for normalised names.
 _METRIC_NAMES = (
-    r"(data)?field(name|key)?",
-    r"(qos)?metric(name|type|key|id)?|kpi|measure|variable|indicator",
+    r"(qos)?metric(name|type|key|id)?|kpi|(data)?field(name|key)?|measure(ment)?|variable|indicator"
 )
 _VALUE_NAMES = r"(data|metric|measured|field|qos)?(value|val)|reading"
 _ROW_NUMBERS = r"(row|record|sample|event|series)?(id|no|number|index)|row|table|unnamed\d+|uuid"
+_METRIC_WORDS = (
+    r"dns|connect(ing)?|tls|waiting|jitter|loss|cpu|memory|size|bytes|seconds|ms|duration|count|total|rate"
+)
 _SAMPLE = 1000
 
 
@@ -38,14 +41,23 @@ def find_pivot(table: Table, ids: Collection[str], measured: Collection[str]) ->
     plain = [column for column in free if re.fullmatch(_VALUE_NAMES, normalise(column))]
     named = [column for column in free if column in measured or kind_of(column) != "other"]
     values = plain or named
-    names = _named_like_metrics(table, free)
-    if names is None and (plain or measured or not named):
-        names = _filled_with_metrics(table, free, least=1 if plain else 2)
+    candidates = [column for column in free if _names_metrics(table, column, beside_a_value=bool(plain))]
+    names = max(
+        candidates, key=lambda column: (len(table.codes(column)[1]) > 1, _is_named(column)), default=None
+    )
     if names is None:
         return None
     metrics = table.codes(names)[1]
     if len(metrics) == 1 and (not plain or plain[0] in measured):
         return None
+    if pooled := next((column for column in values if column in measured), None):
+        example = f"{min(metrics)}:time"
+        return Question(
+            f"{table.name}, column {names!r} names several metrics ({listing(sorted(metrics))}), so "
+            f"{pooled!r} cannot be one attribute. Which metrics are wanted?",
+            f'[attributes.{toml_key(min(metrics))}]\nkind = "time"',
+            f"Name them, as in {argument('attributes', example)}.",
+        )
     if len(values) != 1:
         return Question(
             f"{table.name}, column {names!r} names several metrics ({listing(sorted(metrics))}), which "
@@ -75,30 +87,36 @@ def doubt_about_hops(table: Table, ids: Collection[str]) -> Question | None:
     return None
 
 
-def _named_like_metrics(table: Table, free: list[str]) -> str | None:
-    named = (
-        column for pattern in _METRIC_NAMES for column in free if re.fullmatch(pattern, normalise(column))
-    )
-    found = [column for column in named if _holds_words(table, column)]
-    found += [
-        column for column in ("__name__", "measurement") if column in free and _holds_words(table, column)
-    ]
-    return next((column for column in found if len(table.codes(column)[1]) > 1), found[0] if found else None)
+def _is_named(column: str) -> bool:
+    return column == "__name__" or re.fullmatch(_METRIC_NAMES, normalise(column)) is not None
 
 
-def _filled_with_metrics(table: Table, free: list[str], least: int) -> str | None:
-    for column in free:
-        if _holds_words(table, column) and 1 < len(texts := table.codes(column)[1]) <= MAX_NEW_COLUMNS:
-            measures = sum(kind_of(text) != "other" for text in texts)
-            if measures and measures + sum(map(bool, map(outcome_kind_by_name, texts))) >= least:
-                return column
-    return None
-
-
-def _holds_words(table: Table, column: str) -> bool:
+def _names_metrics(table: Table, column: str, *, beside_a_value: bool) -> bool:
+    """Beside a column with a plain name such as `value`, less evidence is enough."""
     cells = table.frame[column]
-    first = cells.dropna().head(_SAMPLE).astype("str")
-    return cells.dtype.kind == "O" and not first.empty and share_of_numbers(first) == 0
+    if cells.dtype.kind != "O" or not (_is_named(column) or may_be_context(column)):
+        return False
+    # An export may list one metric after the other, so the sample comes from all of it.
+    sample = cells.iloc[:: 1 + len(cells) // _SAMPLE].dropna()
+    texts = pd.Series((cells.dropna().head(_SAMPLE) if sample.empty else sample).astype("str").unique())
+    if (
+        texts.empty
+        or (len(texts) > MAX_NEW_COLUMNS and not _is_named(column))
+        or texts.str.match(r"[-+.]?\d").any()
+    ):
+        return False
+    if _is_named(column) and (beside_a_value or re.search("metric|^_", column.casefold())):
+        return True
+    kinds = set(map(kind_of, texts)) - {"other"}
+    known = sum(map(_is_named_like_a_metric, texts))
+    if beside_a_value:
+        return len(texts) > 1 and 2 * known >= len(texts)
+    return known == len(texts) > 1 and (len(kinds) > 1 or _is_named(column))
+
+
+def _is_named_like_a_metric(text: str) -> bool:
+    has_word = any(re.fullmatch(_METRIC_WORDS, word) for word in words(text))
+    return has_word or kind_of(text) != "other" or outcome_kind_by_name(text) is not None
 
 
 def _belongs_to_a_metric(table: Table, column: str, names: str) -> bool:

@@ -18,12 +18,7 @@ def with_the_first_names(table: Table, stated: Schema, like: Measurements) -> tu
     Raises:
         InputError: If the log has measured values, but none of them is an attribute of `like`.
     """
-    first = like.schema
-    is_alike = (stated.preset, stated.signature, stated.file_names) == (
-        first.preset,
-        first.signature,
-        first.file_names,
-    )
+    is_alike = stated.has_the_preset_of(like.schema)
     wanted = [attribute for attribute in like.attributes if not attribute.from_outcomes]
     if is_alike or any(find_namesake(one, table.columns, taken=like.attribute_names) for one in wanted):
         return table, stated

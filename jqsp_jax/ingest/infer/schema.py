@@ -65,9 +65,10 @@ def infer_schema(table: Table, stated: Schema) -> Inference:
     schema = _with_outcomes(table, schema, questions)
     schema = _with_time(table, schema, questions)
     if not schema.attributes and not (schema.outcomes and schema.availability):
+        what = "metric or other column" if schema.layout.pivot else "column"
         questions.append(
             Question(
-                f"{table.name} has no column named like response time, throughput, reliability or "
+                f"{table.name} has no {what} named like response time, throughput, reliability or "
                 f"availability; its columns are {listing(map(repr, table.columns))}. Name the measured ones "
                 f"with {argument('attributes', 'A:time,B:rate')}.",
                 '[attributes.COLUMN]\nkind = "time"  # or "rate", "share", "rating" or "other"',
