@@ -39,6 +39,7 @@ nav:
       - glossary.md
   - Your data:
       - data.md
+      - tools.md
       - schema.md
       - updating.md
       - time.md
