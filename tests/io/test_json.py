@@ -91,6 +91,12 @@ def test_no_value_changes(table_of, blocks, values, texts):
     assert cells(table_of(lines({"n": 1, "id": value} for value in values)))["id"] == texts
 
 
+def test_numbers_among_text_are_spelt_alike_throughout_a_long_file(table_of):
+    written = ['"timeout"', "100", "7.0", "0.120", "-1", '"007"']
+    table = table_of("".join(f'{{"id": {cell}, "n": 1}}\n' for cell in written) * 2000)
+    assert cells(table)["id"] == ["timeout", "100", "7", "0.12", "-1", "007"] * 2000
+
+
 def test_nested_fields_and_keys_with_dots(table_of, blocks):
     records = [{"a": {"b": 1}, "c": None}, {"a": None, "c": 5, "c.d": 6}, {"a.b": 3}, {"a": {"b": 4}}]
     assert cells(table_of(lines(records))) == {

@@ -22,10 +22,12 @@ class Columns:
 
     Attributes:
         kinds: The type that each column is expected to have in the next piece.
+        mixed: The columns that have held both numbers and text in one piece, and so stay text.
     """
 
     def __init__(self, name: str) -> None:
         self.kinds: dict[str, pa.DataType] = {}
+        self.mixed: set[str] = set()
         self._name = name
         self._pieces: dict[str, dict[int, pa.Array]] = {}
         self._numbers: list[np.ndarray] = []
@@ -35,7 +37,13 @@ class Columns:
         """Adds flat rows, with their numbers in the file."""
         names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, rows)) for name in keys)
         check_size(self._name, self._rows + len(rows), len(names | self.kinds))
-        self.add({name: _array([row.get(name) for row in rows]) for name in names}, np.array(numbers, int))
+        arrays = {}
+        for name in names:
+            cells = [row.get(name) for row in rows]
+            arrays[name] = _array(cells)
+            if arrays[name].type == _TEXT and not {int, float}.isdisjoint(map(type, cells)):
+                self.mixed.add(name)
+        self.add(arrays, np.array(numbers, int))
 
     def add(self, arrays: dict[str, pa.Array], numbers: np.ndarray) -> None:
         """Adds columns of one length, with the numbers of their rows in the file."""
@@ -46,8 +54,10 @@ class Columns:
                 continue
             is_text = array.type in (pa.large_string(), _TEXT)
             pieces[len(self._numbers)] = array.dictionary_encode() if is_text else array
-            if (kind, array.type) != (pa.float64(), pa.int64()):
-                self.kinds[name] = pa.large_string() if is_text else array.type
+            if is_text or name in self.mixed:
+                self.kinds[name] = pa.large_string()
+            elif (kind, array.type) != (pa.float64(), pa.int64()):
+                self.kinds[name] = array.type
         self._numbers.append(numbers)
         self._rows += len(numbers)
         check_size(self._name, self._rows, len(self.kinds))

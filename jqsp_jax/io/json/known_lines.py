@@ -4,18 +4,24 @@ Arrow is never left to guess. It would turn ids that look like dates into times,
 build a column for every key however many there are.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from jqsp_jax.io.json.columns import has_long_numbers
+from jqsp_jax.io.json.columns import Columns, has_long_numbers
 from jqsp_jax.io.json.flattening import Field
 from jqsp_jax.io.json.limits import MAX_CELLS
 
 _PER_THREAD = 1 << 20  # bytes
+_MOST_MIXED = 20
+# Only those that Python spells with the same digits, so that a value has one text throughout the file.
+_PLAIN_NUMBER = (
+    rb"(?!-0|0\.0000|-?\d*\.\d{10}|-?\d{6,}\.)(-?(?:0|[1-9]\d*))(?:(\.\d*[1-9])0*|\.0+)?(?=[\s,}])"
+)
 
 
 class KnownLines(NamedTuple):
@@ -26,8 +32,9 @@ class KnownLines(NamedTuple):
     length: int
 
 
-def read_known_lines(block: bytes, root: Field, kinds: Mapping[str, pa.DataType]) -> KnownLines | None:
+def read_known_lines(block: bytes, root: Field, columns: Columns) -> KnownLines | None:
     """Reads a block, unless it needs a closer look."""
+    kinds = columns.kinds
     letters = np.frombuffer(block, np.uint8)
     firsts = letters[np.append(0, np.flatnonzero(letters[:-1] == ord("\n")) + 1)]
     lines = np.flatnonzero(firsts == ord("{"))
@@ -35,7 +42,7 @@ def read_known_lines(block: bytes, root: Field, kinds: Mapping[str, pa.DataType]
         return None
     try:
         table = pyarrow.json.read_json(
-            pa.BufferReader(block),
+            pa.BufferReader(_with_numbers_as_text(block, columns.mixed)),
             pyarrow.json.ReadOptions(block_size=_PER_THREAD),
             pyarrow.json.ParseOptions(pa.schema(_fields(root, kinds)), unexpected_field_behavior="error"),
         )
@@ -47,6 +54,20 @@ def read_known_lines(block: bytes, root: Field, kinds: Mapping[str, pa.DataType]
     if len(table) != len(lines) or len(dict(found)) < len(found) or is_rounded:
         return None
     return KnownLines(arrays, lines, len(firsts))
+
+
+def _with_numbers_as_text(block: bytes, paths: Collection[str]) -> bytes:
+    """Quotes the numbers of these fields, since Arrow takes only one type in each.
+
+    A field elsewhere that has the same key then has the wrong type, and Arrow refuses the block.
+    """
+    for key in {path.rpartition(".")[2] for path in paths} if len(paths) <= _MOST_MIXED else ():
+        block = re.sub(
+            b'("' + re.escape(key.encode()) + b'": ?)' + _PLAIN_NUMBER,
+            lambda found: b'%b"%b%b"' % found.groups(b""),
+            block,
+        )
+    return block
 
 
 def _fields(place: Field, kinds: Mapping[str, pa.DataType]) -> list[pa.Field]:

@@ -85,7 +85,7 @@ def read_json(file: IO[bytes], name: str, stated: FileFormat) -> Table:
         block = _checked(rest + block, name)
         # The last line may be cut short inside a character.
         text = None if block.isascii() else codecs.utf_8_decode(block, "strict", bool(following))[0]
-        known = None if stated.rows else read_known_lines(block, flattener.root, columns.kinds)
+        known = None if stated.rows else read_known_lines(block, flattener.root, columns)
         if known is not None:
             columns.add(known.columns, known.lines + line)
             line += known.length
