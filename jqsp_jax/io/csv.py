@@ -55,6 +55,11 @@ def _long_cells() -> Iterator[None]:
 def read_text_table(raw: bytes, name: str, encoding: str | None, stated: FileFormat) -> Table:
     """Reads delimited text. `name` is for messages, and `encoding` overrides what is stated or detected."""
     text, code_page = to_utf8(raw, name, encoding, stated.encoding)
+    if re.match(rb"(?i)\s*<(\?xml|!doctype|html)", text):
+        raise InputError(
+            f"{name} holds XML or a web page, and not a table; export it as CSV or JSON. In JMeter, set "
+            "jmeter.save.saveservice.output_format=csv"
+        )
     if is_annotated(text):
         table = read_annotated(text, name, _read_block)
     else:

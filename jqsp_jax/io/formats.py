@@ -18,7 +18,7 @@ from jqsp_jax.errors import InputError
 from jqsp_jax.files import PathLike, as_path
 from jqsp_jax.io.csv import read_text_table
 from jqsp_jax.io.encoding import to_utf8
-from jqsp_jax.io.header import EmptyTableError
+from jqsp_jax.io.header import HEADER_WITHIN, EmptyTableError
 from jqsp_jax.io.json.main import field_paths, is_json, read_json
 from jqsp_jax.io.parquet import PARQUET_SUFFIXES, parquet_frame, parquet_parts
 from jqsp_jax.io.sources import files_in, is_standard_input, open_bytes, source_name
@@ -98,21 +98,21 @@ def read_tables(
 def peek_fields(source: Source, encoding: str | None = None) -> set[str]:
     """The names in a table's header, or the dotted paths of a JSON file's fields, also those inside lists.
 
-    It reads only the start of a text file. What cannot be read has no fields, and `read_table` says why.
+    It reads only the start of a file. What cannot be read has no fields, and `read_table` says why.
     """
-    with suppress(InputError):
-        if not isinstance(source, str | os.PathLike) or as_path(source).suffix.lower() in WORKBOOK_SUFFIXES:
-            return set(read_table(source).columns)
-        with _naming_failures(source):
-            if _is_parquet(path := as_path(source)):
-                return set(pyarrow.parquet.read_schema(next(parquet_parts(path), path)).names)
-            with open_bytes(source) as file:
-                start = file.read(_PEEK)
-        with _quietly():
-            if is_json(start):
-                return field_paths(start)
-            start = _whole_lines(start) if len(start) == _PEEK else start
-            return set(read_text_table(start, source_name(source), encoding, FileFormat()).columns)
+    if not isinstance(source, str | os.PathLike):
+        return set(read_table(source).columns)
+    with suppress(InputError), _naming_failures(source), _quietly():
+        if _is_parquet(path := as_path(source)):
+            return set(pyarrow.parquet.read_schema(next(parquet_parts(path), path)).names)
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            return set(workbook_cells(path, FileFormat(), 3 * HEADER_WITHIN).columns)
+        with open_bytes(source) as file:
+            start = file.read(_PEEK)
+        if is_json(start):
+            return field_paths(start)
+        start = _whole_lines(start) if len(start) == _PEEK else start
+        return set(read_text_table(start, source_name(source), encoding, FileFormat()).columns)
     return set()
 
 

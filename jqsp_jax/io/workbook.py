@@ -25,13 +25,13 @@ MAX_WORKBOOK_CELLS = 50_000_000  # with the blank ones to the left of a filled o
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # in a number format, where % would not scale the number
 
 
-def workbook_cells(path: Path, stated: FileFormat) -> pd.DataFrame:
+def workbook_cells(path: Path, stated: FileFormat, most_rows: int | None = None) -> pd.DataFrame:
     """The cells of the stated sheet, or else the first visible one, indexed by row number."""
     try:
         with warnings.catch_warnings(action="ignore"):
             rows = {
                 number: row
-                for number, row in _filled_rows(path, stated.sheet)
+                for number, row in islice(_filled_rows(path, stated.sheet), most_rows)
                 if number >= (stated.header_row or 1)
             }
     except (InputError, OSError):

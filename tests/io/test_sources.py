@@ -37,6 +37,11 @@ def test_the_fields_of_a_long_file(tmp_path, text, encoding):
     assert peek_fields(tmp_path / "log") == {"id", "rt"}
 
 
+def test_the_fields_of_a_workbook(tmp_path):
+    pd.DataFrame({"id": "a", "rt": range(200)}).to_excel(tmp_path / "log.xlsx", index=False)
+    assert peek_fields(tmp_path / "log.xlsx") == {"id", "rt"}
+
+
 def test_a_folder_is_joined_and_messages_name_the_file(tmp_path):
     (tmp_path / "a.csv").write_text("Title\nid,rt\n007,1\nb,2\n")
     (tmp_path / "b.jsonl.1.gz").write_bytes(gzip.compress(b'{"ID": 9007199254740993, "rt": "fast", "n": 1}'))

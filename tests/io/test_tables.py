@@ -209,6 +209,7 @@ def test_another_column_settles_the_decimal_mark(table_of):
         ('user,rt,note\na,1,"oops\nb,2,fine\nc,3,fine\n', "row 2: a quotation mark is never closed"),
         ("id,rt,rt\na,1,2\n", "two columns named 'rt'"),
         ("id,rtt\na,1\n", "unknown column 'rt'; did you mean 'rtt'"),
+        ('<?xml version="1.0"?>\n<testResults/>', "holds XML or a web page"),
         ("", "calls.csv is empty"),
         ("\n ,\n", "calls.csv is empty"),
         (bytes(range(256)) * 4, "calls.csv, row 2: this is not utf-8 text"),
