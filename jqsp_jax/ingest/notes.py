@@ -34,7 +34,7 @@ def note_log(
         data: Their snapshot.
         also_used: A column that was read beside those of the schema.
     """
-    users, services = (np.count_nonzero(np.bincount(nodes)) for nodes in (calls.user, calls.service))
+    users, services = (int(np.count_nonzero(np.bincount(nodes))) for nodes in (calls.user, calls.service))
     sizes = f"{counted(len(data), 'pair')} of {counted(users, 'user')} and {counted(services, 'service')}"
     logger.info(f"{table.name}: {counted(len(table), 'row')}, {sizes}")
     # A column that the layout made has had its own note.

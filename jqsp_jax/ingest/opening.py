@@ -97,6 +97,8 @@ def open_first_log(
     files = _peek(sources, encoding)
     preset, stated = _preset_and_rest(files, stated)
     stated = overlaid(stated, given)
+    if not measured and not stated.attributes:
+        _refuse_if_only_advice(files, preset)
     with advised(preset):
         table = _read(files, overlaid(preset, stated), encoding)
         if not len(table):
@@ -114,6 +116,8 @@ def open_later_log(sources: Sources, like: Measurements, stated: Schema, encodin
     is_chosen = stated.preset is not None or stated.is_preset
     is_plain = not is_chosen and _needs_no_preset(files[0], like.schema)
     preset, stated = (Schema(), stated) if is_plain else _preset_and_rest(files, stated)
+    if not stated.attributes and not preset.has_the_preset_of(like.schema):
+        _refuse_if_only_advice(files, preset)
     base = _later_base(_telling(files)[0], like.schema, preset, is_chosen=is_chosen)
     base = replace(base, layout=replace(base.layout, one_user=None, user_from=like.schema.layout.user_from))
     if stated.file != FileFormat():
@@ -220,7 +224,20 @@ def _preset_and_rest(files: Sequence[_File], stated: Schema) -> tuple[Schema, Sc
                 "together, and add any other calls with `update`; or name one format with "
                 f"{argument('schema')}"
             )
-    return (found[0].schema() if found[0] else Schema()), stated
+    chosen = found[0].schema() if found[0] else Schema()
+    fields = telling[0].fields
+    if chosen.signature and fields and fields.isdisjoint(chosen.signature) and stated.file == FileFormat():
+        raise InputError(
+            f"{telling[0].label} has none of the fields of the preset {chosen.preset!r} "
+            f"({listing(chosen.signature)}); choose another preset, or leave out {argument('schema')}"
+        )
+    return chosen, stated
+
+
+def _refuse_if_only_advice(files: Sequence[_File], preset: Schema) -> None:
+    """A preset that says nothing of the columns is for a tool's file that holds no calls."""
+    if preset.advice and replace(preset, preset=None, signature=(), file_names=(), advice=None) == Schema():
+        raise InputError(f"{_telling(files)[0].label}: {preset.advice}")
 
 
 def _telling(files: Sequence[_File]) -> Sequence[_File]:

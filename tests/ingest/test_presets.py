@@ -70,8 +70,17 @@ def test_a_schema_and_arguments_lie_over_a_preset(preset):
         jq.read(LOG, schema="none")
     with pytest.raises(InputError, match="did you mean 'checker'"):
         jq.read(LOG, schema="cheker")
+    with pytest.raises(InputError, match="none of the fields of the preset 'curl'"):
+        jq.read(LOG, schema="curl")
     with pytest.raises(InputError, match=r"no row is left.*Export it with --all"):
         jq.read(LOG[:1])
+
+
+def test_a_preset_with_only_advice_refuses_its_files(preset):
+    preset.write_text('signature = ["verdict"]\nadvice = "This is a summary."')
+    with pytest.raises(InputError, match=r"^the DataFrame: This is a summary\.$"):
+        jq.read(LOG)
+    assert len(jq.read(LOG, service_column="check", attributes="took:time", ignore="thread,verdict")) == 3
 
 
 def test_an_ignored_column_names_no_user_now_or_later(preset):

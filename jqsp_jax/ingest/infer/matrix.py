@@ -33,7 +33,7 @@ _PLAIN_WORDS = (
 _ADDRESS = r"://|^/|\w\.[a-z]{2,}$"
 _MOST_PLAIN = 0.25
 _LEAST_COLUMNS = 2
-_SAMPLE = 20  # rows
+_SAMPLE = 20  # rows, and columns
 
 
 def find_matrix(table: Table, measured: Sequence[str]) -> Matrix | Question | None:
@@ -51,7 +51,8 @@ def find_matrix(table: Table, measured: Sequence[str]) -> Matrix | Question | No
     labels = [first, *takewhile(lambda column: not _holds_values(table, column), others)]
     margins = [column for column in others if re.fullmatch(_MARGINS, column.casefold())]
     across = [column for column in table.columns if column not in (*labels, *margins)]
-    if len(across) < _LEAST_COLUMNS or not all(_holds_values(table, column) for column in across):
+    some = across[:: 1 + len(across) // _SAMPLE]
+    if len(across) < _LEAST_COLUMNS or not all(_holds_values(table, column) for column in some):
         return None
     if len(labels) > 1 and first.startswith("Unnamed: ") and _holds_values(table, first):
         labels = [*labels[1:], first]  # a saved row index

@@ -9,11 +9,11 @@ import tomlkit
 
 from jqsp_jax.core.column_names import is_timestamp_name, normalise, words
 from jqsp_jax.core.layout import Pivot
-from jqsp_jax.errors import argument, listing
+from jqsp_jax.errors import listing
 from jqsp_jax.ingest.infer.attributes import kind_of
 from jqsp_jax.ingest.infer.context import may_be_context
 from jqsp_jax.ingest.infer.outcomes import outcome_kind_by_name
-from jqsp_jax.ingest.infer.questions import Question, toml_key
+from jqsp_jax.ingest.infer.questions import Question
 from jqsp_jax.ingest.reshape import MAX_NEW_COLUMNS, cell_codes, groups
 from jqsp_jax.io.table import Table
 
@@ -50,14 +50,6 @@ def find_pivot(table: Table, ids: Collection[str], measured: Collection[str]) ->
     metrics = table.codes(names)[1]
     if len(metrics) == 1 and (not plain or plain[0] in measured):
         return None
-    if pooled := next((column for column in values if column in measured), None):
-        example = f"{min(metrics)}:time"
-        return Question(
-            f"{table.name}, column {names!r} names several metrics ({listing(sorted(metrics))}), so "
-            f"{pooled!r} cannot be one attribute. Which metrics are wanted?",
-            f'[attributes.{toml_key(min(metrics))}]\nkind = "time"',
-            f"Name them, as in {argument('attributes', example)}.",
-        )
     if len(values) != 1:
         return Question(
             f"{table.name}, column {names!r} names several metrics ({listing(sorted(metrics))}), which "

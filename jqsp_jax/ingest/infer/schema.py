@@ -61,7 +61,7 @@ def infer_schema(table: Table, stated: Schema) -> Inference:
     table = table.without(schema.ignore)
     schema = replace(schema, file=replace(schema.file, encoding=schema.file.encoding or table.encoding))
     schema = _with_ids(table, schema, questions)
-    schema = _with_attributes(table, schema)
+    schema = _with_attributes(table, _without_pooled_metrics(table, schema, questions))
     schema = _with_outcomes(table, schema, questions)
     schema = _with_time(table, schema, questions)
     if not schema.attributes and not (schema.outcomes and schema.availability):
@@ -168,6 +168,28 @@ def _with_ids(table: Table, schema: Schema, questions: list[Question]) -> Schema
     if user is not None and user == service:
         raise InputError(f"{table.name}: column {user!r} cannot hold both the users and the services")
     return replace(schema, user=user, service=service)
+
+
+def _without_pooled_metrics(table: Table, schema: Schema, questions: list[Question]) -> Schema:
+    """The column that held the values of all metrics is no attribute, even if the user names it as one."""
+    pivot = schema.layout.pivot
+    if pivot is None or table.find(pivot.values):
+        return schema
+    kept = {
+        name: rule for name, rule in schema.attributes.items() if normalise(name) != normalise(pivot.values)
+    }
+    metrics = _free_columns(table, replace(schema, attributes={}))
+    if len(kept) < len(schema.attributes):
+        questions.append(
+            Question(
+                f"{table.name}, column {pivot.names!r} names several metrics, so {pivot.values!r} cannot be "
+                f"one attribute. Each metric is now one of these columns: {listing(metrics)}. Which "
+                "are wanted?",
+                '[attributes.METRIC]\nkind = "time"',
+                f"Name them, as in {argument('attributes', 'METRIC:time')}.",
+            )
+        )
+    return replace(schema, attributes=kept)
 
 
 def _with_attributes(table: Table, schema: Schema) -> Schema:
