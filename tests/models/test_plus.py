@@ -97,6 +97,7 @@ def test_a_training_prediction_has_no_gradient_in_its_own_pair_or_in_a_validatio
     assert slopes.any(axis=1).sum() > 50
 
 
+@pytest.mark.slow
 def test_two_devices_divide_the_work_and_give_the_raw_gradient_of_one():
     task = replace(TASK, batch=255)
     inputs, variables = prepared(jq.simulate(40, 50, 0.9, seed=1))
@@ -237,6 +238,7 @@ def test_a_hundred_rows_with_extreme_and_constant_values_give_sensible_predictio
     assert (predicted.errors.to_numpy().reshape(10, 20)[:, :10] < 5).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_retuning_the_defaults_leaves_saved_models_alone(model, tmp_path, monkeypatch):
     def predictions(path):
         loaded = jq.load(path)

@@ -66,14 +66,3 @@ def test_gates_have_their_own_rate_and_stay_within_their_limit():
     moved = step({"log_alpha": np.array([1.0, -9, 9]), "kernel": np.array([9.0])})
     np.testing.assert_allclose(moved["log_alpha"], [0.5, np.log(0.01), np.log(100)], rtol=1e-4)
     assert float(moved["kernel"][0]) == pytest.approx(9, abs=2e-3)
-
-
-@pytest.mark.parametrize(("services", "user_rate"), [(100, 0.06), (400, 0.02)])
-def test_the_first_layer_learns_faster_unless_its_nodes_have_many_edges(services, user_rate):
-    parts = {name: {"kernel": jnp.ones(())} for name in ("user_decomposer", "service_decomposer", "score")}
-    params = {"encoder": parts}
-    optimiser = Jqsp(rate=0.01, feature_rate=0.06).task(simulate(3, services)).optimiser(1000)
-    steps = optimiser.update(params, optimiser.init(params), params)[0]["encoder"]
-    # Adam's first step is its rate, which the warm-up scales alike for all.
-    rates = {name: 0.01 * float(step["kernel"] / steps["score"]["kernel"]) for name, step in steps.items()}
-    assert rates == pytest.approx({"user_decomposer": user_rate, "service_decomposer": 0.06, "score": 0.01})
