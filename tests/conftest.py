@@ -50,6 +50,14 @@ def quick_compiler():
     jax.config.update("jax_disable_most_optimizations", before)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _release_compiled_programs(request):
+    """Each program holds memory mappings, of which a process may have only so many."""
+    yield
+    if request.config.getoption("--slow"):
+        jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     return Path(os.environ["JQSP_DATA"])
