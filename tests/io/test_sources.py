@@ -13,7 +13,9 @@ from jqsp_jax.io.joining import join_tables
 from jqsp_jax.readers import EVERYONE
 
 
-@pytest.mark.parametrize("content", [b"id,rt\na,1\n", gzip.compress(b'{"id": "a", "rt": 1}\n')])
+@pytest.mark.parametrize(
+    "content", [b"id,rt\na,1\n", gzip.compress(b'{"id": "a", "rt": 1}\n')], ids=["csv", "gzipped json"]
+)
 def test_standard_input_is_peeked_at_and_then_read(monkeypatch, content):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     assert peek_fields("-") == {"id", "rt"}
