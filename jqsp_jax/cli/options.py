@@ -31,6 +31,15 @@ among_option = click.option("--among", metavar="TABLE", help="Choose only from t
 per_option = click.option(
     "--per", metavar="COLUMN", help="Choose among the services that share a value of this column."
 )
+require_option = click.option(
+    "--require", metavar="LIMIT", multiple=True, help="Such as 'rt_p95<300'; may be repeated."
+)
+fallback_option = click.option(
+    "--fallback-across", metavar="COLUMN", help="Add the best service that differs in this column."
+)
+current_option = click.option(
+    "--current", metavar="TABLE", help="An earlier result, whose choices stay unless clearly beaten."
+)
 
 
 def check_table_output(output: str | None, inputs: Iterable[str | None], as_json: bool = False) -> None:

@@ -16,11 +16,14 @@ from jqsp_jax.cli.options import (
     best_option,
     by_option,
     check_table_output,
+    current_option,
+    fallback_option,
     json_option,
     level_option,
     model_argument,
     per_option,
     predictor_option,
+    require_option,
     table_output_option,
 )
 from jqsp_jax.cli.output import emit_table
@@ -47,13 +50,11 @@ _voters_option = click.option(
 @best_option
 @click.option("--prefer", metavar="NET", help="Rank by a preference net, and not by one attribute.")
 @among_option
-@click.option("--require", metavar="LIMIT", multiple=True, help="Such as 'rt_p95<300'; may be repeated.")
+@require_option
 @click.option("--min-chance", default=0.5, show_default=True, help="The least chance of meeting the limits.")
 @per_option
-@click.option("--fallback-across", metavar="COLUMN", help="Add the best service that differs in this column.")
-@click.option(
-    "--current", metavar="TABLE", help="An earlier result, whose choices stay unless clearly beaten."
-)
+@fallback_option
+@current_option
 @click.option("--min-gain", default=0.1, show_default=True, help="The fraction by which they must be beaten.")
 @click.option(
     "--failure-cost", default=5.0, show_default=True, help="How many percent each 1% of failed calls costs."

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jqsp_jax.cli.options import among_option, best_option, by_option, per_option, predictor_option
+from jqsp_jax.cli.options import (
+    among_option,
+    best_option,
+    by_option,
+    current_option,
+    fallback_option,
+    per_option,
+    predictor_option,
+    require_option,
+)
 from jqsp_jax.cli.output import print_table, printable
 
 if TYPE_CHECKING:
@@ -23,10 +32,10 @@ if TYPE_CHECKING:
 @by_option
 @best_option
 @among_option
-@click.option("--require", metavar="LIMIT", multiple=True, help="Such as 'rt_p95<300'; may be repeated.")
+@require_option
 @per_option
-@click.option("--fallback-across", metavar="COLUMN", help="Add a fallback that differs in this column.")
-@click.option("--current", metavar="TABLE", help="Keep these choices unless another is clearly better.")
+@fallback_option
+@current_option
 @predictor_option
 @click.option("--all-runs", is_flag=True, help="Cover every stored run, not only the latest benchmark's.")
 @click.option("--gains-over", metavar="MODEL", help="The model that a benchmark's Gains refer to.")

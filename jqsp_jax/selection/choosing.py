@@ -77,16 +77,14 @@ class Chooser:
         order = self._by_group(grid.order(~is_eligible))
         contest = _Contest(self, users, grid, order, doubt, on_offer, chance)
 
+        candidates = np.arange(len(self.services))
         choice = contest.pick("choice", is_eligible)
         fallback = np.full_like(choice, -1)
         if self.across is not None:
-            code = self.across.code
-            of_choice = np.append(code, -1)[choice][:, self.group]
             # A blank may stand for the same provider, and a service that fails is no way out.
-            differs = (code != of_choice) & (code >= 0) & (of_choice >= 0)
+            differs = self.across.differ(candidates, choice[:, self.group])
             fallback = contest.pick("fallback", is_eligible & differs & (grid.severity == Severity.WORKS))
 
-        candidates = np.arange(len(self.services))
         is_choice, is_fallback = (picks[:, self.group] == candidates for picks in (choice, fallback))
         order = self._by_group(_reordered(order, ~is_choice))
         rank = 1 + candidates - np.repeat(self.starts, np.bincount(self.group))

@@ -83,7 +83,8 @@ def recommend_preferred(
     services, candidate_columns = read_candidates(model, among, encoding)
     services = _without_excluded(model, row, services, include_measured)
     users = np.full(len(services), row)
-    estimates = Estimates.of(model, users, services, level if pessimistic else None)
+    beliefs = Beliefs(model)
+    estimates = Estimates.of(beliefs, users, services, level if pessimistic else None)
     context = data.services.context.iloc[services].set_axis(services)
     if brief:
         read_by_net = [normalise(name) for name in net.columns]
@@ -105,7 +106,7 @@ def recommend_preferred(
     table[unused_name("cold", taken)] = data.cold_sides(users, services)
     for more_columns in (candidate_columns, context):
         table = table.join(more_columns.drop(columns=table.columns, errors="ignore"))
-    if requirements := Requirements.parse(Beliefs(model), failures, require, min_chance):
+    if requirements := Requirements.parse(beliefs, failures, require, min_chance):
         chance = requirements.chance(users, services, severity)
         table.insert(1, unused_name("chance", taken), chance)
         table = table[chance >= min_chance]

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike
 from pandas.api.extensions import ExtensionArray
 
 from jqsp_jax.core.column_names import SIDES, Side, normalise
@@ -97,9 +98,11 @@ class Labels(NamedTuple):
         cells: ExtensionArray = self.values.array.take(self.code[candidates], allow_fill=True)
         return cells
 
-    def differ(self, one: int, other: int) -> bool:
-        """Whether two candidates are known to have different cells."""
-        return bool(self.code[one] != self.code[other] and min(self.code[one], self.code[other]) >= 0)
+    def differ(self, one: ArrayLike, other: ArrayLike) -> Bool[np.ndarray, "*candidate"]:
+        """Whether candidates are known to have different cells. A blank, or the candidate -1, is not."""
+        code = np.append(self.code, -1)
+        first, second = code[np.asarray(one)], code[np.asarray(other)]
+        return np.asarray((first != second) & (first >= 0) & (second >= 0))
 
 
 def label_services(model: Model, column: str, services: Rows, other_columns: pd.DataFrame) -> Labels:

@@ -54,19 +54,19 @@ class Estimates:
 
     @classmethod
     def of(
-        cls, model: Model, user: Rows, service: Rows, level: float | None = None, *, clip: bool = True
+        cls, beliefs: Beliefs, user: Rows, service: Rows, level: float | None = None, *, clip: bool = True
     ) -> "Estimates":
         """Looks up and predicts pairs.
 
         Args:
-            model: A fitted model.
+            beliefs: Those of a fitted model. They keep what they work out, so one serves a whole query.
             user: Each pair's user.
             service: Each pair's service.
             level: The level of the prediction intervals, or None if none are needed.
             clip: Whether a model may clip predictions without intervals to the range of its training data.
         """
+        model = beliefs.model
         measurements = model.data.lookup(user, service)
-        beliefs = Beliefs(model)
         if level is not None:
             forecast = beliefs.forecast(user, service, level)
             return cls(measurements, forecast.point, forecast, beliefs.followed)
@@ -248,7 +248,7 @@ class Ranker:
         # For few pairs, intervals now cost less than asking the model again about the best ones.
         gets_intervals = len(user) <= _FEW_PAIRS and self.model.has(HasDistribution)
         level = self.level if self.pessimistic or gets_intervals else None
-        estimates = Estimates.of(self.model, user, service, level, clip=False)  # or the best would tie
+        estimates = Estimates.of(self.beliefs, user, service, level, clip=False)  # or the best would tie
         value = estimates.expected(
             self.position,
             pessimistic=self.pessimistic,

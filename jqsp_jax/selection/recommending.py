@@ -250,7 +250,8 @@ def _table(chooser: Chooser, users: Rows, grid: ScoreGrid, choices: Choices) -> 
         columns.append(("chance", choices.chance[at]))
     estimates = grid.estimates.take(row * len(chooser.services) + candidate)
     if estimates.forecast is None:  # the result shows intervals, and clipped values
-        estimates = Estimates.of(model, user, service, ranker.level if model.has(HasDistribution) else None)
+        level = ranker.level if model.has(HasDistribution) else None
+        estimates = Estimates.of(ranker.beliefs, user, service, level)
     columns += _value_columns(ranker, estimates)
     if ranker.failures.are_known:
         own = ranker.failures.own_availability(user, service)

@@ -166,6 +166,6 @@ def _vote(ranker: Ranker, voters: Rows, services: Rows, k: int) -> pd.DataFrame:
 
 def _mean_over_voters(ranker: Ranker, voters: Rows, services: Rows) -> Float[np.ndarray, " service"]:
     """The mean value to show for each service. Unlike the order, it comes from clipped predictions."""
-    estimates = Estimates.of(ranker.model, np.repeat(voters, len(services)), np.tile(services, len(voters)))
+    estimates = Estimates.of(ranker.beliefs, np.repeat(voters, len(services)), np.tile(services, len(voters)))
     values = estimates.expected(ranker.position, trust_measurements=ranker.trust_measurements)
     return np.asarray(values.reshape(len(voters), len(services)).mean(axis=0))

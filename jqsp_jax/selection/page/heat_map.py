@@ -71,7 +71,7 @@ def draw_heat_map(
     """
     data = ranker.model.data
     user, service = np.repeat(users, len(services)), np.tile(services, len(users))
-    estimates = Estimates.of(ranker.model, user, service)
+    estimates = Estimates.of(ranker.beliefs, user, service)
     values = estimates.expected(ranker.position)
     severity = ranker.failures.severity(user, service, estimates.predictions, estimates.measurements)
     fails = severity > Severity.WORKS

@@ -45,7 +45,7 @@ def describe_pairs(ranker: Ranker, scope: Scope, user: Rows, service: Rows) -> P
     value, doubt, noise = ranker.beliefs.doubt(ranker.position, user, service)
     availability, is_down = np.ones(len(user)), np.zeros(len(user), bool)
     if ranker.failures.are_known:
-        estimates = Estimates.of(model, user, service)
+        estimates = Estimates.of(ranker.beliefs, user, service)
         known = user, service, estimates.predictions, estimates.measurements
         is_down = ranker.failures.severity(*known) >= Severity.IS_DOWN
         # A probe of a service that is down is worth what the service would be worth if it were back.
